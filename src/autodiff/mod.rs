@@ -1,0 +1,135 @@
+//! Symbolic differentiation, graph to graph.
+//!
+//! Each op has one forward rule ([`rules`]), which writes the op's tangent as a linear function of its operands'
+//! tangents onto a [`Tape`](tape::Tape). Reverse mode then [`transpose`]s the tape.
+
+mod rules;
+mod tape;
+mod transpose;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::tape::{Tangent, Tape};
+use crate::data::Type;
+use crate::error::{Result, ensure};
+use crate::ir::{Builder, Meta, NodeId, Origin, Scope, Value, Values, composite};
+use crate::stabilize::stable_form;
+
+/// Adds the gradient of the sum of `target` by each of `sources`, all of them floats, to the builder's graph.
+/// Where `target` does not depend on a source, the gradient is zeros.
+pub(crate) fn gradients(b: &Builder, target: Value, sources: &[Value]) -> Vec<Value> {
+    let (start, context) = (b.next_id(), b.context());
+    let tape = Tape::new(b);
+    let mut forward = Linearizer { b, tape: &tape, sources, tangents: FxHashMap::default() };
+    let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
+    let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
+    let cone = b.graph().cone([target], |id| id < first);
+    cone.into_iter().for_each(|id| forward.visit(id));
+
+    let target_context = derivative_context(&b.graph()[target.node].meta, target.node);
+    let mut gradients = transpose::gradients(&tape, forward.tangent(target), &seeds, &target_context);
+    // The rules build coefficients for every operand, needed or not.
+    b.discard_unused(start, &mut gradients);
+    b.set_context(context);
+    gradients
+}
+
+/// Fails unless a tensor of this type, called `name`, can be the target or a source of a derivative.
+pub(crate) fn check_differentiable(ty: &Type, name: impl FnOnce() -> String) -> Result<()> {
+    ensure!(
+        ty.dtype.is_float(),
+        Gradient,
+        "`{}` is {}, and only floats have derivatives; cast first",
+        name(),
+        ty.dtype
+    );
+    Ok(())
+}
+
+/// Whether `target` depends on `source`, or is a derivative of something that does.
+pub(crate) fn is_connected(b: &Builder, target: Value, source: Value) -> bool {
+    let graph = b.graph();
+    let (mut seen, mut stack) = (FxHashSet::default(), vec![target]);
+    while let Some(value) = stack.pop() {
+        if value == source {
+            return true;
+        }
+        if value.node > source.node && seen.insert(value.node) {
+            let node = &graph[value.node];
+            stack.extend(&node.args);
+            if let Origin::Derivative(Some(forward)) = node.meta.origin {
+                stack.extend(graph.results(forward));
+            }
+        }
+    }
+    false
+}
+
+/// Derivative ops go under `gradients/` and their forward op's scope, and keep its source line.
+fn derivative_context(forward: &Meta, id: NodeId) -> Meta {
+    let scope = match forward.scope.parts().next() {
+        Some("gradients") => forward.scope.clone(),
+        _ => Scope::new("gradients").nest(forward.scope.path()),
+    };
+    Meta { name: None, scope, location: forward.location, origin: Origin::Derivative(Some(id)) }
+}
+
+/// Walks the forward graph and records the tangent of each value that depends on a source.
+struct Linearizer<'a> {
+    b: &'a Builder,
+    tape: &'a Tape<'a>,
+    sources: &'a [Value],
+    tangents: FxHashMap<Value, Tangent<'a>>,
+}
+
+impl<'a> Linearizer<'a> {
+    fn seed(&mut self, source: Value) -> Tangent<'a> {
+        *self.tangents.entry(source).or_insert_with(|| self.tape.source(self.b.ty(source)))
+    }
+
+    fn tangent(&self, value: Value) -> Tangent<'a> {
+        self.tangents.get(&value).copied().unwrap_or(self.tape.zero())
+    }
+
+    fn visit(&mut self, id: NodeId) {
+        let node = self.b.graph()[id].clone();
+        let is_active = node.args.iter().any(|arg| self.tangents.contains_key(arg));
+        if !is_active || !node.types.iter().any(|ty| ty.dtype.is_float()) {
+            return;
+        }
+        self.b.set_context(derivative_context(&node.meta, id));
+        let start = self.b.next_id();
+        let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, self.sources) {
+            self.visit_equivalent(start, &[stable.value])
+        } else if let Some(tangent) = self.apply_rule(id) {
+            vec![tangent]
+        } else {
+            let expansion = rules::differentiable_form(self.b, &node.op, &node.args)
+                .or_else(|| composite::expand(self.b, &node.op, &node.args))
+                .expect("an op has a rule or an expansion");
+            self.visit_equivalent(start, &expansion)
+        };
+        for (result, (tangent, ty)) in tangents.into_iter().zip(&node.types).enumerate() {
+            // A source can itself depend on another source, and then has both tangents.
+            let total = self.tangent(id.result(result)) + tangent.broadcast_to(&ty.shape);
+            if !total.is_zero() {
+                self.tangents.insert(id.result(result), total);
+            }
+        }
+    }
+
+    fn apply_rule(&self, id: NodeId) -> Option<Tangent<'a>> {
+        let (op, args): (_, Values) = {
+            let graph = self.b.graph();
+            (graph[id].op.clone(), graph[id].args.clone())
+        };
+        let operands: Vec<_> = args.iter().map(|&arg| (self.b.expr(arg), self.tangent(arg))).collect();
+        rules::tangent(&op, &operands, self.b.expr(id.value()))
+    }
+
+    /// The tangents of `results`, which the nodes from `start` on compute in another way than the node at hand.
+    fn visit_equivalent(&mut self, start: NodeId, results: &[Value]) -> Vec<Tangent<'a>> {
+        (start.index()..self.b.next_id().index()).for_each(|index| self.visit(NodeId::new(index)));
+        results.iter().map(|&value| self.tangent(value)).collect()
+    }
+}

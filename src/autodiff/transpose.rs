@@ -1,0 +1,210 @@
+//! Reverse mode: the tape run backwards, with each linear map replaced by its transpose.
+
+use super::tape::{Entry, Linear, Slot, Tangent, Tape};
+use crate::data::{DType, Dims, Shape, Type};
+use crate::ir::{Cut, Expr, Meta, Op, Over, Padding, Reduction, Unary, Value};
+
+/// The gradient of the sum of `target` by each source. `context` is for the seed and for gradients that are zero.
+pub(super) fn gradients<'a>(
+    tape: &Tape<'a>,
+    target: Tangent<'a>,
+    sources: &[Tangent<'a>],
+    context: &Meta,
+) -> Vec<Value> {
+    let b = tape.builder;
+    let entries = tape.entries.borrow();
+    let mut cotangents: Vec<Option<Cotangent<'a>>> = vec![None; entries.len()];
+    if let Some(slot) = target.slot {
+        b.set_context(context.clone());
+        cotangents[slot] = Some(Cotangent::dense(b.number(entries[slot].ty.dtype, 1.0)));
+    }
+    for (slot, entry) in entries.iter().enumerate().rev() {
+        let Some(cotangent) = cotangents[slot] else { continue };
+        b.set_context(entry.context.clone());
+        transpose(tape, entry, cotangent, |operand, share| {
+            cotangents[operand] = Some(cotangents[operand].map_or(share, |sum| sum.plus(share)));
+        });
+    }
+    b.set_context(context.clone());
+    let gradient = |slot: Slot| match cotangents[slot] {
+        Some(cotangent) => cotangent.full(&entries[slot].ty.shape).value,
+        None => b.zeros(&entries[slot].ty).value,
+    };
+    sources.iter().filter_map(|source| source.slot).map(gradient).collect()
+}
+
+/// Hands each operand of `entry` its share of the cotangent `ct`.
+fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, mut give: impl FnMut(Slot, Cotangent<'a>)) {
+    let shape = &entry.ty.shape;
+    match entry.map {
+        Linear::Source => {}
+        Linear::Add(left, right) => [left, right].into_iter().for_each(|operand| give(operand, ct)),
+        Linear::Neg(x) => give(x, Cotangent { value: -ct.value, ..ct }),
+        Linear::Scale(x, factor) => give(x, Cotangent { value: ct.value * factor, is_zeroed: false, ..ct }),
+        Linear::Divide(x, divisor) => give(x, Cotangent { value: ct.value / divisor, is_zeroed: false, ..ct }),
+        Linear::Mask(x, condition) => {
+            let mask = ct.mask.map_or(condition, |mask| mask & condition);
+            give(x, Cotangent { mask: Some(mask), is_zeroed: false, ..ct });
+        }
+        Linear::Apply(x, ref op) => give(x, transpose_op(op, &tape.ty(x), shape, ct)),
+        Linear::Gather { source, axis, indices } => {
+            let b = tape.builder;
+            let source_shape = tape.ty(source).shape;
+            let scatter = |x: Expr<'a>| {
+                b.apply(Op::ScatterAdd(axis), &[b.zeros(&Type::new(x.dtype(), &source_shape)), indices, x])
+            };
+            let mask = ct.mask.map(|mask| scatter(mask.cast(DType::I64)).gt(0.0));
+            give(source, Cotangent { value: scatter(ct.zeroed()), mask, is_zeroed: true });
+        }
+        Linear::Scatter { updates, axis, indices } => {
+            give(updates, ct.moved(|x| tape.builder.apply(Op::Gather(axis), &[x.broadcast_to(shape), indices])));
+        }
+        Linear::MatmulLeft(left, right) => give(left, matmul_left(ct.full(shape), right, &tape.ty(left).shape)),
+        Linear::MatmulRight(left, right) => give(right, matmul_right(left, ct.full(shape), &tape.ty(right).shape)),
+    }
+}
+
+/// The transpose of `op`, which took an `operand` to the shape `result`.
+fn transpose_op<'a>(op: &Op, operand: &Type, result: &Shape, ct: Cotangent<'a>) -> Cotangent<'a> {
+    // A scalar is the same at every index, so a view of it needs no op.
+    let view = |view: &dyn Fn(Expr<'a>) -> Expr<'a>| {
+        ct.moved(|x| if x.rank() == 0 { x } else { view(x.broadcast_to(result)) })
+    };
+    match op {
+        Op::Cast(_) => Cotangent { value: ct.value.cast(operand.dtype), ..ct },
+        Op::Reduce(_, over) => ct.moved(|x| x.restore_axes(over, operand.shape.rank())),
+        Op::Broadcast(_) => Cotangent {
+            value: unbroadcast(ct.full(result), Reduction::Sum, &operand.shape),
+            mask: ct.mask.map(|mask| unbroadcast(mask, Reduction::Max, &operand.shape)),
+            is_zeroed: true,
+        },
+        Op::Cumsum(axis) => Cotangent::dense(ct.full(result).reverse(*axis).apply(op.clone()).reverse(*axis)),
+        Op::Reshape(_) => view(&|x| x.reshape(&operand.shape)),
+        Op::Transpose(permutation) => {
+            let mut inverse = permutation.clone();
+            permutation.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+            view(&|x| x.transpose(inverse.clone()))
+        }
+        Op::Pad(padding) => view(&|x| {
+            x.apply(Op::Slice(padding.iter().zip(operand.shape.iter()).map(|(pad, &len)| pad.interior(len)).collect()))
+        }),
+        Op::Slice(cuts) => ct.moved(|x| unslice(x.broadcast_to(result), cuts, &operand.shape)),
+        _ => unreachable!("`{}` is not linear", op.name()),
+    }
+}
+
+/// Reduces `x` over the axes along which `shape` was broadcast.
+fn unbroadcast<'a>(x: Expr<'a>, op: Reduction, shape: &Shape) -> Expr<'a> {
+    let from = x.shape();
+    let added = from.rank().saturating_sub(shape.rank());
+    let aligned = &shape[shape.rank() + added - from.rank()..];
+    let stretched: Dims = (added..from.rank()).filter(|&axis| aligned[axis - added] == 1 && from[axis] != 1).collect();
+    match (added, stretched.is_empty()) {
+        (0, true) => x,
+        (0, false) => x.reduce(op, &Over::keeping(&stretched)),
+        _ => {
+            let reduced = x.reduce(op, &Over { axes: (0..added).chain(stretched).collect(), keep: false });
+            reduced
+                .reshape(&from[added..].iter().zip(aligned).map(|(&len, &to)| if to == 1 { 1 } else { len }).collect())
+        }
+    }
+}
+
+/// Puts `x` back where `cuts` took it from, among zeros of shape `whole`.
+fn unslice<'a>(x: Expr<'a>, cuts: &[Cut], whole: &Shape) -> Expr<'a> {
+    let ranges = cuts.iter().map(|cut| match *cut {
+        Cut::At(position) => (position, 1, 1),
+        Cut::Range { start, len, step } => (start, len, step),
+    });
+    let mut x = x.reshape(&ranges.clone().map(|(_, len, _)| len).collect());
+    let mut padding = Vec::new();
+    for (axis, (start, len, step)) in ranges.enumerate() {
+        let reach = len.saturating_sub(1) * step.unsigned_abs();
+        let before = if step < 0 { start - reach } else { start };
+        if step < 0 {
+            x = x.reverse(axis);
+        }
+        padding.push(match len {
+            0 => Padding { after: whole[axis], ..Padding::default() },
+            _ => Padding { before, after: whole[axis] - 1 - before - reach, between: step.unsigned_abs() - 1 },
+        });
+    }
+    x.apply(Op::Pad(padding))
+}
+
+/// The cotangent of the left operand, of shape `left`, of a product whose cotangent is `ct`.
+fn matmul_left<'a>(ct: Expr<'a>, right: Expr<'a>, left: &Shape) -> Cotangent<'a> {
+    let product = match (left.rank(), right.rank()) {
+        (1, 1) => ct * right,
+        (_, 1) => ct.expand_dims(ct.rank()) * right,
+        (1, 2) => right.matmul(ct),
+        (1, _) => ct.expand_dims(ct.rank() - 1).matmul(right.matrix_transpose()),
+        _ => ct.matmul(right.matrix_transpose()),
+    };
+    Cotangent::dense(unbroadcast(product, Reduction::Sum, left))
+}
+
+/// The cotangent of the right operand, of shape `right`, of a product whose cotangent is `ct`.
+fn matmul_right<'a>(left: Expr<'a>, ct: Expr<'a>, right: &Shape) -> Cotangent<'a> {
+    let product = match (left.rank(), right.rank()) {
+        (1, 1) => ct * left,
+        (1, 2) => left.expand_dims(1) * ct,
+        (1, _) => left.expand_dims(1) * ct.expand_dims(ct.rank() - 1),
+        (2, 1) => left.matrix_transpose().matmul(ct),
+        (_, 1) => ct.expand_dims(ct.rank() - 1).matmul(left),
+        _ => left.matrix_transpose().matmul(ct),
+    };
+    Cotangent::dense(unbroadcast(product, Reduction::Sum, right))
+}
+
+/// A cotangent that is not zero: `value` where `mask` holds, and exactly zero elsewhere.
+///
+/// The mask is carried beside the value and applied as late as possible, so that the slope of a branch that was not
+/// taken never multiplies a zero, even if that slope is infinite or NaN. Both broadcast to the tangent's shape.
+#[derive(Clone, Copy)]
+struct Cotangent<'a> {
+    value: Expr<'a>,
+    mask: Option<Expr<'a>>,
+    /// Whether `value` is already zero outside the mask.
+    is_zeroed: bool,
+}
+
+impl<'a> Cotangent<'a> {
+    fn dense(value: Expr<'a>) -> Self {
+        Self { value, mask: None, is_zeroed: true }
+    }
+
+    /// The value with the mask applied.
+    fn zeroed(self) -> Expr<'a> {
+        match self.mask {
+            Some(mask) if !self.is_zeroed => mask.select(self.value, 0.0),
+            _ => self.value,
+        }
+    }
+
+    fn full(self, shape: &Shape) -> Expr<'a> {
+        self.zeroed().broadcast_to(shape)
+    }
+
+    /// Moves the elements of the value and of the mask alike.
+    fn moved(self, movement: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
+        Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        match (self.mask, other.mask) {
+            (Some(a), Some(b)) if a.value == b.value => {
+                Self { value: self.value + other.value, mask: Some(a), is_zeroed: self.is_zeroed && other.is_zeroed }
+            }
+            (Some(a), Some(b)) if is_negation(a, b) => Self::dense(b.select(other.value, self.value)),
+            (Some(a), Some(b)) if is_negation(b, a) => Self::dense(a.select(self.value, other.value)),
+            (a, b) => {
+                Self { value: self.zeroed() + other.zeroed(), mask: a.zip(b).map(|(a, b)| a | b), is_zeroed: true }
+            }
+        }
+    }
+}
+
+fn is_negation(negation: Expr<'_>, of: Expr<'_>) -> bool {
+    negation.operand_of(Unary::Not).is_some_and(|operand| operand.value == of.value)
+}

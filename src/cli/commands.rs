@@ -1,0 +1,90 @@
+//! `diff`, `run` and `show`.
+
+use std::path::Path;
+
+use egrad::{Array, Formula, Function, Listing, Port};
+
+use super::inputs::Loaded;
+use super::output::{self, print};
+use super::{Failure, Format, Result, Source, Stage};
+
+pub fn diff(mut source: Source, format: Format) -> Result<()> {
+    let loaded = source.load()?;
+    if source.wrt.is_empty() && source.grad.is_empty() {
+        source.wrt = vec![only_input(&loaded.function)?];
+    }
+    let derivative = source.results(&loaded.function)?;
+    // Computed first, so that a failure prints no half answer.
+    let values = if source.at.is_empty() { None } else { Some(evaluate(&source, &loaded, &derivative)?) };
+    print(written(&derivative.simplify()?, format, Formula::bare))?;
+    match values {
+        Some((_, arrays)) if arrays.len() == 1 => print(format_args!("= {}", arrays[0].values())),
+        Some((ports, arrays)) => print_values(&ports, &arrays),
+        None => Ok(()),
+    }
+}
+
+fn only_input(function: &Function) -> Result<String> {
+    let inputs = function.inputs();
+    match &inputs.iter().filter(|port| port.dtype().is_float()).map(Port::name).collect::<Vec<_>>()[..] {
+        [only] => Ok((*only).to_owned()),
+        [] => Err(Failure::WrongCall("there is no float input to differentiate by".to_owned())),
+        names => Err(Failure::WrongCall(format!("the inputs are {}; choose one with --wrt", names.join(", ")))),
+    }
+}
+
+pub fn run(source: &Source, json: bool, file: Option<&Path>) -> Result<()> {
+    let loaded = source.load()?;
+    let (ports, arrays) = evaluate(source, &loaded, &source.results(&loaded.function)?)?;
+    if let Some(path) = file {
+        output::save_npz(path, &ports, &arrays)?;
+    }
+    match (json, file) {
+        (true, _) => print(output::json(&ports, &arrays)),
+        (false, None) => print_values(&ports, &arrays),
+        (false, Some(_)) => Ok(()),
+    }
+}
+
+/// Compiles and calls a function. Only the inputs that its results need must be given.
+fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
+    let function = function.prune()?;
+    let arguments = loaded.arguments(&function)?;
+    Ok((function.outputs(), function.compile_with(&source.options())?.call(&arguments)?))
+}
+
+fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
+    ports.iter().zip(arrays).try_for_each(|(port, array)| print(format_args!("{} = {}", port.name(), array.values())))
+}
+
+pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) -> Result<()> {
+    let function = source.results(&source.load()?.function)?;
+    let options = source.options();
+    let graph = |function: &Function| Ok(written(function, format, |formula| formula));
+    let listing = |listing| match format {
+        Format::Text => Ok(function.listing(listing, &options)?.trim_end().to_owned()),
+        _ => Err(Failure::WrongCall("--format applies only to the stages traced, simplified and optimized".to_owned())),
+    };
+    let text = match stage {
+        Stage::Traced => graph(&function),
+        Stage::Simplified => graph(&function.simplify()?),
+        Stage::Optimized => graph(&function.optimize_with(&options)?),
+        Stage::Kernels => listing(Listing::Kernels),
+        Stage::Clif => listing(Listing::Clif),
+        Stage::Asm => listing(Listing::Asm),
+    }?;
+    match file {
+        Some(path) => output::save(path, format!("{text}\n").as_bytes()),
+        None => print(text),
+    }
+}
+
+fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> String {
+    let formula = adjust(function.formula());
+    match format {
+        Format::Text => function.to_string().trim_end().to_owned(),
+        Format::Formula => formula.to_string(),
+        Format::Unicode => formula.unicode().to_string(),
+        Format::Latex => formula.latex().to_string(),
+    }
+}

@@ -1,0 +1,190 @@
+//! Reading a command's SOURCE and its `--at` values.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::Path;
+
+use egrad::{Array, DType, Function, Port, npy};
+
+use super::{Failure, Result, Source};
+
+/// The value of an input.
+struct Given {
+    name: String,
+    value: Value,
+    /// Whether the user named it, and so would want to know if it is not used.
+    is_explicit: bool,
+}
+
+enum Value {
+    /// Its dtype is that of the input that it turns out to be for.
+    Typed(String),
+    Stored(Array),
+}
+
+impl Given {
+    fn array(&self, dtype: DType) -> Result<Array> {
+        match &self.value {
+            Value::Typed(text) => {
+                Array::from_text(text, dtype).map_err(|error| Failure::Failed(format!("--at {}: {error}", self.name)))
+            }
+            Value::Stored(array) => Ok(array.clone()),
+        }
+    }
+
+    /// Only for a formula, whose inputs take their types from here.
+    fn port(&self, dtype: DType) -> Result<Port> {
+        let port = |array: &Array| Port::new(&self.name, array.dtype(), array.shape());
+        match &self.value {
+            Value::Stored(array) => Ok(port(array)),
+            Value::Typed(_) => self.array(dtype).map(|array| port(&array)),
+        }
+    }
+}
+
+/// A source as it was read, before `--fetch`, `--wrt` and `--grad`.
+pub struct Loaded {
+    pub function: Function,
+    given: Vec<Given>,
+}
+
+impl Source {
+    pub fn load(&self) -> Result<Loaded> {
+        let given = self.given()?;
+        let (text, file) = self.read()?;
+        let ports = given.iter().map(|given| given.port(self.dtype())).collect::<Result<Vec<_>>>()?;
+        let function = Function::from_text(&text, self.dtype(), &ports).map_err(|error| {
+            Failure::Failed(file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}")))
+        })?;
+        let inputs = function.inputs();
+        for Given { name, .. } in given.iter().filter(|given| given.is_explicit) {
+            if inputs.iter().all(|input| input.name() != name) {
+                let _ = writeln!(io::stderr(), "warning: --at gives `{name}`, which is not an input");
+            }
+        }
+        Ok(Loaded { function, given })
+    }
+
+    /// The function with the results that the options ask for.
+    pub fn results(&self, function: &Function) -> Result<Function> {
+        let mut function = if self.fetch.is_empty() { function.clone() } else { function.fetch(&self.fetch)? };
+        for name in &self.wrt {
+            function = function.derivative(name)?;
+        }
+        Ok(if self.grad.is_empty() { function } else { function.with_gradients(&self.grad)? })
+    }
+
+    /// The text, and the file that it came from.
+    fn read(&self) -> Result<(String, Option<&str>)> {
+        let path = Path::new(&self.text);
+        let (bytes, file) = if self.text == "-" {
+            let mut bytes = Vec::new();
+            (io::stdin().read_to_end(&mut bytes).map(|_| bytes), "standard input")
+        } else if path.exists() && !path.is_dir() || is_file_name(&self.text) {
+            (fs::read(path), self.text.as_str())
+        } else if self
+            .text
+            .strip_prefix("--")
+            .is_some_and(|rest| rest.len() > 2 && rest.chars().all(|c| c.is_alphabetic() || c == '-'))
+        {
+            return Err(Failure::WrongCall(format!("`{}` is not an option of this command; see --help", self.text)));
+        } else {
+            return Ok((self.text.clone(), None));
+        };
+        let bytes = bytes.map_err(|cause| unreadable(file, cause))?;
+        let text = decode(bytes).ok_or_else(|| unreadable(file, "it is not text in UTF-8 or UTF-16"))?;
+        Ok((text, Some(file)))
+    }
+
+    fn given(&self) -> Result<Vec<Given>> {
+        let mut all: Vec<Given> = Vec::new();
+        for argument in &self.at {
+            for given in parse_at(argument)? {
+                match all.iter().position(|earlier| earlier.name == given.name) {
+                    None => all.push(given),
+                    Some(position) if all[position].is_explicit == given.is_explicit => {
+                        return Err(Failure::WrongCall(format!("--at gives `{}` twice", given.name)));
+                    }
+                    // A value given by name overrides one from an archive.
+                    Some(position) if given.is_explicit => all[position] = given,
+                    Some(_) => {}
+                }
+            }
+        }
+        Ok(all)
+    }
+}
+
+impl Loaded {
+    /// An array for each input of `function`.
+    pub fn arguments(&self, function: &Function) -> Result<Vec<Array>> {
+        let inputs = function.inputs();
+        let given = |port: &Port| self.given.iter().find(|given| given.name == port.name());
+        let missing: Vec<_> = inputs.iter().filter(|port| given(port).is_none()).collect();
+        if let Some(first) = missing.first() {
+            let names = missing.iter().map(|port| format!("`{}`", port.name())).collect::<Vec<_>>().join(", ");
+            return Err(Failure::Failed(format!("no value for {names}; give one with --at {}=VALUE", first.name())));
+        }
+        inputs.iter().filter_map(|port| Some(given(port)?.array(port.dtype()))).collect()
+    }
+}
+
+fn parse_at(argument: &str) -> Result<Vec<Given>> {
+    let Some((name, text)) = argument.split_once('=').filter(|_| !Path::new(argument).is_file()) else {
+        if !Path::new(argument).exists() && !is_file_name(argument) {
+            return Err(Failure::WrongCall(format!("--at takes NAME=VALUE or FILE.npz, not `{argument}`")));
+        }
+        let (file, is_array) = open(argument)?;
+        if is_array {
+            return Err(Failure::WrongCall(format!(
+                "{argument} holds one array, which needs a name: --at NAME={argument}"
+            )));
+        }
+        let arrays = npy::read_npz(file).map_err(|error| unreadable(argument, error))?;
+        return Ok(arrays
+            .into_iter()
+            .map(|(name, array)| Given { name, value: Value::Stored(array), is_explicit: false })
+            .collect());
+    };
+    let is_file = is_file_name(text) || Array::from_text(text, DType::F64).is_err() && Path::new(text).is_file();
+    let value = match is_file {
+        true if text.ends_with(".npz") => {
+            return Err(Failure::WrongCall(format!("an archive names its own arrays: --at {text}")));
+        }
+        true => Value::Stored(npy::read(open(text)?.0).map_err(|error| unreadable(text, error))?),
+        false => Value::Typed(text.to_owned()),
+    };
+    Ok(vec![Given { name: name.trim().to_owned(), value, is_explicit: true }])
+}
+
+/// Opens a file, and tells whether it starts as a `.npy` file does.
+fn open(path: &str) -> Result<(BufReader<File>, bool)> {
+    let mut reader = BufReader::new(File::open(path).map_err(|cause| unreadable(path, cause))?);
+    let is_array = reader.fill_buf().map_err(|cause| unreadable(path, cause))?.starts_with(b"\x93NUMPY");
+    Ok((reader, is_array))
+}
+
+/// Whether this can only be meant as a file: no formula or number ends in a dot and letters.
+fn is_file_name(text: &str) -> bool {
+    text.rsplit_once('.').is_some_and(|(stem, extension)| {
+        let is_word = extension.len() > 1 && extension.chars().all(|c| c.is_ascii_alphabetic());
+        let follows_number = stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with([' ', '(', '+', '*', '^'])
+            || stem.parse::<f64>().is_ok();
+        is_word && !text.contains(['#', '\n']) && (!follows_number || extension.starts_with("np"))
+    })
+}
+
+/// Text in UTF-8, or in the UTF-16 with a byte-order mark that Windows tools write.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let unit = match bytes[..] {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes).ok(),
+    };
+    let (pairs, []) = bytes.as_chunks() else { return None };
+    String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+}
+
+fn unreadable(file: &str, cause: impl std::fmt::Display) -> Failure {
+    Failure::Failed(format!("cannot read {file}: {cause}"))
+}

@@ -1,0 +1,197 @@
+//! The command line: its grammar, and which command runs.
+
+mod bench;
+mod commands;
+mod inputs;
+mod output;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use egrad::{DType, Math};
+
+/// Why a command did not finish.
+pub enum Failure {
+    Failed(String),
+    /// The command line itself is wrong.
+    WrongCall(String),
+}
+
+impl From<egrad::Error> for Failure {
+    fn from(error: egrad::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+type Result<T> = std::result::Result<T, Failure>;
+
+const EXAMPLES: &str = "\
+Examples:
+  egrad diff \"3x^3 - 2x^2 + x\" --at x=2
+  egrad diff \"x^2 sin(x y)\" --wrt x --wrt y --format latex
+  egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
+  egrad show \"softplus(x)\" --grad x --stage kernels
+  egrad bench model.egrad --at batch.npz --grad w";
+
+/// Differentiates, simplifies, compiles and runs tensor formulas.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the simplified derivative; with --at, also its value
+    Diff {
+        #[command(flatten)]
+        source: Source,
+        /// How to print it
+        #[arg(long, value_enum, default_value = "formula")]
+        format: Format,
+    },
+    /// Compile and evaluate
+    Run {
+        #[command(flatten)]
+        source: Source,
+        /// Print {"outputs": [{"name", "dtype", "shape", "value"}]}
+        #[arg(long)]
+        json: bool,
+        /// Write the results, in order, to this .npz file
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Print one stage of the compiler
+    Show {
+        #[command(flatten)]
+        source: Source,
+        /// Which stage
+        #[arg(long, value_enum, default_value = "optimized")]
+        stage: Stage,
+        /// How to print a graph
+        #[arg(long, value_enum, default_value = "text")]
+        format: Format,
+        /// Write to this file; graph text saved so can be a SOURCE
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Time compiling and calling
+    Bench {
+        #[command(flatten)]
+        source: Source,
+        /// Time exactly N calls [default: as many as take half a second]
+        #[arg(long, value_name = "N")]
+        calls: Option<NonZeroUsize>,
+        /// Print {"compile_seconds", "call_seconds", "kernels", "scratch_bytes"}
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+/// The function that a command works on.
+#[derive(Args)]
+struct Source {
+    /// A formula such as "3x^2 + sin(x)", or a file (- for standard input) holding a formula or graph text
+    #[arg(value_name = "SOURCE", allow_hyphen_values = true)]
+    text: String,
+    /// An input: NAME=2.5, NAME=[[1,2],[nan,-inf]], NAME=FILE.npy, or FILE.npz for many by name.
+    /// It fixes the input's shape; a formula's other inputs are scalars
+    #[arg(long, value_name = "NAME=VALUE")]
+    at: Vec<String>,
+    /// The dtype of a formula's typed-in inputs
+    #[arg(long, value_enum, default_value = "f64")]
+    dtype: Float,
+    /// Make a named tensor a result [default: the source's outputs, or the names that nothing reads]
+    #[arg(long, value_name = "NAME")]
+    fetch: Vec<String>,
+    /// Replace each result by the derivative of its sum; repeat for higher and mixed orders
+    #[arg(long, value_name = "NAME")]
+    wrt: Vec<String>,
+    /// After the results, add the gradient of the first one's sum, named as in dy_dx
+    #[arg(long, value_name = "NAME")]
+    grad: Vec<String>,
+    /// How freely floating-point arithmetic is rewritten
+    #[arg(long, value_enum, default_value = "default")]
+    math: MathMode,
+    /// The most threads that a call uses [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Float {
+    F32,
+    F64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum MathMode {
+    /// Everything as written
+    Strict,
+    /// Your ops keep their rounding; derivatives are simplified as algebra
+    Default,
+    /// Everything is simplified as algebra
+    Fast,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// 9*x^2 - 4*x + 1
+    Formula,
+    /// Graph text, which reads back exactly
+    Text,
+    /// 9x² − 4x + 1
+    Unicode,
+    /// 9 x^{2} - 4 x + 1
+    Latex,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Stage {
+    /// As written, with the raw derivatives
+    Traced,
+    /// Simplified for reading
+    Simplified,
+    /// As it will be compiled
+    #[value(alias = "optimised")]
+    Optimized,
+    /// The fused loops and their buffers
+    Kernels,
+    /// Cranelift's IR
+    Clif,
+    /// This machine's instructions
+    Asm,
+}
+
+impl Source {
+    fn dtype(&self) -> DType {
+        match self.dtype {
+            Float::F32 => DType::F32,
+            Float::F64 => DType::F64,
+        }
+    }
+
+    fn options(&self) -> egrad::Options {
+        let math = match self.math {
+            MathMode::Strict => Math::Strict,
+            MathMode::Default => Math::Default,
+            MathMode::Fast => Math::Fast,
+        };
+        egrad::Options::new().math(math).threads(self.threads.map_or(0, usize::from))
+    }
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        match self.command {
+            Command::Diff { source, format } => commands::diff(source, format),
+            Command::Run { source, json, output } => commands::run(&source, json, output.as_deref()),
+            Command::Show { source, stage, format, output } => {
+                commands::show(&source, stage, format, output.as_deref())
+            }
+            Command::Bench { source, calls, json } => bench::bench(&source, calls, json),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Writing to standard output and to files.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Cursor, ErrorKind, Write};
+use std::path::Path;
+
+use egrad::{Array, Port, npy};
+
+use super::{Failure, Result};
+
+/// Prints a line. A reader that has stopped listening, such as `head`, is no error.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Failure::Failed(format!("cannot print: {cause}"))),
+        _ => Ok(()),
+    }
+}
+
+/// Replaces a file in one step, so that a failure leaves the old one whole.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    let replace = || {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+            // A device or a pipe is written to, not replaced.
+            return fs::write(path, bytes);
+        }
+        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let folder = target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        draft.write_all(bytes)?;
+        if let Some(metadata) = existing {
+            draft.as_file().set_permissions(metadata.permissions())?;
+        }
+        draft.persist(target).map(drop).map_err(|failure| failure.error)
+    };
+    replace().map_err(|cause| Failure::Failed(format!("cannot write {}: {cause}", path.display())))
+}
+
+pub fn save_npz(path: &Path, ports: &[Port], arrays: &[Array]) -> Result<()> {
+    let mut archive = Cursor::new(Vec::new());
+    npy::write_npz(&mut archive, ports.iter().map(Port::name).zip(arrays))?;
+    save(path, archive.get_ref())
+}
+
+/// The results as JSON, which has no numbers for NaN and the infinities.
+pub fn json(ports: &[Port], arrays: &[Array]) -> String {
+    let output = |(port, array): (&Port, &Array)| {
+        // Widened first, so that a reader gets the very value, not the nearest short decimal.
+        let values = if array.dtype().is_float() {
+            array.cast(egrad::DType::F64).values().to_string()
+        } else {
+            array.values().to_string()
+        };
+        let item = |item: &str| match item {
+            "nan" | "inf" | "-inf" => format!("\"{item}\""),
+            _ if array.dtype().is_float() && !item.is_empty() && !item.contains(['.', 'e']) => format!("{item}.0"),
+            _ => item.to_owned(),
+        };
+        let is_separator = |c: char| "[], ".contains(c);
+        let values: String = (values.split_inclusive(is_separator))
+            .map(|piece| piece.split_at(piece.trim_end_matches(is_separator).len()))
+            .map(|(number, separator)| item(number) + separator)
+            .collect();
+        let name = serde_json::Value::from(port.name());
+        format!(r#"{{"name": {name}, "dtype": "{}", "shape": {:?}, "value": {values}}}"#, array.dtype(), array.shape())
+    };
+    format!(r#"{{"outputs": [{}]}}"#, ports.iter().zip(arrays).map(output).collect::<Vec<_>>().join(", "))
+}

@@ -1,0 +1,144 @@
+//! `jit`: a Rust closure that is traced and compiled once for each signature that it is called with.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use super::{Compiled, Function};
+use crate::data::{Array, Type};
+use crate::error::{Result, bail};
+use crate::options::Options;
+use crate::trace::{Argument, Arguments, Tensors, input, record_function};
+
+const DEFAULT_CAPACITY: usize = 64;
+
+/// Turns a function of tensors into one of arrays. `jit` goes outermost: `jit(grad(f))`.
+///
+/// The function is traced and compiled on the first call with each combination of shapes and dtypes, so it should do
+/// nothing but build its result from its argument and from constants.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let hypot = jit(|(a, b): (Tensor, Tensor)| (a.square() + b.square()).sqrt());
+/// assert_eq!(hypot.call((3.0, 4.0))?.item::<f64>()?, 5.0);
+/// # egrad::Result::Ok(())
+/// ```
+pub fn jit<A: Tensors, B: Tensors>(f: impl Fn(A) -> B + Send + Sync + 'static) -> Jit<A, B> {
+    Jit { f: Box::new(f), options: Options::new(), capacity: DEFAULT_CAPACITY, cache: Mutex::default() }
+}
+
+/// A function from the tree of tensors `A` to the tree `B`, compiled on demand. See [`jit`].
+pub struct Jit<A, B> {
+    f: Box<dyn Fn(A) -> B + Send + Sync>,
+    options: Options,
+    capacity: usize,
+    cache: Mutex<Cache<B>>,
+}
+
+/// The types of the arrays, and the lengths of the `Vec`s that hold them.
+type Signature = (Vec<Type>, Vec<usize>);
+
+/// Filled outside the cache's lock, so that compiling for one signature does not hold up calls with another.
+type Entry<B> = Arc<OnceLock<Result<Instance<B>>>>;
+
+struct Cache<B> {
+    /// Each with the time of its last use.
+    entries: FxHashMap<Signature, (Entry<B>, u64)>,
+    clock: u64,
+}
+
+impl<B> Default for Cache<B> {
+    fn default() -> Self {
+        Self { entries: FxHashMap::default(), clock: 0 }
+    }
+}
+
+struct Instance<B> {
+    function: Function,
+    /// The shape of the result. Its handles are stale.
+    results: B,
+    compiled: OnceLock<Result<Compiled>>,
+}
+
+impl<A: Tensors, B: Tensors> Jit<A, B> {
+    /// Compiles with these options from now on.
+    #[must_use]
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, cache: Mutex::default(), ..self }
+    }
+
+    /// Keeps code for this many signatures, 64 unless told and at least 1. The one unused for longest goes first.
+    #[must_use]
+    pub fn with_capacity(self, capacity: usize) -> Self {
+        Self { capacity: capacity.max(1), cache: Mutex::default(), ..self }
+    }
+
+    /// Calls the function on a tree of arrays, references to them, or Rust scalars, and returns a tree of arrays.
+    pub fn call(&self, argument: impl Argument<Tensors = A>) -> Result<B::With<Array>> {
+        self.with_instance(&argument, |instance, arguments| {
+            let mut outputs = self.code(instance)?.call(&arguments.arrays)?.into_iter();
+            Ok(instance.results.map_leaves(|_| outputs.next().expect("one output for each leaf")))
+        })
+    }
+
+    /// The function as it is traced for this argument's shapes and dtypes. Its inputs are the argument's leaves.
+    pub fn function(&self, argument: impl Argument<Tensors = A>) -> Result<Function> {
+        self.with_instance(&argument, |instance, _| Ok(instance.function.clone()))
+    }
+
+    /// The code for this argument's shapes and dtypes, from which to get a [`Runner`](crate::Runner).
+    pub fn compiled(&self, argument: impl Argument<Tensors = A>) -> Result<Compiled> {
+        self.with_instance(&argument, |instance, _| self.code(instance).cloned())
+    }
+
+    fn code<'i>(&self, instance: &'i Instance<B>) -> Result<&'i Compiled> {
+        instance.compiled.get_or_init(|| instance.function.compile_with(&self.options)).as_ref().map_err(Clone::clone)
+    }
+
+    fn with_instance<R>(
+        &self,
+        argument: &impl Argument<Tensors = A>,
+        then: impl FnOnce(&Instance<B>, &Arguments<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let mut arguments = Arguments::default();
+        argument.bind(&mut arguments);
+        let entry = self.entry((arguments.types(), std::mem::take(&mut arguments.lens)));
+        let instance = entry.get_or_init(|| self.trace(argument, &arguments.types()));
+        then(instance.as_ref().map_err(Clone::clone)?, &arguments)
+    }
+
+    fn entry(&self, signature: Signature) -> Entry<B> {
+        let Cache { entries, clock } = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        *clock += 1;
+        if entries.len() >= self.capacity && !entries.contains_key(&signature) {
+            let oldest = entries.values().map(|&(_, used)| used).min();
+            entries.retain(|_, &mut (_, used)| Some(used) != oldest);
+        }
+        let (entry, used) = entries.entry(signature).or_default();
+        *used = *clock;
+        Arc::clone(entry)
+    }
+
+    fn trace(&self, argument: &impl Argument<Tensors = A>, types: &[Type]) -> Result<Instance<B>> {
+        let (graph, results) = record_function(|| {
+            let name = |position: usize| if types.len() == 1 { "x".to_owned() } else { format!("x{position}") };
+            let mut tensors: Vec<_> =
+                types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape)).collect();
+            tensors.reverse();
+            (self.f)(argument.bind(&mut Arguments { tensors, ..Arguments::default() }))
+        })?;
+        if let Some((id, _)) = graph.inputs().nth(types.len()) {
+            let name = graph.display_name(id);
+            bail!(Graph, "jit: the function uses the input `{name}`, which is not among its arguments; pass it as one");
+        }
+        Ok(Instance { function: Function::new(graph), results, compiled: OnceLock::new() })
+    }
+}
+
+impl<A, B> fmt::Debug for Jit<A, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Jit").field("options", &self.options).field("capacity", &self.capacity).finish_non_exhaustive()
+    }
+}

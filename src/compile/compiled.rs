@@ -1,0 +1,117 @@
+//! Machine code for one function, and the two ways to call it.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Port;
+use crate::data::{Array, Buffer, BufferMut};
+use crate::error::Result;
+use crate::fuse::Program;
+use crate::ir::Graph;
+use crate::jit::{Executable, Workspace};
+use crate::options::Options;
+
+/// A compiled [`Function`](crate::Function). It is cheap to clone, and many threads can call it at once.
+#[derive(Clone)]
+pub struct Compiled(Arc<Shared>);
+
+struct Shared {
+    executable: Arc<Executable>,
+    inputs: Vec<Port>,
+    outputs: Vec<Port>,
+    /// Scratch memory between calls, so that each need not fault it in again.
+    idle: Mutex<Option<Workspace>>,
+}
+
+impl Compiled {
+    pub(super) fn new(graph: &Graph, program: Program, options: &Options) -> Result<Self> {
+        let executable = Arc::new(Executable::new(program, options.threads)?);
+        let (inputs, outputs) = (Port::inputs(graph), Port::outputs(graph));
+        Ok(Self(Arc::new(Shared { executable, inputs, outputs, idle: Mutex::new(None) })))
+    }
+
+    /// Computes the outputs into new arrays. `inputs` are arrays or references to them, in the function's order.
+    pub fn call(&self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
+        let mut outputs = self.allocate_outputs()?;
+        let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = idle().take();
+        let mut workspace = spare.unwrap_or_else(|| self.runner().0);
+        let called = workspace.call(
+            &inputs.iter().map(|input| input.borrow() as &dyn Buffer).collect::<Vec<_>>(),
+            &mut outputs.iter_mut().map(|output| output as &mut dyn BufferMut).collect::<Vec<_>>(),
+        );
+        *idle() = Some(workspace);
+        called.map(|()| outputs)
+    }
+
+    /// A caller with scratch memory of its own, whose calls do not allocate.
+    pub fn runner(&self) -> Runner {
+        Runner(Workspace::new(Arc::clone(&self.0.executable)))
+    }
+
+    /// An array of zeros for each output, to give to [`Runner::call_into`].
+    pub fn allocate_outputs(&self) -> Result<Vec<Array>> {
+        self.0.outputs.iter().map(|port| Array::zeros(port.dtype(), port.shape())).collect()
+    }
+
+    /// The inputs, in the order in which a call gives them.
+    pub fn inputs(&self) -> Vec<Port> {
+        self.0.inputs.clone()
+    }
+
+    /// The outputs, in order.
+    pub fn outputs(&self) -> Vec<Port> {
+        self.0.outputs.clone()
+    }
+
+    /// The number of kernels that one call runs, counting each large matrix product as one.
+    pub fn kernel_count(&self) -> usize {
+        self.0.executable.kernels
+    }
+
+    /// The memory that a call needs besides its inputs and outputs.
+    pub fn scratch_bytes(&self) -> usize {
+        self.0.executable.program.scratch_bytes
+    }
+}
+
+impl fmt::Debug for Compiled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Compiled")
+            .field("inputs", &self.0.inputs)
+            .field("outputs", &self.0.outputs)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Calls a [`Compiled`] function on the caller's memory. It keeps the code alive, and can move to another thread.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let f = trace(|| input("table", DType::F32, [3]).gather(input("row", DType::I32, [2]), 0))?;
+/// let mut runner = f.compile()?.runner();
+/// let (table, mut found) = (vec![0.5f32, 1.5, 2.5], [0.0f32; 2]);
+/// runner.call_into(&[&table, &[2, 0]], &mut [&mut found])?;
+/// assert_eq!(found, [2.5, 0.5]);
+/// # egrad::Result::Ok(())
+/// ```
+pub struct Runner(Workspace);
+
+impl Runner {
+    /// Reads `inputs` and overwrites `outputs`, both in the function's order and row-major.
+    ///
+    /// It does not allocate, except for the packing buffers of large matrix products. If an index or a divisor makes
+    /// the call fail, the outputs may be partly written.
+    #[inline]
+    pub fn call_into(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
+        self.0.call(inputs, outputs)
+    }
+}
+
+impl fmt::Debug for Runner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Runner").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,236 @@
+//! A finished graph, and what can be made of it.
+
+use std::sync::Arc;
+
+use super::Compiled;
+use crate::autodiff;
+use crate::data::{DType, Shape, Type};
+use crate::error::{Result, ensure, error, list, suggestion};
+use crate::ir::{Builder, Graph, Op, Output, Subgraph, Value};
+use crate::jit;
+use crate::options::Options;
+use crate::rewrite::{self, Goal, Log};
+use crate::trace::{Tensor, Tensors, record, record_function};
+
+/// Records `body` as a function from the [`input`](crate::input)s that it makes to the tensors that it returns.
+/// Fails with the first mistake that `body` made.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let f = trace(|| {
+///     let x = input("x", DType::F64, []);
+///     (x * x.sin()).grad(x)
+/// })?;
+/// assert_eq!(f.simplify()?.formula().to_string(), "x*cos(x) + sin(x)");
+/// # egrad::Result::Ok(())
+/// ```
+pub fn trace<B: Tensors>(body: impl FnOnce() -> B) -> Result<Function> {
+    record_function(body).map(|(graph, _)| Function::new(graph))
+}
+
+/// A graph with named inputs and outputs. It is cheap to clone.
+///
+/// It prints as graph text, which [`str::parse`] reads back with every constant's bits; that is how a function is saved.
+#[derive(Clone)]
+pub struct Function {
+    pub(crate) graph: Arc<Graph>,
+}
+
+/// The name and type of an input or an output.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub(crate) name: String,
+    pub(crate) ty: Type,
+}
+
+/// A stage after the optimised graph, for [`Function::listing`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Listing {
+    /// The fused loops and their buffers.
+    Kernels,
+    /// Cranelift's IR, before Cranelift optimises it.
+    Clif,
+    /// This machine's instructions.
+    Asm,
+}
+
+impl Port {
+    /// Describes an input, for [`Function::from_formula`].
+    pub fn new(name: impl Into<String>, dtype: DType, shape: impl Into<Shape>) -> Self {
+        Self { name: name.into(), ty: Type::new(dtype, shape) }
+    }
+
+    /// The full name, with its scopes.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.ty.dtype
+    }
+
+    /// The lengths of the axes.
+    pub fn shape(&self) -> Shape {
+        self.ty.shape.clone()
+    }
+
+    pub(super) fn inputs(graph: &Graph) -> Vec<Self> {
+        graph.inputs().map(|(id, node)| Self { name: graph.display_name(id), ty: node.ty().clone() }).collect()
+    }
+
+    pub(super) fn outputs(graph: &Graph) -> Vec<Self> {
+        let types = graph.output_values().map(|value| graph.ty(value).clone());
+        graph.output_names().into_iter().zip(types).map(|(name, ty)| Self { name, ty }).collect()
+    }
+}
+
+/// Prints as `x: f32[2, 3]`.
+impl std::fmt::Display for Port {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}", self.name, self.ty)
+    }
+}
+
+impl Function {
+    pub(crate) fn new(graph: Graph) -> Self {
+        Self { graph: Arc::new(graph) }
+    }
+
+    /// The inputs, in the order in which a call gives them.
+    pub fn inputs(&self) -> Vec<Port> {
+        Port::inputs(&self.graph)
+    }
+
+    /// The outputs, in order. Those that were not [named](Tensor::named) are called `y`, or `y0`, `y1` and so on.
+    pub fn outputs(&self) -> Vec<Port> {
+        Port::outputs(&self.graph)
+    }
+
+    /// The function simplified for reading, by algebra on all its ops. It may be defined where the original is not
+    /// (`x/x` is 1), and may round differently. The form may improve between releases.
+    pub fn simplify(&self) -> Result<Self> {
+        rewrite::rewrite(&self.graph, Goal::Reading, &mut Log::default()).map(Self::new)
+    }
+
+    /// The function as it will be compiled in [`Math::Default`](crate::Math).
+    pub fn optimize(&self) -> Result<Self> {
+        self.optimize_with(&Options::new())
+    }
+
+    /// The function as it will be compiled with these options.
+    pub fn optimize_with(&self, options: &Options) -> Result<Self> {
+        super::optimize(&self.graph, options.math).map(Self::new)
+    }
+
+    /// Optimises, fuses and generates machine code, in [`Math::Default`](crate::Math) and for all cores.
+    pub fn compile(&self) -> Result<Compiled> {
+        self.compile_with(&Options::new())
+    }
+
+    /// Optimises, fuses and generates machine code.
+    pub fn compile_with(&self, options: &Options) -> Result<Compiled> {
+        Compiled::new(&self.graph, super::kernels(&self.graph, options.math)?, options)
+    }
+
+    /// A late stage of compiling, as text for people. Its form may change between releases.
+    pub fn listing(&self, listing: Listing, options: &Options) -> Result<String> {
+        let program = super::kernels(&self.graph, options.math)?;
+        match listing {
+            Listing::Kernels => Ok(program.to_string()),
+            Listing::Clif => jit::listing(&program, jit::Listing::Clif),
+            Listing::Asm => jit::listing(&program, jit::Listing::Assembly),
+        }
+    }
+
+    /// Calls this function inside a trace, with a tensor for each input. Returns one for each output.
+    ///
+    /// ```
+    /// use egrad::prelude::*;
+    ///
+    /// let saved = Function::from_formula("x^3", DType::F64, &[])?;
+    /// let slope = jit(grad(move |x: Tensor| saved.apply(&[x])[0]));
+    /// assert_eq!(slope.call(2.0)?.item::<f64>()?, 12.0);
+    /// # egrad::Result::Ok(())
+    /// ```
+    #[track_caller]
+    pub fn apply(&self, inputs: &[Tensor]) -> Vec<Tensor> {
+        let call = Op::Call(Subgraph(Arc::clone(&self.graph)));
+        record("apply", inputs, self.graph.outputs.len(), |b, values| b.try_add(call, values)).into_vec()
+    }
+
+    /// The same graph with other outputs: any named tensors, inputs and outputs included.
+    pub fn fetch(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let output = |name: &str| Ok(Output { name: Some(name.to_owned()), value: self.find(name)? });
+        let outputs = names.into_iter().map(|name| output(name.as_ref())).collect::<Result<_>>()?;
+        Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
+    }
+
+    /// The same graph with each output replaced by the derivative of its sum by the named tensor.
+    /// The derivative of `y` by `x` is called `dy_dx`.
+    pub fn derivative(&self, by: &str) -> Result<Self> {
+        let builder = Builder::extending(Graph::clone(&self.graph));
+        let mut outputs = Vec::new();
+        for position in 0..self.graph.outputs.len() {
+            outputs.extend(self.gradients(&builder, position, &[by])?);
+        }
+        builder.finish(outputs).map(Self::new)
+    }
+
+    /// The same graph with more outputs: the gradient of the first output's sum by each named tensor.
+    pub fn with_gradients(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        ensure!(!self.graph.outputs.is_empty(), Gradient, "the function has no output to differentiate");
+        let names: Vec<_> = by.into_iter().collect();
+        let builder = Builder::extending(Graph::clone(&self.graph));
+        let gradients = self.gradients(&builder, 0, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        let named = self
+            .outputs()
+            .into_iter()
+            .zip(self.graph.output_values())
+            .map(|(port, value)| Output { name: Some(port.name), value });
+        builder.finish(named.chain(gradients).collect()).map(Self::new)
+    }
+
+    /// The function without the ops and the inputs that no output needs.
+    pub fn prune(&self) -> Result<Self> {
+        let uses = self.graph.use_counts();
+        let mut is_used = self.graph.inputs().map(|(id, _)| uses[id.index()] > 0);
+        let mut pruned = self.graph.translate(Builder::new(), |b, node, args| {
+            if node.is_input() && is_used.next() == Some(false) { Default::default() } else { b.copy(node, args) }
+        })?;
+        pruned.outputs.iter_mut().zip(self.outputs()).for_each(|(output, port)| output.name = Some(port.name));
+        Ok(Self::new(pruned))
+    }
+
+    fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
+        let Port { name: target_name, ty } = self.outputs().swap_remove(output);
+        autodiff::check_differentiable(&ty, || target_name.clone())?;
+        let mut sources = Vec::new();
+        for &name in by {
+            sources.push(self.find(name)?);
+            autodiff::check_differentiable(self.graph.ty(sources[sources.len() - 1]), || name.to_owned())?;
+        }
+        let gradients = autodiff::gradients(builder, self.graph.outputs[output].value, &sources);
+        Ok(by
+            .iter()
+            .zip(gradients)
+            .map(|(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value })
+            .collect())
+    }
+
+    fn find(&self, name: &str) -> Result<Value> {
+        let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
+        let known: Vec<_> =
+            nodes.chain(self.graph.output_names().into_iter().zip(self.graph.output_values())).collect();
+        known.iter().find(|(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| {
+            let hint = match (suggestion(name, known.iter().map(|(known, _)| known)), self.inputs()) {
+                (hint, _) if !hint.is_empty() => hint,
+                (_, inputs) if inputs.is_empty() => "; the function has no inputs".to_owned(),
+                (_, inputs) => format!("; the inputs are {}", list(inputs.iter().take(20).map(Port::name))),
+            };
+            error!(Argument, "no tensor is named `{name}`{hint}")
+        })
+    }
+}

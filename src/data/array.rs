@@ -1,0 +1,254 @@
+//! Arrays: the data that goes into and comes out of compiled functions.
+
+use std::fmt;
+
+use super::dtype::Stored;
+use super::{DType, Element, Scalar, Shape, Type, with_element};
+use crate::error::{Error, Result, count, ensure, error};
+
+/// Arrays larger than this print only their corners.
+const PRINT_LIMIT: usize = 1000;
+/// How many items a long axis shows at each end.
+const PRINT_EDGE: usize = 3;
+
+/// The elements of an array.
+#[derive(Clone, PartialEq)]
+pub enum Data {
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+    I32(Vec<i32>),
+    I64(Vec<i64>),
+    U8(Vec<u8>),
+    Bool(Vec<bool>),
+}
+
+/// An owned, row-major array of any dtype and rank.
+///
+/// ```
+/// use egrad::Array;
+///
+/// let a = Array::from([[1.0, 2.0], [3.0, 4.5]]);
+/// assert_eq!(a, Array::new([2, 2], vec![1.0, 2.0, 3.0, 4.5])?);
+/// assert_eq!(a.to_string(), "Array([[1, 2], [3, 4.5]], shape=(2, 2), dtype=float64)");
+/// # egrad::Result::Ok(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Array {
+    shape: Shape,
+    data: Data,
+}
+
+impl Array {
+    /// An array of `values` in row-major order. Fails unless there is one for each element of `shape`.
+    pub fn new<T: Element>(shape: impl Into<Shape>, values: Vec<T>) -> Result<Self> {
+        Self::from(values).reshape(shape)
+    }
+
+    /// An array of zeros. Fails if it cannot be allocated.
+    pub fn zeros(dtype: DType, shape: impl Into<Shape>) -> Result<Self> {
+        let shape = shape.into();
+        shape.check()?;
+        let data = with_element!(dtype, T => bytemuck::try_zeroed_vec(shape.size()).map(T::into_data));
+        let data = data.map_err(|()| error!(Limit, "out of memory for an array of {}", Type::new(dtype, &shape)))?;
+        Ok(Self { shape, data })
+    }
+
+    /// An array of `values`, each converted to the type's dtype.
+    pub(crate) fn collect(ty: &Type, values: impl IntoIterator<Item = Result<Scalar>>) -> Result<Self> {
+        let mut array = Self::zeros(ty.dtype, &ty.shape)?;
+        for (position, value) in values.into_iter().enumerate() {
+            array.set(position, value?);
+        }
+        Ok(array)
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        match self.data {
+            Data::F32(_) => DType::F32,
+            Data::F64(_) => DType::F64,
+            Data::I32(_) => DType::I32,
+            Data::I64(_) => DType::I64,
+            Data::U8(_) => DType::U8,
+            Data::Bool(_) => DType::Bool,
+        }
+    }
+
+    /// The lengths of the axes.
+    pub fn shape(&self) -> Shape {
+        self.shape.clone()
+    }
+
+    /// The elements in row-major order. Fails unless `T` is the array's dtype.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        T::slice(&self.data).ok_or_else(|| not_of::<T>(self.dtype()))
+    }
+
+    /// The elements in row-major order, to change. Fails unless `T` is the array's dtype.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.vec().map(Vec::as_mut_slice)
+    }
+
+    /// The elements in row-major order, without a copy. Fails unless `T` is the array's dtype.
+    pub fn into_vec<T: Element>(mut self) -> Result<Vec<T>> {
+        self.vec().map(std::mem::take)
+    }
+
+    /// The only element. Fails if there are more or none, or unless `T` is the array's dtype.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        match self.as_slice()? {
+            [item] => Ok(*item),
+            items => Err(error!(Shape, "item: an array of shape {} has {} elements, not 1", self.shape, items.len())),
+        }
+    }
+
+    /// The same elements in another shape of the same size.
+    pub fn reshape(self, shape: impl Into<Shape>) -> Result<Self> {
+        let shape = shape.into();
+        shape.check()?;
+        let (has, needs) = (self.shape.size(), shape.size());
+        ensure!(has == needs, Shape, "shape {shape} holds {}, but there are {has}", count(needs, "element"));
+        Ok(Self { shape, data: self.data })
+    }
+
+    /// A copy in another dtype, converted as Rust's `as` does. Anything but zero is `true`.
+    pub fn cast(&self, dtype: DType) -> Self {
+        let data = with_element!(dtype, T => T::into_data(self.scalars().map(Scalar::to).collect()));
+        Self { shape: self.shape(), data }
+    }
+
+    /// The elements as nested lists, such as `[[1, 2], [nan, -inf]]`, with every digit that matters.
+    pub fn values(&self) -> impl fmt::Display + '_ {
+        fmt::from_fn(|f| self.write_lists(f, false, &|f, value| write!(f, "{value}")))
+    }
+
+    pub(crate) fn dims(&self) -> &Shape {
+        &self.shape
+    }
+
+    pub(crate) fn ty(&self) -> Type {
+        Type::new(self.dtype(), &self.shape)
+    }
+
+    /// The element at a row-major position.
+    pub(crate) fn get(&self, position: usize) -> Scalar {
+        match &self.data {
+            Data::F32(values) => Scalar::F32(values[position]),
+            Data::F64(values) => Scalar::F64(values[position]),
+            Data::I32(values) => Scalar::I32(values[position]),
+            Data::I64(values) => Scalar::I64(values[position]),
+            Data::U8(values) => Scalar::U8(values[position]),
+            Data::Bool(values) => Scalar::Bool(values[position]),
+        }
+    }
+
+    /// Sets the element at a row-major position, converting `value` to the array's dtype.
+    pub(crate) fn set(&mut self, position: usize, value: Scalar) {
+        with_element!(self.dtype(), T => T::vec(&mut self.data).expect("own dtype")[position] = value.to::<T>());
+    }
+
+    pub(crate) fn scalars(&self) -> impl Iterator<Item = Scalar> + '_ {
+        (0..self.shape.size()).map(|position| self.get(position))
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        with_element!(self.dtype(), T => bytemuck::cast_slice(T::slice(&self.data).expect("own dtype")))
+    }
+
+    fn vec<T: Element>(&mut self) -> Result<&mut Vec<T>> {
+        let dtype = self.dtype();
+        T::vec(&mut self.data).ok_or_else(|| not_of::<T>(dtype))
+    }
+
+    /// Writes nested lists, leaving out the middle of long axes if `abridged`.
+    pub(crate) fn write_lists(&self, f: &mut fmt::Formatter<'_>, abridged: bool, item: &WriteItem) -> fmt::Result {
+        self.write_axis(f, 0, 0, abridged, item)
+    }
+
+    fn write_axis(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        axis: usize,
+        start: usize,
+        abridged: bool,
+        item: &WriteItem,
+    ) -> fmt::Result {
+        let Some(&len) = self.shape.get(axis) else { return item(f, self.get(start)) };
+        f.write_str("[")?;
+        let mut index = 0;
+        while index < len {
+            f.write_str(if index > 0 { ", " } else { "" })?;
+            if abridged && index == PRINT_EDGE && len > 2 * PRINT_EDGE {
+                f.write_str("..., ")?;
+                index = len - PRINT_EDGE;
+            }
+            self.write_axis(f, axis + 1, start * len + index, abridged, item)?;
+            index += 1;
+        }
+        f.write_str("]")
+    }
+}
+
+type WriteItem = dyn Fn(&mut fmt::Formatter<'_>, Scalar) -> fmt::Result;
+
+fn not_of<T: Element>(dtype: DType) -> Error {
+    error!(DType, "the array holds {dtype}, not {}", T::DTYPE)
+}
+
+/// Prints the values, shape and dtype. Past 1,000 elements it prints only the corners.
+impl fmt::Display for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items = self.shape.iter().map(|&len| len.max(1)).product::<usize>();
+        f.write_str("Array(")?;
+        self.write_lists(f, items > PRINT_LIMIT, &|f, value| write!(f, "{value}"))?;
+        write!(f, ", shape={}, dtype={})", self.shape, self.dtype().numpy_name())
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl<T: Element> From<T> for Array {
+    fn from(value: T) -> Self {
+        Self { shape: Shape::default(), data: T::into_data(vec![value]) }
+    }
+}
+
+impl<T: Element> From<Vec<T>> for Array {
+    fn from(values: Vec<T>) -> Self {
+        Self { shape: [values.len()].into(), data: T::into_data(values) }
+    }
+}
+
+impl<T: Element> From<&[T]> for Array {
+    fn from(values: &[T]) -> Self {
+        values.to_vec().into()
+    }
+}
+
+impl<T: Element, const N: usize> From<[T; N]> for Array {
+    fn from(values: [T; N]) -> Self {
+        values.to_vec().into()
+    }
+}
+
+impl<T: Element, const M: usize, const N: usize> From<[[T; N]; M]> for Array {
+    fn from(rows: [[T; N]; M]) -> Self {
+        Self { shape: [M, N].into(), data: T::into_data(rows.as_flattened().to_vec()) }
+    }
+}
+
+impl<T: Element, const L: usize, const M: usize, const N: usize> From<[[[T; N]; M]; L]> for Array {
+    fn from(matrices: [[[T; N]; M]; L]) -> Self {
+        Self { shape: [L, M, N].into(), data: T::into_data(matrices.as_flattened().as_flattened().to_vec()) }
+    }
+}
+
+impl From<&Array> for Array {
+    fn from(array: &Array) -> Self {
+        array.clone()
+    }
+}

@@ -1,0 +1,93 @@
+//! Memory that a [`Runner`](crate::Runner) reads and writes in place.
+
+use super::{Array, DType, Element, Shape, with_element};
+
+/// Elements that a [`Runner`](crate::Runner) can read: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
+///
+/// A slice is passed as a reference to the slice reference (`&slice`), since `[T]` cannot become a trait object.
+pub trait Buffer: Readable {}
+
+/// Elements that a [`Runner`](crate::Runner) can write: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
+pub trait BufferMut: Writable {}
+
+/// Where a buffer's elements are. Generated code trusts this, so only this file makes one.
+pub struct Region<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) start: *mut u8,
+    pub(crate) len: usize,
+    /// Flat buffers have no shape, and fit any tensor of their size.
+    pub(crate) shape: Option<&'a Shape>,
+}
+
+impl Region<'_> {
+    fn flat<T: Element>(elements: *const [T]) -> Self {
+        Self { dtype: T::DTYPE, start: elements.cast::<u8>().cast_mut(), len: elements.len(), shape: None }
+    }
+}
+
+pub trait Readable {
+    fn region(&self) -> Region<'_>;
+}
+
+pub trait Writable {
+    fn region_mut(&mut self) -> Region<'_>;
+}
+
+impl<B: Readable> Buffer for B {}
+impl<B: Writable> BufferMut for B {}
+
+macro_rules! flat_buffers {
+    ($([$($generics:tt)*] $type:ty;)*) => {$(
+        impl<T: Element, $($generics)*> Readable for $type {
+            fn region(&self) -> Region<'_> {
+                Region::flat(&self[..])
+            }
+        }
+
+        impl<T: Element, $($generics)*> Writable for $type {
+            fn region_mut(&mut self) -> Region<'_> {
+                Region::flat(&raw mut self[..])
+            }
+        }
+    )*};
+}
+
+flat_buffers! {
+    [const N: usize] [T; N];
+    [] Vec<T>;
+    [] Box<[T]>;
+    [] &mut [T];
+}
+
+impl<T: Element> Readable for &[T] {
+    fn region(&self) -> Region<'_> {
+        Region::flat(*self)
+    }
+}
+
+impl<T: Element> Readable for T {
+    fn region(&self) -> Region<'_> {
+        Region::flat(std::slice::from_ref(self))
+    }
+}
+
+impl<T: Element> Writable for T {
+    fn region_mut(&mut self) -> Region<'_> {
+        Region::flat(&raw mut *std::slice::from_mut(self))
+    }
+}
+
+impl Readable for Array {
+    fn region(&self) -> Region<'_> {
+        let flat = with_element!(self.dtype(), T => Region::flat(self.as_slice::<T>().expect("own dtype")));
+        Region { shape: Some(self.dims()), ..flat }
+    }
+}
+
+impl Writable for Array {
+    fn region_mut(&mut self) -> Region<'_> {
+        let flat =
+            with_element!(self.dtype(), T => Region::flat(&raw mut *self.as_mut_slice::<T>().expect("own dtype")));
+        Region { shape: Some(self.dims()), ..flat }
+    }
+}

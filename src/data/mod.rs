@@ -1,0 +1,16 @@
+//! Dtypes, shapes, scalars and arrays: plain data that knows nothing of graphs.
+
+mod array;
+mod buffer;
+mod dtype;
+mod scalar;
+mod shape;
+
+pub use array::Array;
+pub(crate) use buffer::Region;
+pub use buffer::{Buffer, BufferMut};
+pub(crate) use dtype::with_element;
+pub use dtype::{DType, Element};
+pub(crate) use scalar::Scalar;
+pub use shape::Shape;
+pub(crate) use shape::{Dims, Type};

@@ -1,0 +1,69 @@
+//! Index arithmetic.
+
+use std::ops::{Add, Mul};
+
+use smallvec::SmallVec;
+
+/// A loop variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Var(pub u32);
+
+/// A constant plus multiples of loop variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Affine {
+    pub constant: i64,
+    /// In the variables' order, which is outermost first. No coefficient is zero.
+    pub terms: SmallVec<[(Var, i64); 2]>,
+}
+
+impl Affine {
+    pub fn constant(constant: usize) -> Self {
+        Self { constant: constant as i64, terms: SmallVec::new() }
+    }
+
+    pub fn coefficient(&self, var: Var) -> i64 {
+        self.terms.iter().find(|term| term.0 == var).map_or(0, |term| term.1)
+    }
+
+    /// The position of `index` under `strides`.
+    pub fn dot(index: &[Self], strides: &[usize]) -> Self {
+        index.iter().zip(strides).fold(Self::default(), |sum, (index, &stride)| sum + index.clone() * stride as i64)
+    }
+
+    /// With each variable replaced.
+    pub fn substitute(&self, replacement: impl Fn(Var) -> Self) -> Self {
+        let constant = Self { constant: self.constant, terms: SmallVec::new() };
+        self.terms.iter().fold(constant, |sum, &(var, coefficient)| sum + replacement(var) * coefficient)
+    }
+}
+
+impl From<Var> for Affine {
+    fn from(var: Var) -> Self {
+        Self { constant: 0, terms: smallvec::smallvec![(var, 1)] }
+    }
+}
+
+impl Add for Affine {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self.constant += other.constant;
+        for (var, coefficient) in other.terms {
+            match self.terms.binary_search_by_key(&var, |term| term.0) {
+                Ok(position) => self.terms[position].1 += coefficient,
+                Err(position) => self.terms.insert(position, (var, coefficient)),
+            }
+        }
+        self.terms.retain(|term| term.1 != 0);
+        self
+    }
+}
+
+impl Mul<i64> for Affine {
+    type Output = Self;
+
+    fn mul(self, factor: i64) -> Self {
+        let terms = self.terms.iter().map(|&(var, coefficient)| (var, coefficient * factor));
+        Self { constant: self.constant * factor, terms: terms.filter(|term| term.1 != 0).collect() }
+    }
+}

@@ -1,0 +1,275 @@
+//! A pass as straight-line code for one element of its index space.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::memory::Buffers;
+use super::schedule::{Job, Pass, Role, Schedule};
+use super::view::{self, Index};
+use super::{Address, Affine, Inst, Need, Operation, Reg};
+use crate::data::{DType, Shape};
+use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Origin, Scope, Unary, Value};
+use crate::options::Math;
+
+/// Its index arithmetic has one variable for each axis of the space. A reduction accumulates straight into its result
+/// here; the loop nest gives it an accumulator.
+pub(super) struct Body {
+    pub space: Shape,
+    pub insts: Vec<Inst>,
+    pub scopes: Vec<Scope>,
+}
+
+pub(super) fn body(graph: &Graph, schedule: &Schedule, pass: &Pass, math: Math, buffers: &mut Buffers) -> Body {
+    let mut writer = Writer {
+        graph,
+        schedule,
+        math,
+        buffers,
+        body: Body { space: pass.space.clone(), insts: Vec::new(), scopes: Vec::new() },
+        computed: FxHashMap::default(),
+        inlined: FxHashMap::default(),
+        scopes: FxHashSet::default(),
+    };
+    pass.jobs.iter().for_each(|&job| writer.job(job));
+    writer.body.without_dead_code()
+}
+
+/// Where an element of `value` is in memory, if it is stored or a view of something stored.
+pub(super) fn address(
+    graph: &Graph,
+    schedule: &Schedule,
+    buffers: &mut Buffers,
+    value: Value,
+    index: &[Affine],
+) -> Address {
+    let node = &graph[value.node];
+    let position = Affine::dot(index, &node.ty().shape.strides());
+    if schedule.role(value.node) != Role::Inline {
+        return Address::new(buffers.of(value.node), position);
+    }
+    match view::through(&node.op, index, graph.shape(node.args[0])) {
+        Some(index) => address(graph, schedule, buffers, node.args[0], &index),
+        None => Address::new(buffers.of(node.args[0].node), position),
+    }
+}
+
+struct Writer<'a, 'g> {
+    graph: &'a Graph,
+    schedule: &'a Schedule,
+    math: Math,
+    buffers: &'a mut Buffers<'g>,
+    body: Body,
+    /// The values whose home is this pass.
+    computed: FxHashMap<NodeId, Reg>,
+    inlined: FxHashMap<(NodeId, Index), Reg>,
+    scopes: FxHashSet<&'a Scope>,
+}
+
+impl<'a> Writer<'a, '_> {
+    fn job(&mut self, job: Job) {
+        match job {
+            Job::Compute(id) => {
+                let index = view::identity(&self.graph[id].ty().shape);
+                let reg = self.compute(id, &index);
+                self.computed.insert(id, reg);
+                if self.buffers.exists_for(id) {
+                    let address = self.element(id, &index);
+                    self.push(Inst::Store(address, reg));
+                }
+            }
+            Job::Output(position) => {
+                let value = self.graph.outputs[position].value;
+                let (reg, index) = self.whole(value);
+                let offset = Affine::dot(&index, &self.graph.shape(value).strides());
+                self.push(Inst::Store(Address::new(self.buffers.output(position), offset), reg));
+            }
+            Job::Feed(id, position) => self.feed(id, position),
+        }
+    }
+
+    fn feed(&mut self, id: NodeId, position: usize) {
+        let node = self.enter(id);
+        if let (Op::ScatterAdd(axis), 2) = (&node.op, position) {
+            let index = view::identity(&node.ty().shape.splice(*axis, self.graph.shape(node.args[1])));
+            let (target, update) = (self.indexed(id, id, *axis, &index), self.operand(node.args[2], &index));
+            self.push(Inst::Accumulate(Binary::Add, target, update));
+            return;
+        }
+        let (value, mut index) = self.whole(node.args[position]);
+        let shape = self.graph.shape(node.args[position]);
+        match &node.op {
+            Op::Reduce(op, over) if over.count(shape) > 1 => {
+                let (combine, _) = op.monoid(node.ty().dtype).expect("composites are expanded");
+                over.axes.iter().for_each(|&axis| index[axis] = Affine::default());
+                let offset = Affine::dot(&index, &over.kept().result_shape(shape).strides());
+                let target = Address::new(self.buffers.of(id), offset);
+                self.push(Inst::Accumulate(combine, target, value));
+                return;
+            }
+            Op::Reduce(..) => index = view::identity(&node.ty().shape),
+            Op::Pad(padding) => {
+                let cuts: Vec<Cut> = padding.iter().zip(shape.iter()).map(|(pad, &len)| pad.interior(len)).collect();
+                index = view::slice(&index, &cuts);
+            }
+            Op::Concat(axis) => {
+                let before: usize = node.args[..position].iter().map(|&part| self.graph.shape(part)[*axis]).sum();
+                index[*axis].constant += before as i64;
+            }
+            _ => {}
+        }
+        let address = self.element(id, &index);
+        self.push(Inst::Store(address, value));
+    }
+
+    /// A value whose shape is the pass's space, and the index at which it is read.
+    fn whole(&mut self, value: Value) -> (Reg, Index) {
+        let index = view::identity(self.graph.shape(value));
+        (self.read(value, &index), index)
+    }
+
+    fn operand(&mut self, value: Value, index: &[Affine]) -> Reg {
+        self.read(value, &view::broadcast(index, self.graph.shape(value)))
+    }
+
+    fn read(&mut self, value: Value, index: &Index) -> Reg {
+        let key = (value.node, index.clone());
+        if let Some(&reg) = self.computed.get(&value.node).or_else(|| self.inlined.get(&key)) {
+            return reg;
+        }
+        let reg = match self.schedule.role(value.node) {
+            Role::Inline => self.compute(value.node, index),
+            Role::Computed | Role::Stored => {
+                let address = self.element(value.node, index);
+                self.push(Inst::Load(self.graph.ty(value).dtype, address))
+            }
+        };
+        self.inlined.insert(key, reg);
+        reg
+    }
+
+    fn compute(&mut self, id: NodeId, index: &Index) -> Reg {
+        let node = &self.graph[id];
+        let dtype = node.ty().dtype;
+        let operation = match node.op {
+            Op::Fill(value, _) => return self.push(Inst::Literal(value)),
+            Op::Iota(_) => return self.push(Inst::Index(index[0].clone())),
+            Op::Gather(axis) => {
+                let address = self.indexed(id, node.args[0].node, axis, index);
+                return self.push(Inst::Load(dtype, address));
+            }
+            Op::Binary(op @ (Binary::Add | Binary::Sub)) if let Some(reg) = self.multiply_add(node, op, index) => {
+                return reg;
+            }
+            Op::Unary(op) => Operation::Unary(op),
+            Op::Binary(op) => Operation::Binary(op),
+            Op::Compare(op) => Operation::Compare(op),
+            Op::Select => Operation::Select,
+            Op::Cast(_) => Operation::Cast,
+            _ => return self.view(node, index),
+        };
+        self.enter(id);
+        let mut args: Vec<_> = node.args.iter().map(|&arg| self.operand(arg, index)).collect();
+        if node.op.can_fault(node.ty()) {
+            args[1] = self.check(id, Need::NonzeroDivisor, dtype, [args[1], args[0]]);
+        }
+        self.apply(dtype, operation, &args)
+    }
+
+    fn view(&mut self, node: &Node, index: &Index) -> Reg {
+        match view::through(&node.op, index, self.graph.shape(node.args[0])) {
+            Some(index) => self.read(node.args[0], &index),
+            None => {
+                let position = Affine::dot(index, &node.ty().shape.strides());
+                let address = Address::new(self.buffers.of(node.args[0].node), position);
+                self.push(Inst::Load(node.ty().dtype, address))
+            }
+        }
+    }
+
+    /// Contracts a sum with a product that nothing else reads. Such a product is either inlined wherever the sum is, or
+    /// the sum is computed only once; so a value that is recomputed has the same bits.
+    fn multiply_add(&mut self, sum: &Node, op: Binary, index: &Index) -> Option<Reg> {
+        let dtype = sum.ty().dtype;
+        let may_contract = |node: &Node| match self.math {
+            Math::Strict => false,
+            Math::Default => node.meta.origin != Origin::User,
+            Math::Fast => true,
+        };
+        let is_product = |id: NodeId| {
+            let node = &self.graph[id];
+            let is_at_hand = self.schedule.role(id) == Role::Inline || self.computed.contains_key(&id);
+            let is_private = self.schedule.uses[id.index()] == 1 && node.ty() == sum.ty();
+            node.op == Op::Binary(Binary::Mul) && may_contract(node) && is_private && is_at_hand
+        };
+        let side = (0..2).find(|&side| dtype.is_float() && may_contract(sum) && is_product(sum.args[side].node))?;
+        let product = self.enter(sum.args[side].node);
+        let mut args = [product.args[0], product.args[1], sum.args[1 - side]].map(|arg| self.operand(arg, index));
+        if op == Binary::Sub {
+            let negated = if side == 0 { 2 } else { 0 };
+            args[negated] = self.apply(dtype, Operation::Unary(Unary::Neg), &[args[negated]]);
+        }
+        Some(self.apply(dtype, Operation::MulAdd, &args))
+    }
+
+    /// The element of `table` that the gather or scatter `id` touches for an index into its gathered shape.
+    fn indexed(&mut self, id: NodeId, table: NodeId, axis: usize, index: &[Affine]) -> Address {
+        let (indices, shape) = (self.enter(id).args[1], &self.graph[table].ty().shape);
+        let (before, rest) = index.split_at(axis);
+        let (among_indices, after) = rest.split_at(self.graph.shape(indices).rank());
+        let mut chosen = self.read(indices, &among_indices.into());
+        if self.graph.ty(indices).dtype != DType::I64 {
+            chosen = self.apply(DType::I64, Operation::Cast, &[chosen]);
+        }
+        let chosen = self.check(id, Need::IndexBelow(shape[axis]), DType::I64, [chosen, chosen]);
+        let direct = [before, &[Affine::default()], after].concat();
+        Address { indirect: Some((chosen, shape.strides()[axis])), ..self.element(table, &direct) }
+    }
+
+    fn check(&mut self, id: NodeId, need: Need, dtype: DType, args: [Reg; 2]) -> Reg {
+        let site = self.buffers.site(id, need);
+        self.apply(dtype, Operation::Check(site, need), &args)
+    }
+
+    fn element(&mut self, id: NodeId, index: &[Affine]) -> Address {
+        Address::new(self.buffers.of(id), Affine::dot(index, &self.graph[id].ty().shape.strides()))
+    }
+
+    /// The node, with its scope noted as part of this pass.
+    fn enter(&mut self, id: NodeId) -> &'a Node {
+        let node = &self.graph[id];
+        if !node.meta.scope.path().is_empty() && self.scopes.insert(&node.meta.scope) {
+            self.body.scopes.push(node.meta.scope.clone());
+        }
+        node
+    }
+
+    fn apply(&mut self, dtype: DType, operation: Operation, args: &[Reg]) -> Reg {
+        self.push(Inst::Apply(dtype, operation, args.into()))
+    }
+
+    fn push(&mut self, inst: Inst) -> Reg {
+        self.body.insts.push(inst);
+        Reg(self.body.insts.len() as u32 - 1)
+    }
+}
+
+impl Body {
+    /// Drops the products that contraction has made needless.
+    fn without_dead_code(mut self) -> Self {
+        let mut is_live = vec![false; self.insts.len()];
+        for (position, inst) in self.insts.iter().enumerate().rev() {
+            is_live[position] |=
+                matches!(inst, Inst::Store(..) | Inst::Accumulate(..) | Inst::Apply(_, Operation::Check(..), _));
+            if is_live[position] {
+                inst.operands().iter().for_each(|reg| is_live[reg.index()] = true);
+            }
+        }
+        let mut renamed = Vec::with_capacity(self.insts.len());
+        for (inst, is_live) in std::mem::take(&mut self.insts).into_iter().zip(is_live) {
+            renamed.push(Reg(self.insts.len() as u32));
+            if is_live {
+                self.insts.push(inst.map_operands(|reg| renamed[reg.index()]));
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,160 @@
+//! Programs as text, for people and for snapshots. It is not read back.
+
+use std::fmt::{self, Formatter};
+
+use super::{
+    Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Need, Operation, Place, Program, Reg, Step, Stmt, Var,
+};
+use crate::error::list;
+
+impl fmt::Display for Program {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (position, buffer) in self.buffers.iter().enumerate() {
+            let (name, ty) = (self.name(BufferId(position as u32)), &buffer.ty);
+            match buffer.place {
+                Place::Input(_) => writeln!(f, "input {name}: {ty}"),
+                Place::Output(_) => writeln!(f, "output {name}: {ty}"),
+                Place::Constant(_) => writeln!(f, "constant {name}: {ty}"),
+                Place::Scratch(offset) => writeln!(f, "scratch {name}: {ty} at byte {offset}"),
+            }?;
+        }
+        self.steps.iter().enumerate().try_for_each(|(position, step)| self.write_step(f, position, step))
+    }
+}
+
+impl Program {
+    fn write_step(&self, f: &mut Formatter<'_>, position: usize, step: &Step) -> fmt::Result {
+        write!(f, "\nkernel {position}")?;
+        match step {
+            Step::Zero(buffer) => writeln!(f, ": {} = 0", self.name(*buffer)),
+            Step::Matmul(product) => {
+                let [result, left, right] = [&product.result, &product.left, &product.right].map(|a| self.address(a));
+                let ranges = product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var(var)));
+                // Here the first variable is no task.
+                let text = format!("{result} = sum of {left} * {right} for {}", list(ranges)).replace("task", "i0");
+                writeln!(f, ": matmul {text}")
+            }
+            Step::Kernel(Kernel { tasks, body, finish, scopes }) => {
+                if !scopes.is_empty() {
+                    write!(f, " ({})", list(scopes.iter().map(|scope| scope.path())))?;
+                }
+                writeln!(f, ":")?;
+                if *tasks > 1 {
+                    writeln!(f, "  parallel {} in 0..{tasks}:", Kernel::TASK)?;
+                }
+                self.write_stmts(f, body, if *tasks > 1 { 4 } else { 2 })?;
+                self.write_stmts(f, finish, 2)
+            }
+        }
+    }
+
+    fn write_stmts(&self, f: &mut Formatter<'_>, stmts: &[Stmt], indent: usize) -> fmt::Result {
+        for stmt in stmts {
+            match stmt {
+                Stmt::Loop(Loop { var, extent }, body) => {
+                    writeln!(f, "{:indent$}for {var} in 0..{extent}:", "")?;
+                    self.write_stmts(f, body, indent + 2)?;
+                }
+                Stmt::Lanes(Some(Loop { var, extent }), insts) => {
+                    writeln!(f, "{:indent$}simd {var} in 0..{extent}:", "")?;
+                    self.write_insts(f, insts, indent + 2)?;
+                }
+                Stmt::Lanes(None, insts) => self.write_insts(f, insts, indent)?,
+                Stmt::Call { function, args, result, extent } => {
+                    let args = list(args.iter().map(|arg| self.address(arg)));
+                    writeln!(f, "{:indent$}{} = call {function}({args}) over {extent}", "", self.address(result))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_insts(&self, f: &mut Formatter<'_>, insts: &[Inst], indent: usize) -> fmt::Result {
+        let operand = |reg: &Reg| match &insts[reg.index()] {
+            Inst::Literal(value) => value.to_string(),
+            _ => reg.to_string(),
+        };
+        for (inst, reg) in insts.iter().zip((0..).map(Reg)) {
+            let line = match inst {
+                Inst::Literal(_) => continue,
+                Inst::Index(index) => format!("{reg} = {index}"),
+                Inst::Load(_, address) => format!("{reg} = {}", self.address(address)),
+                Inst::Apply(dtype, Operation::Cast, args) => format!("{reg} = {dtype}({})", operand(&args[0])),
+                Inst::Apply(_, operation, args) => format!("{reg} = {operation}({})", list(args.iter().map(operand))),
+                Inst::Store(address, value) => format!("{} = {}", self.address(address), operand(value)),
+                Inst::Accumulate(op, address, value) => {
+                    format!("{} {}= {}", self.address(address), op.name(), operand(value))
+                }
+            };
+            writeln!(f, "{:indent$}{line}", "")?;
+        }
+        Ok(())
+    }
+
+    fn name(&self, id: BufferId) -> String {
+        self.buffer(id).name.clone().unwrap_or_else(|| format!("%{}", id.0))
+    }
+
+    fn address(&self, Address { buffer, offset, indirect }: &Address) -> String {
+        let indirect = indirect.map_or_else(String::new, |(index, stride)| format!(" + {stride}*{index}"));
+        format!("{}[{offset}{indirect}]", self.name(*buffer))
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Unary(op) => op.name(),
+            Self::Binary(op) => op.name(),
+            Self::Compare(op) => op.name(),
+            Self::Select => "where",
+            Self::Cast => "cast",
+            Self::MulAdd => "mul_add",
+            Self::Check(_, Need::NonzeroDivisor) => "check_nonzero",
+            Self::Check(_, Need::IndexBelow(len)) => return write!(f, "check_below_{len}"),
+        })
+    }
+}
+
+impl fmt::Display for Reg {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "r{}", self.0)
+    }
+}
+
+impl fmt::Display for Var {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if *self == Kernel::TASK { f.write_str("task") } else { write!(f, "i{}", self.0) }
+    }
+}
+
+impl fmt::Display for Extent {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.remaining {
+            Some(remaining) => write!(f, "min({}, {remaining})", self.max),
+            None => self.max.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Affine {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let mut is_first = self.constant == 0 && !self.terms.is_empty();
+        if !is_first {
+            write!(f, "{}", self.constant)?;
+        }
+        for &(var, coefficient) in &self.terms {
+            f.write_str(match (std::mem::take(&mut is_first), coefficient < 0) {
+                (true, false) => "",
+                (true, true) => "-",
+                (false, false) => " + ",
+                (false, true) => " - ",
+            })?;
+            if coefficient.abs() != 1 {
+                write!(f, "{}*", coefficient.abs())?;
+            }
+            write!(f, "{var}")?;
+        }
+        Ok(())
+    }
+}

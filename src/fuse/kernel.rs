@@ -1,0 +1,316 @@
+//! The kernel IR: loop nests around straight-line code, and the program that runs them in order.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Affine, Var};
+use crate::data::{Array, DType, Scalar, Type};
+use crate::error::Error;
+use crate::ir::{Binary, Compare, Meta, Scope, Unary};
+
+/// Everything that a call does.
+pub(crate) struct Program {
+    pub steps: Vec<Step>,
+    pub buffers: Vec<Buffer>,
+    pub inputs: Vec<Type>,
+    pub outputs: Vec<Type>,
+    pub constants: Vec<Arc<Array>>,
+    pub sites: Vec<Site>,
+    pub scratch_bytes: usize,
+}
+
+pub(crate) enum Step {
+    Kernel(Kernel),
+    Zero(BufferId),
+    Matmul(Matmul),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct BufferId(pub u32);
+
+pub(crate) struct Buffer {
+    pub name: Option<String>,
+    pub ty: Type,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// At this byte offset.
+    Scratch(usize),
+    Input(usize),
+    Output(usize),
+    Constant(usize),
+}
+
+impl Program {
+    pub fn buffer(&self, id: BufferId) -> &Buffer {
+        &self.buffers[id.0 as usize]
+    }
+
+    /// A call passes one table of pointers: to the scratch memory, the inputs, the outputs and the constants.
+    /// This is a buffer's slot in it, and its byte offset from that pointer.
+    pub fn locate(&self, id: BufferId) -> (usize, usize) {
+        match self.buffer(id).place {
+            Place::Scratch(offset) => (0, offset),
+            Place::Input(position) => (1 + position, 0),
+            Place::Output(position) => (1 + self.inputs.len() + position, 0),
+            Place::Constant(position) => (1 + self.inputs.len() + self.outputs.len() + position, 0),
+        }
+    }
+}
+
+/// One sweep over memory.
+pub(crate) struct Kernel {
+    /// `body` runs once for each value of [`Kernel::TASK`] below this, in any order and on any thread.
+    /// It depends on the shapes alone, so the order of a sum never depends on the number of threads.
+    pub tasks: usize,
+    pub body: Vec<Stmt>,
+    /// Runs once after all tasks, and combines their partial results.
+    pub finish: Vec<Stmt>,
+    /// The scopes of the ops that were fused into it.
+    pub scopes: Vec<Scope>,
+}
+
+impl Kernel {
+    pub const TASK: Var = Var(0);
+}
+
+pub(crate) enum Stmt {
+    Loop(Loop, Vec<Stmt>),
+    /// The innermost loop, which becomes vector code; or, without a loop, one element.
+    Lanes(Option<Loop>, Vec<Inst>),
+    /// An elementary function over a tile, at the machine's full vector width.
+    Call {
+        function: Operation,
+        args: Vec<Address>,
+        result: Address,
+        extent: Extent,
+    },
+}
+
+/// A variable that counts from zero.
+#[derive(Clone, Debug)]
+pub(crate) struct Loop {
+    pub var: Var,
+    pub extent: Extent,
+}
+
+/// A trip count, which is never zero: `max`, or `remaining` where that is less.
+#[derive(Clone, Debug)]
+pub(crate) struct Extent {
+    pub max: usize,
+    pub remaining: Option<Affine>,
+}
+
+impl Extent {
+    pub fn fixed(len: usize) -> Self {
+        Self { max: len, remaining: None }
+    }
+
+    /// The length of piece number `piece`, when `total` is cut into pieces of `max`.
+    pub fn piece(total: usize, max: usize, piece: Affine) -> Self {
+        let remaining = (total % max != 0).then(|| Affine::constant(total) + piece * -(max as i64));
+        Self { max, remaining }
+    }
+
+    /// Whether the count is always a multiple of `step`.
+    pub fn is_multiple_of(&self, step: usize) -> bool {
+        self.max % step == 0 && self.remaining.as_ref().is_none_or(|remaining| remaining.constant as usize % step == 0)
+    }
+}
+
+/// The result of an instruction, by its position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Reg(pub u32);
+
+impl Reg {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// An element of a buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    pub buffer: BufferId,
+    pub offset: Affine,
+    /// A checked index and its stride, added to the offset.
+    pub indirect: Option<(Reg, usize)>,
+}
+
+impl Address {
+    pub fn new(buffer: BufferId, offset: Affine) -> Self {
+        Self { buffer, offset, indirect: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Inst {
+    Literal(Scalar),
+    /// As an `i64`.
+    Index(Affine),
+    Load(DType, Address),
+    /// An operation and the dtype of its result.
+    Apply(DType, Operation, SmallVec<[Reg; 3]>),
+    Store(Address, Reg),
+    /// Combines a value into an element, whose dtype may be wider. Lanes and iterations may share the element.
+    Accumulate(Binary, Address, Reg),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    Unary(Unary),
+    Binary(Binary),
+    Compare(Compare),
+    Select,
+    /// Between numbers.
+    Cast,
+    /// `a*b + c`, rounded once if the machine can.
+    MulAdd,
+    /// Ends the call with an error unless the first operand is what the site needs, and hands it on.
+    /// The second is the value to report.
+    Check(SiteId, Need),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Need {
+    IndexBelow(usize),
+    NonzeroDivisor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct SiteId(pub u32);
+
+/// An op that can fail at run time, with what its error message needs.
+pub(crate) struct Site {
+    pub need: Need,
+    pub op: &'static str,
+    pub operands: Vec<Type>,
+    pub meta: Meta,
+}
+
+impl Site {
+    pub fn error(&self, value: i64) -> Error {
+        let cause = match self.need {
+            Need::IndexBelow(len) => crate::interp::scalar::index_out_of_range(value, len),
+            Need::NonzeroDivisor => crate::interp::scalar::division_by_zero(value),
+        };
+        self.meta.blame(cause, self.op, &self.operands)
+    }
+}
+
+impl Operation {
+    /// Whether the runtime computes it, for want of an instruction.
+    pub fn is_call(self, dtype: DType) -> bool {
+        use Unary::*;
+        match self {
+            Self::Unary(op) => !matches!(op, Not | Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
+            Self::Binary(op) => matches!(op, Binary::Pow | Binary::Atan2 | Binary::Rem) && dtype.is_float(),
+            _ => false,
+        }
+    }
+}
+
+impl Inst {
+    /// The dtype of the result, if there is one.
+    pub fn dtype(&self) -> Option<DType> {
+        match *self {
+            Self::Literal(value) => Some(value.dtype()),
+            Self::Index(_) => Some(DType::I64),
+            Self::Load(dtype, _) | Self::Apply(dtype, ..) => Some(dtype),
+            Self::Store(..) | Self::Accumulate(..) => None,
+        }
+    }
+
+    pub fn is_call(&self) -> bool {
+        matches!(*self, Self::Apply(dtype, op, _) if op.is_call(dtype))
+    }
+
+    pub fn address(&self) -> Option<&Address> {
+        match self {
+            Self::Load(_, address) | Self::Store(address, _) | Self::Accumulate(_, address, _) => Some(address),
+            _ => None,
+        }
+    }
+
+    /// The index arithmetic in it.
+    pub fn affine(&self) -> Option<&Affine> {
+        if let Self::Index(index) = self { Some(index) } else { self.address().map(|address| &address.offset) }
+    }
+
+    pub fn affine_mut(&mut self) -> Option<&mut Affine> {
+        match self {
+            Self::Index(index) => Some(index),
+            Self::Load(_, address) | Self::Store(address, _) | Self::Accumulate(_, address, _) => {
+                Some(&mut address.offset)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn operands(&self) -> SmallVec<[Reg; 3]> {
+        let mut operands = SmallVec::new();
+        self.clone().map_operands(|reg| {
+            operands.push(reg);
+            reg
+        });
+        operands
+    }
+
+    pub fn map_operands(mut self, mut map: impl FnMut(Reg) -> Reg) -> Self {
+        let (values, address) = match &mut self {
+            Self::Literal(_) | Self::Index(_) => return self,
+            Self::Apply(_, _, args) => (&mut args[..], None),
+            Self::Load(_, address) => (&mut [][..], Some(address)),
+            Self::Store(address, value) | Self::Accumulate(_, address, value) => {
+                (std::slice::from_mut(value), Some(address))
+            }
+        };
+        let index = address.and_then(|address| address.indirect.as_mut()).map(|(index, _)| index);
+        values.iter_mut().chain(index).for_each(|reg| *reg = map(*reg));
+        self
+    }
+}
+
+/// A batch of large matrix products, which the runtime's library computes.
+#[derive(Clone)]
+pub(crate) struct Matmul {
+    pub dtype: DType,
+    /// The lengths of the batch axes, then of the rows, the columns and the inner axis. The operands' offsets are
+    /// functions of one variable for each.
+    pub lens: Vec<usize>,
+    pub left: Address,
+    pub right: Address,
+    pub result: Address,
+}
+
+impl Step {
+    /// Calls `visit` with every buffer that the step reads or writes.
+    pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
+        match self {
+            Self::Zero(buffer) => visit(*buffer),
+            Self::Matmul(product) => {
+                [&product.left, &product.right, &product.result].iter().for_each(|a| visit(a.buffer))
+            }
+            Self::Kernel(kernel) => [&kernel.body, &kernel.finish].into_iter().for_each(|stmts| {
+                for_each_leaf(stmts, &mut |stmt| match stmt {
+                    Stmt::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|a| visit(a.buffer)),
+                    Stmt::Call { args, result, .. } => args.iter().chain([result]).for_each(|a| visit(a.buffer)),
+                    Stmt::Loop(..) => {}
+                });
+            }),
+        }
+    }
+}
+
+/// Calls `visit` with every statement that is not an outer loop.
+pub(crate) fn for_each_leaf(stmts: &[Stmt], visit: &mut impl FnMut(&Stmt)) {
+    for stmt in stmts {
+        match stmt {
+            Stmt::Loop(_, body) => for_each_leaf(body, visit),
+            _ => visit(stmt),
+        }
+    }
+}

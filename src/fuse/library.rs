@@ -1,0 +1,58 @@
+//! The two ops that fuse with nothing: running sums, and large matrix products.
+
+use smallvec::smallvec;
+
+use super::body::address;
+use super::memory::Buffers;
+use super::nest::{TILE, sum_dtype};
+use super::schedule::Schedule;
+use super::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Stmt, Var, view};
+use crate::data::Scalar;
+use crate::ir::{Binary, Graph, NodeId, Op};
+
+/// Walks along the axis with a tile of running sums, one for each position behind the axis.
+pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
+    let node = &graph[id];
+    let Op::Cumsum(axis) = node.op else { unreachable!("scheduled as a running sum") };
+    let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, sum_dtype(node.ty().dtype));
+    let (len, width) = (shape[axis], shape.strides()[axis]);
+    let tile_len = width.min(TILE);
+    let [row, tile, step, lane] = [1, 2, 3, 4].map(Var);
+    let counting = |var, len| Loop { var, extent: Extent::fixed(len) };
+    let lanes = Loop { var: lane, extent: Extent::piece(width, tile_len, tile.into()) };
+
+    let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, tile_len, 1]);
+    let sum = buffers.for_each_task(wide, tile_len, 1, lane.into());
+    let start = vec![Inst::Literal(Scalar::new(wide, 0)), Inst::Store(sum.clone(), Reg(0))];
+    let advance = vec![
+        Inst::Load(dtype, Address::new(buffers.of(node.args[0].node), element.clone())),
+        Inst::Apply(wide, Operation::Cast, smallvec![Reg(0)]),
+        Inst::Load(wide, sum.clone()),
+        Inst::Apply(wide, Operation::Binary(Binary::Add), smallvec![Reg(2), Reg(1)]),
+        Inst::Apply(dtype, Operation::Cast, smallvec![Reg(3)]),
+        Inst::Store(sum, Reg(3)),
+        Inst::Store(Address::new(buffers.of(id), element), Reg(4)),
+    ];
+    let walk = Stmt::Loop(counting(step, len), vec![Stmt::Lanes(Some(lanes.clone()), advance)]);
+    let tiles = Stmt::Loop(counting(tile, width.div_ceil(tile_len)), vec![Stmt::Lanes(Some(lanes), start), walk]);
+    let body = vec![Stmt::Loop(counting(row, shape.size() / (len * width)), vec![tiles])];
+    let scopes = Some(node.meta.scope.clone()).filter(|scope| !scope.path().is_empty()).into_iter().collect();
+    Kernel { tasks: 1, body, finish: Vec::new(), scopes }
+}
+
+/// Describes a product by strides, so that transposed, sliced and broadcast operands are not copied.
+pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &mut Buffers) -> Matmul {
+    let node = &graph[id];
+    let shape = &node.ty().shape;
+    let inner = graph.shape(node.args[0]).last().copied();
+    let lens: Vec<_> = shape.iter().copied().chain(inner).collect();
+    let vars: Vec<_> = (0..lens.len() as u32).map(|var| Affine::from(Var(var))).collect();
+    let (batch, [row, column, inner]) = vars.split_last_chunk().expect("the library multiplies matrices");
+    let [left, right] = [(0, [row, inner]), (1, [inner, column])].map(|(position, matrix)| {
+        let index: Vec<_> = batch.iter().chain(matrix).cloned().collect();
+        let operand = node.args[position];
+        address(graph, schedule, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
+    });
+    let result = Address::new(buffers.of(id), Affine::dot(&vars, &shape.strides()));
+    Matmul { dtype: node.ty().dtype, lens, left, right, result }
+}

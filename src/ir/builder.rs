@@ -1,0 +1,200 @@
+//! Appending nodes to a graph.
+
+use std::cell::{Ref, RefCell};
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, infer};
+use crate::data::{DType, Scalar, Shape, Type};
+use crate::error::{Error, Result};
+
+/// Appends type-checked nodes to a graph. Its methods take `&self`, so that [`Expr`]s can be `Copy` and nest freely.
+#[derive(Default)]
+pub(crate) struct Builder {
+    graph: RefCell<Graph>,
+    /// The scope, location and origin that new nodes get.
+    context: RefCell<Meta>,
+    /// In a sharing builder, the node that each op and operands already have.
+    shared: Option<RefCell<FxHashMap<(Op, Values), NodeId>>>,
+    /// The first error of the methods that cannot return one.
+    failure: RefCell<Option<Error>>,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A builder that gives equal ops of equal operands one node. It keeps no names but those of inputs.
+    pub fn sharing() -> Self {
+        Self { shared: Some(RefCell::default()), ..Self::default() }
+    }
+
+    /// A builder that appends to an existing graph.
+    pub fn extending(graph: Graph) -> Self {
+        Self { graph: RefCell::new(graph), ..Self::default() }
+    }
+
+    /// The graph so far. Release it before adding a node.
+    pub fn graph(&self) -> Ref<'_, Graph> {
+        self.graph.borrow()
+    }
+
+    /// The id that the next node will get.
+    pub fn next_id(&self) -> NodeId {
+        NodeId::new(self.graph().nodes.len())
+    }
+
+    pub fn context(&self) -> Meta {
+        self.context.borrow().clone()
+    }
+
+    /// Gives the nodes that follow the scope, location and origin of `meta`.
+    pub fn set_context(&self, meta: Meta) {
+        self.context.replace(Meta { name: None, ..meta });
+    }
+
+    /// Changes the name or scope of an existing node.
+    pub fn edit_meta(&self, id: NodeId, edit: impl FnOnce(&mut Meta)) {
+        edit(&mut self.graph.borrow_mut().nodes[id.index()].meta);
+    }
+
+    /// Adds a node, unless its operands are wrong. The error gives the cause only.
+    pub fn try_add(&self, op: Op, args: &[Value]) -> Result<NodeId> {
+        let (id, meta) = (self.next_id(), self.context());
+        let mut graph = self.graph.borrow_mut();
+        let shared = self.shared.as_ref().filter(|_| !matches!(op, Op::Input(_)));
+        let key = (op, Values::from_slice(args));
+        if let Some(&existing) = shared.and_then(|shared| shared.borrow().get(&key).copied()).as_ref() {
+            let existing_meta = &mut graph.nodes[existing.index()].meta;
+            if meta.origin == Origin::User && existing_meta.origin != Origin::User {
+                *existing_meta = meta;
+            }
+            return Ok(existing);
+        }
+        let types = infer(&key.0, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>())?;
+        if let Some(shared) = shared {
+            shared.borrow_mut().insert(key.clone(), id);
+        }
+        graph.nodes.push(Node { op: key.0, args: key.1, types, meta });
+        Ok(id)
+    }
+
+    /// Adds a node for a pass, which knows that the operands fit. It can still fail, since a tensor can grow too large;
+    /// then a stand-in is returned, and [`finish`](Self::finish) reports the error.
+    pub fn add(&self, op: Op, args: &[Value]) -> Values {
+        let name = op.name();
+        match self.try_add(op, args) {
+            Ok(id) => self.graph().results(id),
+            Err(error) => {
+                let error =
+                    self.context().blame(error, name, args.iter().map(|&arg| self.ty(arg)).collect::<Vec<_>>().iter());
+                self.failure.borrow_mut().get_or_insert(error);
+                smallvec::smallvec![args.first().copied().unwrap_or_else(|| self.number(DType::F64, 0.0).value)]
+            }
+        }
+    }
+
+    /// Adds a node like one of another graph, on new operands.
+    pub fn copy(&self, node: &Node, args: &[Value]) -> Values {
+        let results = self.add(node.op.clone(), args);
+        if node.meta.name.is_some() && (self.shared.is_none() || node.is_input()) {
+            self.edit_meta(results[0].node, |meta| meta.name.clone_from(&node.meta.name));
+        }
+        results
+    }
+
+    pub fn input(&self, name: &str, ty: Type) -> Value {
+        let value = self.add(Op::Input(ty), &[])[0];
+        self.edit_meta(value.node, |meta| meta.name = Some(name.into()));
+        value
+    }
+
+    /// Copies the body of a closed graph, with `args` for its inputs, into the current scope. Returns its outputs.
+    pub fn inline(&self, body: &Graph, args: &[Value]) -> Values {
+        let outer = self.context();
+        let mut args = args.iter();
+        let mut translation = Translation::new(body);
+        for (id, node) in body.iter() {
+            let mut meta = translation.meta(&node.meta);
+            meta.scope = outer.scope.nest(meta.scope.path());
+            meta.location = meta.location.or(outer.location);
+            self.set_context(meta);
+            let results = match node.op {
+                Op::Input(_) => args.next().copied().into_iter().collect(),
+                _ => self.add(node.op.clone(), &translation.values(&node.args)),
+            };
+            translation.record(id, results);
+        }
+        self.set_context(outer);
+        body.output_values().map(|value| translation.value(value)).collect()
+    }
+
+    /// Removes the nodes from `start` on that `roots` do not need, and updates `roots`.
+    /// Nothing else may refer to those nodes.
+    pub fn discard_unused(&self, start: NodeId, roots: &mut [Value]) {
+        let mut graph = self.graph.borrow_mut();
+        let needed = graph.cone(roots.iter().copied(), |id| id < start);
+        let renumber = |id: NodeId| match needed.binary_search(&id) {
+            Ok(position) => Some(NodeId::new(start.index() + position)),
+            Err(_) => (id < start).then_some(id),
+        };
+        let update =
+            |value: &mut Value| value.node = renumber(value.node).expect("operands of needed nodes are needed");
+        for (offset, mut node) in graph.nodes.split_off(start.index()).into_iter().enumerate() {
+            if renumber(NodeId::new(start.index() + offset)).is_some() {
+                node.args.iter_mut().for_each(update);
+                if let Origin::Derivative(forward) = &mut node.meta.origin {
+                    *forward = forward.and_then(renumber);
+                }
+                graph.nodes.push(node);
+            }
+        }
+        roots.iter_mut().for_each(update);
+    }
+
+    /// The first error of [`add`](Self::add) since the last call.
+    pub fn take_failure(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// The finished graph. Debug builds verify it, so tests run the verifier after every pass.
+    pub fn finish(self, outputs: Vec<Output>) -> Result<Graph> {
+        self.take_failure()?;
+        let graph = Graph { outputs, ..self.graph.into_inner() };
+        if cfg!(debug_assertions) {
+            graph.verify()?;
+        }
+        Ok(graph)
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.graph().ty(value).clone()
+    }
+
+    pub fn expr(&self, value: Value) -> Expr<'_> {
+        Expr { builder: self, value }
+    }
+
+    /// Adds a node of one result.
+    pub fn apply(&self, op: Op, args: &[Expr<'_>]) -> Expr<'_> {
+        self.expr(self.add(op, &args.iter().map(|arg| arg.value).collect::<Values>())[0])
+    }
+
+    pub fn fill(&self, value: Scalar, shape: &Shape) -> Expr<'_> {
+        self.apply(Op::Fill(value, shape.clone()), &[])
+    }
+
+    pub fn literal(&self, value: Scalar) -> Expr<'_> {
+        self.apply(Op::literal(value), &[])
+    }
+
+    pub fn number(&self, dtype: DType, value: f64) -> Expr<'_> {
+        self.literal(Scalar::new(dtype, value))
+    }
+
+    pub fn zeros(&self, ty: &Type) -> Expr<'_> {
+        self.fill(Scalar::new(ty.dtype, 0), &ty.shape)
+    }
+}

@@ -1,0 +1,340 @@
+//! Graphs: nodes in topological order, so that a pass is a loop.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
+use super::{Builder, Op};
+use crate::data::{Scalar, Shape, Type};
+use crate::error::{Error, Result, ensure, list};
+
+/// A node's position in its graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(u32);
+
+impl NodeId {
+    pub fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub fn result(self, result: usize) -> Value {
+        Value { node: self, result: result as u32 }
+    }
+
+    /// The first result, which for most nodes is the only one.
+    pub fn value(self) -> Value {
+        self.result(0)
+    }
+}
+
+/// One result of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Value {
+    pub node: NodeId,
+    pub result: u32,
+}
+
+pub(crate) type Values = SmallVec<[Value; 2]>;
+
+/// Whose arithmetic a node is, which decides how freely it may be rewritten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Origin {
+    #[default]
+    User,
+    /// Made by differentiating this node, or one that is no longer in the graph.
+    Derivative(Option<NodeId>),
+}
+
+/// A path of nested name scopes, such as `encoder/layer_1`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Scope(Option<Arc<str>>);
+
+impl Scope {
+    pub fn new(path: &str) -> Self {
+        Self((!path.is_empty()).then(|| path.into()))
+    }
+
+    /// A full name as its scope and its last part.
+    pub fn split(full_name: &str) -> Result<(Self, &str)> {
+        ensure!(
+            full_name.split('/').all(|part| !part.is_empty()),
+            Argument,
+            "{full_name:?} is not a name: a part is empty"
+        );
+        let (path, name) = full_name.rsplit_once('/').unwrap_or(("", full_name));
+        Ok((Self::new(path), name))
+    }
+
+    pub fn path(&self) -> &str {
+        self.0.as_deref().unwrap_or("")
+    }
+
+    pub fn parts(&self) -> impl Iterator<Item = &str> {
+        self.path().split('/').filter(|part| !part.is_empty())
+    }
+
+    /// The full name of `name` in this scope.
+    pub fn qualify(&self, name: &str) -> String {
+        match &self.0 {
+            Some(path) if !name.is_empty() => format!("{path}/{name}"),
+            Some(path) => path.to_string(),
+            None => name.to_owned(),
+        }
+    }
+
+    pub fn nest(&self, path: &str) -> Self {
+        if path.is_empty() { self.clone() } else { Self::new(&self.qualify(path)) }
+    }
+}
+
+/// What a node carries besides its meaning. Two nodes that differ only in this compute the same thing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Meta {
+    /// The name that the user gave, within `scope`.
+    pub name: Option<Arc<str>>,
+    pub scope: Scope,
+    pub location: Option<&'static Location<'static>>,
+    pub origin: Origin,
+}
+
+impl Meta {
+    pub fn full_name(&self) -> Option<String> {
+        self.name.as_ref().map(|name| self.scope.qualify(name))
+    }
+
+    /// The same, for a copy in a graph that lacks the forward node.
+    pub fn detached(&self) -> Self {
+        let origin = if self.origin == Origin::User { Origin::User } else { Origin::Derivative(None) };
+        Self { origin, ..self.clone() }
+    }
+
+    /// Says in `error` which op failed, on which operands, and where the user wrote it.
+    pub fn blame<'a>(&self, error: Error, op: &str, operands: impl IntoIterator<Item = &'a Type>) -> Error {
+        let mut error = error.about(op);
+        let operands = list(operands);
+        if !operands.is_empty() {
+            error = error.note(format_args!("operands: {operands}"));
+        }
+        if !self.scope.path().is_empty() {
+            error = error.note(format_args!("scope: {}", self.scope.path()));
+        }
+        match self.location {
+            Some(location) => error.note(format_args!("at {location}")).placed(),
+            None => error,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub op: Op,
+    pub args: Values,
+    /// One for each result.
+    pub types: SmallVec<[Type; 1]>,
+    pub meta: Meta,
+}
+
+impl Node {
+    /// The type of the first result.
+    pub fn ty(&self) -> &Type {
+        &self.types[0]
+    }
+
+    pub fn is_input(&self) -> bool {
+        matches!(self.op, Op::Input(_))
+    }
+}
+
+/// A result of a graph. It is named apart from its node, since two outputs may turn out to be one node.
+#[derive(Clone, Debug)]
+pub(crate) struct Output {
+    pub name: Option<String>,
+    pub value: Value,
+}
+
+/// A function from its `Input` nodes, in order, to its outputs.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Graph {
+    pub nodes: Vec<Node>,
+    pub outputs: Vec<Output>,
+}
+
+impl std::ops::Index<NodeId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id.index()]
+    }
+}
+
+impl Graph {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        self.nodes.iter().enumerate().map(|(index, node)| (NodeId::new(index), node))
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = (NodeId, &Node)> {
+        self.iter().filter(|(_, node)| node.is_input())
+    }
+
+    pub fn output_values(&self) -> impl Iterator<Item = Value> {
+        self.outputs.iter().map(|output| output.value)
+    }
+
+    /// The name of each output. One without a name of its own is `y`, or `y0`, `y1`, ... among several; or, where that
+    /// name is in use, the same with `f` or `result`.
+    pub fn output_names(&self) -> Vec<String> {
+        if self.outputs.iter().all(|output| output.name.is_some()) {
+            return self.outputs.iter().filter_map(|output| output.name.clone()).collect();
+        }
+        let given = self.nodes.iter().filter_map(|node| node.meta.full_name());
+        let taken: FxHashSet<_> = given.chain(self.outputs.iter().filter_map(|output| output.name.clone())).collect();
+        let name = |(position, output): (usize, &Output)| {
+            let suffix = if self.outputs.len() > 1 { position.to_string() } else { String::new() };
+            let stems =
+                ["y", "f"].into_iter().map(String::from).chain((0..).map(|n| format!("result{}", "_".repeat(n))));
+            output.name.clone().or_else(|| stems.map(|stem| stem + &suffix).find(|name| !taken.contains(name)))
+        };
+        self.outputs.iter().enumerate().filter_map(name).collect()
+    }
+
+    /// A node's full name; or for one without, its op and a count within its scope: `add`, `add_1`.
+    pub fn display_name(&self, id: NodeId) -> String {
+        let node = &self[id];
+        node.meta.full_name().unwrap_or_else(|| {
+            let is_alike = |other: &&Node| {
+                other.meta.name.is_none() && other.op.name() == node.op.name() && other.meta.scope == node.meta.scope
+            };
+            node.meta.scope.qualify(&match self.nodes[..id.index()].iter().filter(is_alike).count() {
+                0 => node.op.name().to_owned(),
+                earlier => format!("{}_{earlier}", node.op.name()),
+            })
+        })
+    }
+
+    pub fn results(&self, id: NodeId) -> Values {
+        (0..self[id].types.len()).map(|result| id.result(result)).collect()
+    }
+
+    pub fn ty(&self, value: Value) -> &Type {
+        &self[value.node].types[value.result as usize]
+    }
+
+    pub fn shape(&self, value: Value) -> &Shape {
+        &self.ty(value).shape
+    }
+
+    /// The value of a `Fill`, whatever its shape, or of a scalar `Constant`.
+    pub fn splat(&self, value: Value) -> Option<Scalar> {
+        match &self[value.node].op {
+            Op::Fill(scalar, _) => Some(*scalar),
+            Op::Constant(constant) if constant.0.dims().rank() == 0 => Some(constant.0.get(0)),
+            _ => None,
+        }
+    }
+
+    /// The value of a scalar constant.
+    pub fn literal(&self, value: Value) -> Option<Scalar> {
+        self.splat(value).filter(|_| self.shape(value).rank() == 0)
+    }
+
+    /// How often each node is read by a live node or as an output. Inputs aside, a count of zero means dead.
+    pub fn use_counts(&self) -> Vec<u32> {
+        let mut uses = vec![0; self.nodes.len()];
+        for value in self.output_values() {
+            uses[value.node.index()] += 1;
+        }
+        for (id, node) in self.iter().rev() {
+            if uses[id.index()] > 0 {
+                node.args.iter().for_each(|arg| uses[arg.node.index()] += 1);
+            }
+        }
+        uses
+    }
+
+    /// The nodes that `roots` depend on, themselves included, in order, leaving out those that are `known` and what
+    /// only they need. The time is that of the nodes found, however large the graph is.
+    pub fn cone(&self, roots: impl IntoIterator<Item = Value>, known: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
+        let mut frontier: std::collections::BinaryHeap<_> = roots.into_iter().map(|value| value.node).collect();
+        let mut cone = Vec::new();
+        while let Some(id) = frontier.pop() {
+            if cone.last() != Some(&id) && !known(id) {
+                cone.push(id);
+                frontier.extend(self[id].args.iter().map(|arg| arg.node));
+            }
+        }
+        cone.reverse();
+        cone
+    }
+
+    /// Says in `error` that it arose at this node.
+    pub fn blame(&self, error: Error, id: NodeId) -> Error {
+        let node = &self[id];
+        node.meta.blame(error, node.op.name(), node.args.iter().map(|&arg| self.ty(arg)))
+    }
+
+    /// The shape of most passes: builds a graph by giving `translate` each input and live node in turn, with its
+    /// operands already translated. New nodes inherit the old one's scope, location and origin.
+    pub fn translate(
+        &self,
+        builder: Builder,
+        mut translate: impl FnMut(&Builder, &Node, &[Value]) -> Values,
+    ) -> Result<Graph> {
+        let uses = self.use_counts();
+        let mut translation = Translation::new(self);
+        for (id, node) in self.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
+            builder.set_context(translation.meta(&node.meta));
+            let results = translate(&builder, node, &translation.values(&node.args));
+            translation.record(id, results);
+        }
+        builder.finish(translation.outputs(self))
+    }
+
+    /// This graph without its dead nodes.
+    pub fn pruned(&self) -> Result<Graph> {
+        self.translate(Builder::new(), Builder::copy)
+    }
+}
+
+/// What the nodes of one graph have become in another.
+pub(crate) struct Translation(Vec<Values>);
+
+impl Translation {
+    pub fn new(source: &Graph) -> Self {
+        Self(vec![Values::new(); source.nodes.len()])
+    }
+
+    pub fn record(&mut self, id: NodeId, results: Values) {
+        self.0[id.index()] = results;
+    }
+
+    pub fn value(&self, value: Value) -> Value {
+        self.0[value.node.index()][value.result as usize]
+    }
+
+    pub fn values(&self, values: &[Value]) -> Values {
+        values.iter().map(|&value| self.value(value)).collect()
+    }
+
+    /// `meta`, with its origin pointing into the new graph.
+    pub fn meta(&self, meta: &Meta) -> Meta {
+        let origin = match meta.origin {
+            Origin::Derivative(Some(id)) => Origin::Derivative(self.0[id.index()].first().map(|value| value.node)),
+            other => other,
+        };
+        Meta { origin, ..meta.clone() }
+    }
+
+    pub fn outputs(&self, source: &Graph) -> Vec<Output> {
+        source
+            .outputs
+            .iter()
+            .map(|output| Output { name: output.name.clone(), value: self.value(output.value) })
+            .collect()
+    }
+}

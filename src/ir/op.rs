@@ -1,0 +1,293 @@
+//! The ops. Their attributes are fully resolved: no negative axes, no `-1` lengths.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::pointwise::op_table;
+use super::{Binary, Compare, Graph, Unary};
+use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
+
+/// What a node computes. Elementwise ops broadcast their operands.
+///
+/// Ops marked *composite* are defined by their expansion in [`composite`](super::composite).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    Input(Type),
+    /// One value everywhere. A literal is a `Fill` of shape `[]`.
+    Fill(Scalar, Shape),
+    /// The user's data, or a folded array.
+    Constant(Constant),
+    /// `0, 1, .., len - 1` as `i64`.
+    Iota(usize),
+    /// Composite.
+    Arange {
+        start: Scalar,
+        step: Scalar,
+        len: usize,
+    },
+    /// Composite.
+    Eye(DType, usize),
+
+    Unary(Unary),
+    Binary(Binary),
+    Compare(Compare),
+    /// Composite: a whole power, by repeated squaring.
+    Powi(i32),
+    /// `select(condition, if_true, if_false)`.
+    Select,
+    /// Composite: `clip(x, low, high)`.
+    Clip,
+    Cast(DType),
+
+    Reduce(Reduction, Over),
+    /// Composite.
+    Softmax(Dims),
+    /// Composite.
+    LogSoftmax(Dims),
+    Cumsum(usize),
+
+    Reshape(Shape),
+    /// Axis `i` of the result is axis `permutation[i]` of the operand.
+    Transpose(Dims),
+    Broadcast(Shape),
+    /// One cut for each axis.
+    Slice(Vec<Cut>),
+    /// Zeros around and between the elements, along each axis.
+    Pad(Vec<Padding>),
+    Concat(usize),
+    /// Composite.
+    Stack(usize),
+    /// Composite, with a result for each position along the axis.
+    Unstack(usize),
+    /// `gather(x, indices)`: the shape of `indices` takes the place of the axis.
+    Gather(usize),
+    /// `scatter_add(base, indices, updates)`: the transpose of `Gather`, added to `base`.
+    ScatterAdd(usize),
+    /// Composite: a new last axis of this depth.
+    OneHot(usize, DType),
+    /// NumPy's: vectors, matrices, and batches that broadcast.
+    Matmul,
+    /// Composite: a closed graph applied to the operands, with a result for each of its outputs.
+    Call(Subgraph),
+}
+
+op_table! {
+    /// An op that combines the elements along some axes. All but the first four are composite.
+    Reduction {
+        Sum "sum" Number,
+        Prod "prod" Number,
+        Max "max" Any,
+        Min "min" Any,
+        Mean "mean" Float,
+        ArgMax "argmax" Any,
+        ArgMin "argmin" Any,
+        LogSumExp "logsumexp" Float,
+        Norm "norm" Float,
+    }
+}
+
+impl Reduction {
+    /// For a primitive reduction, the op that combines two elements and the result for none.
+    pub fn monoid(self, dtype: DType) -> Option<(Binary, Scalar)> {
+        let combine = match self {
+            Self::Sum => Binary::Add,
+            Self::Prod => Binary::Mul,
+            Self::Max => Binary::Maximum,
+            Self::Min => Binary::Minimum,
+            Self::Mean | Self::ArgMax | Self::ArgMin | Self::LogSumExp | Self::Norm => return None,
+        };
+        Some((combine, combine.identity(dtype)))
+    }
+}
+
+impl Binary {
+    /// Where a reduction by this op starts.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        match self {
+            Self::Mul | Self::And => Scalar::new(dtype, 1),
+            Self::Maximum => Scalar::lowest(dtype),
+            Self::Minimum => Scalar::highest(dtype),
+            _ => Scalar::new(dtype, 0),
+        }
+    }
+}
+
+/// The axes of a reduction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Over {
+    /// In rising order.
+    pub axes: Dims,
+    /// Whether they stay in the result, with length 1.
+    pub keep: bool,
+}
+
+impl Over {
+    pub fn all(rank: usize) -> Self {
+        Self { axes: (0..rank).collect(), keep: false }
+    }
+
+    pub fn keeping(axes: &[usize]) -> Self {
+        Self { axes: axes.into(), keep: true }
+    }
+
+    /// The same axes, kept.
+    pub fn kept(&self) -> Self {
+        Self::keeping(&self.axes)
+    }
+
+    pub fn result_shape(&self, operand: &Shape) -> Shape {
+        let len = |(axis, &len)| if self.axes.contains(&axis) { self.keep.then_some(1) } else { Some(len) };
+        operand.iter().enumerate().filter_map(len).collect()
+    }
+
+    /// How many elements of the operand go into one of the result.
+    pub fn count(&self, operand: &Shape) -> usize {
+        self.axes.iter().map(|&axis| operand[axis]).product()
+    }
+}
+
+/// What a slice takes from one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Cut {
+    /// One position; the axis is dropped.
+    At(usize),
+    /// `len` positions, `step` apart.
+    Range { start: usize, len: usize, step: isize },
+}
+
+impl Cut {
+    pub fn span(start: usize, len: usize) -> Self {
+        Self::Range { start, len, step: 1 }
+    }
+}
+
+/// How many zeros a pad puts along one axis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Padding {
+    pub before: usize,
+    pub after: usize,
+    pub between: usize,
+}
+
+impl Padding {
+    /// The length of an axis of `len` after padding. It saturates, for the size check to refuse.
+    pub fn padded(self, len: usize) -> usize {
+        let gaps = len.saturating_sub(1).saturating_mul(self.between);
+        [self.before, gaps, self.after].into_iter().fold(len, usize::saturating_add)
+    }
+
+    /// Where the original `len` elements are in the padded axis.
+    pub fn interior(self, len: usize) -> Cut {
+        let step = if len > 1 { self.between as isize + 1 } else { 1 };
+        Cut::Range { start: if len > 0 { self.before } else { 0 }, len, step }
+    }
+}
+
+/// An array in a graph. Two are equal if they have the same bits.
+#[derive(Clone, Debug)]
+pub(crate) struct Constant(pub Arc<Array>);
+
+impl PartialEq for Constant {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.0.ty() == other.0.ty() && self.0.bytes() == other.0.bytes()
+    }
+}
+
+impl Eq for Constant {}
+
+impl Hash for Constant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        // A prefix tells constants apart well enough, and keeps sharing cheap for large weights.
+        let bytes = self.0.bytes();
+        bytes[..bytes.len().min(256)].hash(state);
+    }
+}
+
+/// A closed graph that a node owns: its inputs are the node's operands. Two are equal if they are the same object.
+#[derive(Clone, Debug)]
+pub(crate) struct Subgraph(pub Arc<Graph>);
+
+impl PartialEq for Subgraph {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Subgraph {}
+
+impl Hash for Subgraph {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
+impl Op {
+    pub fn literal(value: Scalar) -> Self {
+        Self::Fill(value, Shape::default())
+    }
+
+    pub fn constant(array: Array) -> Self {
+        Self::Constant(Constant(Arc::new(array)))
+    }
+
+    /// The name in graph text, formulas and messages.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Input(_) => "input",
+            Self::Fill(_, shape) if shape.rank() > 0 => "full",
+            Self::Fill(..) | Self::Constant(_) => "constant",
+            Self::Iota(_) => "iota",
+            Self::Arange { .. } => "arange",
+            Self::Eye(..) => "eye",
+            Self::Unary(op) => op.name(),
+            Self::Binary(op) => op.name(),
+            Self::Compare(op) => op.name(),
+            Self::Powi(_) => "powi",
+            Self::Select => "where",
+            Self::Clip => "clip",
+            Self::Cast(_) => "cast",
+            Self::Reduce(op, _) => op.name(),
+            Self::Softmax(_) => "softmax",
+            Self::LogSoftmax(_) => "log_softmax",
+            Self::Cumsum(_) => "cumsum",
+            Self::Reshape(_) => "reshape",
+            Self::Transpose(_) => "transpose",
+            Self::Broadcast(_) => "broadcast_to",
+            Self::Slice(_) => "slice",
+            Self::Pad(_) => "pad",
+            Self::Concat(_) => "concat",
+            Self::Stack(_) => "stack",
+            Self::Unstack(_) => "unstack",
+            Self::Gather(_) => "gather",
+            Self::ScatterAdd(_) => "scatter_add",
+            Self::OneHot(..) => "one_hot",
+            Self::Matmul => "matmul",
+            Self::Call(_) => "call",
+        }
+    }
+
+    /// Whether each element of the result depends only on the same element of the broadcast operands.
+    pub fn is_pointwise(&self) -> bool {
+        use Op::*;
+        matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Select | Clip | Cast(_))
+    }
+
+    /// Whether the op only changes which index reaches which element of its operand.
+    pub fn is_view(&self) -> bool {
+        matches!(self, Self::Reshape(_) | Self::Transpose(_) | Self::Broadcast(_) | Self::Slice(_))
+    }
+
+    /// Whether computing a `result` can end the call with an error: a bad index, or an integer division by zero.
+    pub fn can_fault(&self, result: &Type) -> bool {
+        match self {
+            Self::Binary(Binary::Div | Binary::Rem) => result.dtype.is_integer(),
+            Self::Gather(_) | Self::ScatterAdd(_) | Self::Call(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The slice that takes `cut` from one axis of `shape`, and all of the others.
+    pub fn slice_axis(shape: &Shape, axis: usize, cut: Cut) -> Self {
+        Self::Slice(shape.iter().enumerate().map(|(i, &len)| if i == axis { cut } else { Cut::span(0, len) }).collect())
+    }
+}

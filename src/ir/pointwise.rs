@@ -1,0 +1,126 @@
+//! The tables of elementwise ops: their names, and the dtypes that they are defined for.
+
+use crate::data::DType;
+
+/// The dtypes that an op accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Domain {
+    Float,
+    Number,
+    Bool,
+    Any,
+}
+
+impl Domain {
+    pub fn contains(self, dtype: DType) -> bool {
+        match self {
+            Self::Float => dtype.is_float(),
+            Self::Number => dtype != DType::Bool,
+            Self::Bool => dtype == DType::Bool,
+            Self::Any => true,
+        }
+    }
+}
+
+/// Declares an enum of ops from rows of variant, name and domain.
+macro_rules! op_table {
+    ($(#[$doc:meta])* $table:ident { $($(#[$row_doc:meta])* $variant:ident $name:literal $domain:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub(crate) enum $table {
+            $($(#[$row_doc])* $variant,)*
+        }
+
+        impl $table {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+
+            pub fn domain(self) -> $crate::ir::Domain {
+                match self {
+                    $(Self::$variant => $crate::ir::Domain::$domain,)*
+                }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                Self::ALL.iter().copied().find(|op| op.name() == name)
+            }
+        }
+    };
+}
+
+pub(super) use op_table;
+
+op_table! {
+    /// An elementwise op of one operand, whose type it keeps.
+    Unary {
+        Identity "identity" Any,
+        StopGradient "stop_gradient" Any,
+        /// Marks a condition as "the derivative's formula has a removable singularity here". It is the identity,
+        /// except that a formula simplified for reading takes it to be false and so omits the special case.
+        Singular "singular" Bool,
+        Not "not" Bool,
+        Neg "neg" Number,
+        Abs "abs" Number,
+        Sign "sign" Number,
+        Relu "relu" Number,
+        Floor "floor" Float,
+        Ceil "ceil" Float,
+        /// Halves go to the even neighbour.
+        Round "round" Float,
+        Sqrt "sqrt" Float,
+        Rsqrt "rsqrt" Float,
+        Exp "exp" Float,
+        Expm1 "expm1" Float,
+        Log "log" Float,
+        Log1p "log1p" Float,
+        Sin "sin" Float,
+        Cos "cos" Float,
+        Tan "tan" Float,
+        Asin "asin" Float,
+        Acos "acos" Float,
+        Atan "atan" Float,
+        Sinh "sinh" Float,
+        Cosh "cosh" Float,
+        Tanh "tanh" Float,
+        Erf "erf" Float,
+        Sigmoid "sigmoid" Float,
+        Softplus "softplus" Float,
+    }
+}
+
+op_table! {
+    /// An elementwise op of two operands of one dtype, which it keeps.
+    Binary {
+        Add "add" Number,
+        Sub "sub" Number,
+        Mul "mul" Number,
+        /// Integers round toward zero.
+        Div "div" Number,
+        /// Has the sign of the dividend.
+        Rem "rem" Number,
+        Pow "pow" Float,
+        Atan2 "atan2" Float,
+        Maximum "maximum" Any,
+        Minimum "minimum" Any,
+        And "and" Bool,
+        Or "or" Bool,
+        Xor "xor" Bool,
+    }
+}
+
+op_table! {
+    /// An elementwise comparison. Only `NotEqual` holds for a NaN.
+    Compare {
+        Equal "equal" Any,
+        NotEqual "not_equal" Any,
+        Less "less" Number,
+        LessEqual "less_equal" Number,
+        Greater "greater" Number,
+        GreaterEqual "greater_equal" Number,
+    }
+}

@@ -1,0 +1,213 @@
+//! Running generated code. Everything that it trusts is checked here.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Code, Compiler, failure};
+use crate::data::{Buffer, BufferMut, Region, Type};
+use crate::error::{Result, count, ensure, error};
+use crate::fuse::{Address, BufferId, Matmul, Place, Program, Step};
+use crate::runtime::{matmul, pool};
+
+/// A kernel: takes the table of buffers and its task. It returns 0; or one more than the number of the site that
+/// failed, and writes the offending value.
+type Entry = unsafe extern "C" fn(table: *const *mut u8, task: usize, offender: *mut i64) -> usize;
+
+enum Action {
+    Run(Entry),
+    RunTasks(Entry, usize),
+    Zero(BufferId),
+    Multiply(Matmul),
+}
+
+/// A compiled program.
+pub(crate) struct Executable {
+    /// Without its steps, which `actions` replace.
+    pub program: Program,
+    pub kernels: usize,
+    actions: Vec<Action>,
+    threads: usize,
+    _code: Code,
+}
+
+impl Executable {
+    /// `threads` is the most that a call uses, or 0 for one on each core.
+    pub fn new(mut program: Program, threads: usize) -> Result<Self> {
+        let mut compiler = Compiler::new(&program)?;
+        let mut functions = Vec::new();
+        for step in &program.steps {
+            let Step::Kernel(kernel) = step else { continue };
+            for stmts in [&kernel.body, &kernel.finish].into_iter().filter(|stmts| !stmts.is_empty()) {
+                functions.push(compiler.define(stmts, None)?.0);
+            }
+        }
+        let mut code = compiler.code;
+        let module = code.0.as_mut().expect("present until dropped");
+        module.finalize_definitions().map_err(failure)?;
+        // SAFETY: `loops::translate` gives every function the signature of `Entry`, in the host's C convention.
+        let mut entries = functions
+            .into_iter()
+            .map(|id| unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) });
+
+        let kernels = program.steps.len();
+        let (mut actions, mut most_tasks) = (Vec::new(), 1);
+        for step in std::mem::take(&mut program.steps) {
+            match step {
+                Step::Zero(buffer) => actions.push(Action::Zero(buffer)),
+                Step::Matmul(product) => {
+                    most_tasks =
+                        most_tasks.max(if matmul::is_worth_threads(&product) { matmul::tasks(&product) } else { 1 });
+                    actions.push(Action::Multiply(product));
+                }
+                Step::Kernel(kernel) => {
+                    most_tasks = most_tasks.max(kernel.tasks);
+                    let body = |entry| {
+                        if kernel.tasks > 1 { Action::RunTasks(entry, kernel.tasks) } else { Action::Run(entry) }
+                    };
+                    actions.extend(entries.by_ref().take(usize::from(!kernel.body.is_empty())).map(body));
+                    actions.extend(entries.by_ref().take(usize::from(!kernel.finish.is_empty())).map(Action::Run));
+                }
+            }
+        }
+        let threads =
+            if most_tasks == 1 { 1 } else { most_tasks.min(if threads == 0 { *pool::CORES } else { threads }) };
+        pool::prepare(threads);
+        Ok(Self { program, kernels, actions, threads, _code: code })
+    }
+
+    /// # Safety
+    ///
+    /// `table` must be laid out as [`Program::locate`] says, with every buffer as large as its type, and the written
+    /// ones overlapping no other.
+    #[inline]
+    unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
+        let call = |entry: Entry, task: usize| {
+            let mut offender = 0;
+            // SAFETY: kernels stay inside the buffers of the table, and tasks write disjoint elements.
+            match unsafe { entry(table.as_ptr().cast(), task, &raw mut offender) } {
+                0 => Ok(()),
+                site => Err(self.program.sites[site - 1].error(offender)),
+            }
+        };
+        let start = |buffer: BufferId| {
+            let (slot, offset) = self.program.locate(buffer);
+            table[slot].0.wrapping_add(offset)
+        };
+        for action in &self.actions {
+            match action {
+                Action::Run(entry) => call(*entry, 0)?,
+                Action::RunTasks(entry, tasks) => self.run_tasks(*tasks, &|task| call(*entry, task))?,
+                // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
+                Action::Zero(buffer) => unsafe {
+                    start(*buffer).write_bytes(0, self.program.buffer(*buffer).ty.bytes())
+                },
+                Action::Multiply(product) => {
+                    let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
+                    // SAFETY: the table gives the product's buffers, and the pool runs each task once.
+                    let task = |task| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
+                    pool::for_each(matmul::tasks(product), threads, &task);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports the error of the first task that has one, whichever thread came to it first.
+    #[inline(never)]
+    fn run_tasks(&self, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+        let first = Mutex::new((tasks, Ok(())));
+        pool::for_each(tasks, self.threads, &|task| {
+            if let error @ Err(_) = run(task) {
+                let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
+                if task < first.0 {
+                    *first = (task, error);
+                }
+            }
+        });
+        first.into_inner().unwrap_or_else(PoisonError::into_inner).1
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Pointer(*mut u8);
+
+// SAFETY: a pointer is followed only during `Executable::run`, whose caller holds the borrows behind it.
+unsafe impl Send for Pointer {}
+// SAFETY: as above.
+unsafe impl Sync for Pointer {}
+
+/// The memory for one call at a time.
+pub(crate) struct Workspace {
+    executable: Arc<Executable>,
+    scratch: Vec<u8>,
+    table: Vec<Pointer>,
+}
+
+impl Workspace {
+    /// Allocates all that calls need. If that fails, each call tries again and reports it.
+    pub fn new(executable: Arc<Executable>) -> Self {
+        let program = &executable.program;
+        let mut table = vec![Pointer(std::ptr::null_mut()); 1 + program.inputs.len() + program.outputs.len()];
+        table.extend(program.constants.iter().map(|constant| Pointer(constant.bytes().as_ptr().cast_mut())));
+        let mut workspace = Self { executable, scratch: Vec::new(), table };
+        let _ = workspace.allocate();
+        workspace
+    }
+
+    #[cold]
+    fn allocate(&mut self) -> Result<()> {
+        const ALIGNMENT: usize = 64;
+        let bytes = self.executable.program.scratch_bytes;
+        self.scratch = bytemuck::try_zeroed_vec(bytes + ALIGNMENT)
+            .map_err(|()| error!(Limit, "out of memory for {bytes} bytes of scratch"))?;
+        let start = self.scratch.as_mut_ptr();
+        self.table[0] = Pointer(start.wrapping_add(start.addr().next_multiple_of(ALIGNMENT) - start.addr()));
+        Ok(())
+    }
+
+    #[inline]
+    pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
+        if self.scratch.is_empty() {
+            self.allocate()?;
+        }
+        let program = &self.executable.program;
+        for (kind, given, wanted) in
+            [("input", inputs.len(), &program.inputs), ("output", outputs.len(), &program.outputs)]
+        {
+            ensure!(
+                given == wanted.len(),
+                Argument,
+                "the function has {}, but the call has {given}",
+                count(wanted.len(), kind)
+            );
+        }
+        let (input_slots, output_slots) = self.table[1..].split_at_mut(inputs.len());
+        for (position, (input, slot)) in inputs.iter().zip(input_slots).enumerate() {
+            *slot = accept(program, Place::Input(position), &program.inputs[position], &input.region())?;
+        }
+        for (position, (output, slot)) in outputs.iter_mut().zip(output_slots).enumerate() {
+            *slot = accept(program, Place::Output(position), &program.outputs[position], &output.region_mut())?;
+        }
+        // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
+        unsafe { self.executable.run(&self.table) }
+    }
+}
+
+#[inline]
+fn accept(program: &Program, place: Place, ty: &Type, region: &Region<'_>) -> Result<Pointer> {
+    let fits = region.dtype == ty.dtype
+        && region.shape.map_or_else(|| region.len == ty.shape.size(), |shape| *shape == ty.shape);
+    if fits { Ok(Pointer(region.start)) } else { Err(misfit(program, place, ty, region)) }
+}
+
+#[cold]
+fn misfit(program: &Program, place: Place, ty: &Type, region: &Region<'_>) -> crate::Error {
+    let name = program.buffers.iter().find(|buffer| buffer.place == place).and_then(|buffer| buffer.name.as_deref());
+    let kind = if let Place::Input(_) = place { "input" } else { "output" };
+    let given = match region.shape {
+        Some(shape) => Type::new(region.dtype, shape).to_string(),
+        None => format!("{} of {}", count(region.len, "element"), region.dtype),
+    };
+    let message = format!("{kind} `{}` must be {ty}, not {given}", name.unwrap_or_default());
+    if region.dtype == ty.dtype { error!(Shape, "{message}") } else { error!(DType, "{message}") }
+}

@@ -1,0 +1,205 @@
+//! A kernel's statements as one Cranelift function: its outer loops, addresses and calls.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, Type, Value};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use rustc_hash::FxHashMap;
+
+use super::lanes;
+use crate::fuse::{Address, Affine, Extent, Kernel, Program, SiteId, Stmt, Var};
+use crate::runtime::routines::routine;
+
+/// Writes `stmts` into `function`, with the signature of an [`Entry`](super::executable).
+pub(super) fn translate(
+    program: &Program,
+    stmts: &[Stmt],
+    isa: &dyn TargetIsa,
+    function: &mut Function,
+    context: &mut FunctionBuilderContext,
+) {
+    function.signature.params = vec![AbiParam::new(I64); 3];
+    function.signature.returns = vec![AbiParam::new(I64)];
+    let mut b = FunctionBuilder::new(function, context);
+    let entry = b.create_block();
+    b.append_block_params_for_function_params(entry);
+    b.switch_to_block(entry);
+    let &[table, task, offender] = b.block_params(entry) else { unreachable!("declared above") };
+    let has_fma = isa.name() != "x64"
+        || isa.isa_flags().iter().any(|flag| flag.name == "has_fma" && flag.as_bool() == Some(true));
+    let mut f = Emitter {
+        b,
+        program,
+        has_fma,
+        table,
+        vars: [(Kernel::TASK, task)].into_iter().collect(),
+        slots: FxHashMap::default(),
+        signatures: FxHashMap::default(),
+        failure: None,
+    };
+    f.stmts(stmts);
+    let success = f.int(0);
+    f.b.ins().return_(&[success]);
+    if let Some(failure) = f.failure {
+        f.b.switch_to_block(failure);
+        let &[site, value] = f.b.block_params(failure) else { unreachable!("declared with the block") };
+        f.b.ins().store(MemFlagsData::trusted(), value, offender, 0);
+        f.b.ins().return_(&[site]);
+    }
+    f.b.seal_all_blocks();
+    f.b.finalize(isa.frontend_config());
+}
+
+/// A register and a displacement, as loads and stores take them.
+#[derive(Clone, Copy)]
+pub(super) struct Pointer {
+    pub base: Value,
+    pub bytes: i64,
+}
+
+pub(super) struct Emitter<'a> {
+    pub b: FunctionBuilder<'a>,
+    pub program: &'a Program,
+    pub has_fma: bool,
+    table: Value,
+    vars: FxHashMap<Var, Value>,
+    /// The entries of the table that the current statement has loaded.
+    slots: FxHashMap<usize, Value>,
+    signatures: FxHashMap<Type, SigRef>,
+    failure: Option<Block>,
+}
+
+impl Emitter<'_> {
+    fn stmts(&mut self, stmts: &[Stmt]) {
+        for stmt in stmts {
+            self.slots.clear();
+            match stmt {
+                Stmt::Loop(outer, body) => {
+                    let (start, end) = (self.int(0), self.extent(&outer.extent));
+                    self.repeat(start, end, 1, false, |f, index| {
+                        f.vars.insert(outer.var, index);
+                        f.stmts(body);
+                    });
+                }
+                Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
+                Stmt::Call { function, args, result, extent } => {
+                    let pointers = [&args[0], &args[args.len() - 1], result].map(|address| {
+                        let Pointer { base, bytes } = self.pointer(address, None);
+                        self.b.ins().iadd_imm_s(base, bytes)
+                    });
+                    let len = self.extent(extent);
+                    let target = routine(*function, self.program.buffer(result.buffer).ty.dtype).many;
+                    self.call(target, &[&pointers[..], &[len]].concat());
+                }
+            }
+        }
+    }
+
+    /// Runs `body` from `start` in steps of `step` while below `end`, and returns the index that it stops at.
+    /// Unless `may_skip`, it runs at least once.
+    pub fn repeat(
+        &mut self,
+        start: Value,
+        end: Value,
+        step: usize,
+        may_skip: bool,
+        body: impl FnOnce(&mut Self, Value),
+    ) -> Value {
+        let [head, exit] = [(); 2].map(|()| self.b.create_block());
+        let [index, last] = [head, exit].map(|block| self.b.append_block_param(block, I64));
+        let branch = |f: &mut Self, index: Value| {
+            let goes_on = f.b.ins().icmp(IntCC::SignedLessThan, index, end);
+            f.b.ins().brif(goes_on, head, &[index.into()], exit, &[index.into()]);
+        };
+        if may_skip {
+            branch(self, start);
+        } else {
+            self.b.ins().jump(head, &[start.into()]);
+        }
+        self.b.switch_to_block(head);
+        body(self, index);
+        let next = self.b.ins().iadd_imm_s(index, step as i64);
+        branch(self, next);
+        self.b.switch_to_block(exit);
+        last
+    }
+
+    pub fn int(&mut self, value: i64) -> Value {
+        self.b.ins().iconst(I64, value)
+    }
+
+    pub fn extent(&mut self, extent: &Extent) -> Value {
+        let max = self.int(extent.max as i64);
+        let Some(remaining) = &extent.remaining else { return max };
+        let remaining = self.affine(remaining, None);
+        self.b.ins().smin(max, remaining)
+    }
+
+    /// The value of `affine` with `lane` at zero.
+    pub fn affine(&mut self, affine: &Affine, lane: Option<Var>) -> Value {
+        let constant = self.int(affine.constant);
+        self.add_terms(constant, affine, 1, lane)
+    }
+
+    /// Where `address` is with `lane` at zero, not counting an indirect index.
+    pub fn pointer(&mut self, address: &Address, lane: Option<Var>) -> Pointer {
+        let (slot, offset) = self.program.locate(address.buffer);
+        let size = self.program.buffer(address.buffer).ty.dtype.size() as i64;
+        let start = self.slots.get(&slot).copied().unwrap_or_else(|| {
+            let entry = self.displaced(Pointer { base: self.table, bytes: 8 * slot as i64 });
+            self.b.ins().load(I64, MemFlagsData::trusted().with_readonly().with_can_move(), entry.0, entry.1)
+        });
+        self.slots.insert(slot, start);
+        Pointer {
+            base: self.add_terms(start, &address.offset, size, lane),
+            bytes: offset as i64 + address.offset.constant * size,
+        }
+    }
+
+    /// Outermost variable first, so that Cranelift can hoist each partial sum out of the loops inside.
+    fn add_terms(&mut self, start: Value, affine: &Affine, scale: i64, lane: Option<Var>) -> Value {
+        let terms = affine.terms.iter().filter(|term| Some(term.0) != lane);
+        terms.fold(start, |sum, &(var, coefficient)| self.add_multiple(sum, self.vars[&var], coefficient * scale))
+    }
+
+    pub fn add_multiple(&mut self, sum: Value, index: Value, factor: i64) -> Value {
+        if factor == 0 {
+            return sum;
+        }
+        let multiple = self.b.ins().imul_imm_s(index, factor);
+        self.b.ins().iadd(sum, multiple)
+    }
+
+    /// The pointer with a displacement that fits an instruction.
+    pub fn displaced(&mut self, Pointer { base, bytes }: Pointer) -> (Value, i32) {
+        i32::try_from(bytes).map_or_else(|_| (self.b.ins().iadd_imm_s(base, bytes), 0), |bytes| (base, bytes))
+    }
+
+    /// Calls a routine: on two floats, for a float; or on pointers and a length, for nothing.
+    pub fn call(&mut self, target: *const (), args: &[Value]) -> Option<Value> {
+        let ty = self.b.func.dfg.value_type(args[0]);
+        let signature = *self.signatures.entry(ty).or_insert_with(|| {
+            let mut signature = Signature::new(self.b.func.signature.call_conv);
+            signature.params = vec![AbiParam::new(ty); args.len()];
+            signature.returns.extend(ty.is_float().then(|| AbiParam::new(ty)));
+            self.b.import_signature(signature)
+        });
+        let target = self.int(target.expose_provenance() as i64);
+        let call = self.b.ins().call_indirect(signature, target, args);
+        self.b.inst_results(call).first().copied()
+    }
+
+    /// Ends the kernel with `site`'s error unless `holds`.
+    pub fn require(&mut self, holds: Value, site: SiteId, offender: Value) {
+        let failure = *self.failure.get_or_insert_with(|| {
+            let block = self.b.create_block();
+            self.b.set_cold_block(block);
+            (0..2).for_each(|_| _ = self.b.append_block_param(block, I64));
+            block
+        });
+        let (next, code) = (self.b.create_block(), self.int(i64::from(site.0) + 1));
+        self.b.ins().brif(holds, next, &[], failure, &[code.into(), offender.into()]);
+        self.b.switch_to_block(next);
+    }
+}

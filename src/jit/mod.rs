@@ -1,0 +1,142 @@
+//! Machine code for a program's kernels. This is the only user of Cranelift.
+
+mod executable;
+mod lanes;
+mod loops;
+mod operations;
+mod vectors;
+
+use std::fmt::Display;
+use std::sync::LazyLock;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_frontend::FunctionBuilderContext;
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{FuncId, Module};
+
+pub(crate) use self::executable::{Executable, Workspace};
+use crate::error::{Error, Result, ensure, error};
+use crate::fuse::{Program, Step, Stmt, for_each_leaf};
+
+/// Past this many instructions outside loops, or in all, compiling well costs more time than it is likely to save.
+const MAX_OPTIMIZED_SCALAR: usize = 1500;
+const MAX_OPTIMIZED_TOTAL: usize = 30_000;
+
+/// A form of the generated code that can be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Listing {
+    Clif,
+    Assembly,
+}
+
+/// Generated code, which lives as long as this does.
+struct Code(Option<JITModule>);
+
+// SAFETY: nothing reaches the module through a shared reference; it is only kept to be freed.
+unsafe impl Sync for Code {}
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        if let Some(module) = self.0.take() {
+            // SAFETY: the pointers into the code are private to the `Executable` that is being dropped with it.
+            unsafe { module.free_memory() };
+        }
+    }
+}
+
+/// Compiles the kernels of one program into one module.
+struct Compiler<'p> {
+    program: &'p Program,
+    code: Code,
+    context: Context,
+    builder: FunctionBuilderContext,
+}
+
+impl<'p> Compiler<'p> {
+    fn new(program: &'p Program) -> Result<Self> {
+        static OPTIMIZING: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| host("speed", "backtracking"));
+        static QUICK: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| host("none", "single_pass"));
+        let isa = if is_large(program) { &QUICK } else { &OPTIMIZING };
+        let module = JITModule::new(JITBuilder::with_isa((*isa).clone()?, cranelift_module::default_libcall_names()));
+        Ok(Self {
+            program,
+            context: module.make_context(),
+            code: Code(Some(module)),
+            builder: FunctionBuilderContext::new(),
+        })
+    }
+
+    /// Compiles one function. With a `listing`, also returns its text.
+    fn define(&mut self, stmts: &[Stmt], listing: Option<Listing>) -> Result<(FuncId, Option<String>)> {
+        let module = self.code.0.as_mut().expect("present until dropped");
+        module.clear_context(&mut self.context);
+        loops::translate(self.program, stmts, module.isa(), &mut self.context.func, &mut self.builder);
+        let clif = (listing == Some(Listing::Clif)).then(|| self.context.func.display().to_string());
+        self.context.set_disasm(listing == Some(Listing::Assembly));
+        let id = module.declare_anonymous_function(&self.context.func.signature).map_err(failure)?;
+        module.define_function(id, &mut self.context).map_err(|cause| failure(format_args!("{cause:?}")))?;
+        Ok((id, clif.or_else(|| self.context.compiled_code()?.vcode.clone())))
+    }
+}
+
+/// The generated code of every kernel, as text.
+pub(crate) fn listing(program: &Program, listing: Listing) -> Result<String> {
+    let mut compiler = Compiler::new(program)?;
+    let mut sections = Vec::new();
+    for (position, step) in program.steps.iter().enumerate() {
+        let Step::Kernel(kernel) = step else {
+            sections.push(format!("; kernel {position} is a call into the runtime\n"));
+            continue;
+        };
+        for (stmts, part) in [(&kernel.body, ""), (&kernel.finish, ", after its tasks")] {
+            if !stmts.is_empty() {
+                let (_, text) = compiler.define(stmts, Some(listing))?;
+                sections.push(format!("; kernel {position}{part}\n{}", text.unwrap_or_default()));
+            }
+        }
+    }
+    Ok(sections.join("\n"))
+}
+
+fn is_large(program: &Program) -> bool {
+    let (mut scalar, mut total) = (0, 0);
+    for step in &program.steps {
+        let Step::Kernel(kernel) = step else { continue };
+        for_each_leaf(&kernel.body, &mut |stmt| {
+            if let Stmt::Lanes(lanes, insts) = stmt {
+                total += insts.len();
+                scalar += if lanes.is_none() { insts.len() } else { 0 };
+            }
+        });
+    }
+    scalar > MAX_OPTIMIZED_SCALAR && scalar > total / 2 || total > MAX_OPTIMIZED_TOTAL
+}
+
+fn host(opt_level: &str, register_allocator: &str) -> Result<OwnedTargetIsa> {
+    ensure!(
+        cfg!(all(target_pointer_width = "64", target_endian = "little")),
+        Internal,
+        "egrad needs a 64-bit little-endian machine"
+    );
+    let mut flags = settings::builder();
+    for (name, value) in [
+        ("opt_level", opt_level),
+        ("regalloc_algorithm", register_allocator),
+        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ("unwind_info", "false"),
+        // A large frame must touch the stack's guard page, not skip it.
+        ("enable_probestack", "true"),
+        ("probestack_strategy", "inline"),
+        ("use_colocated_libcalls", "false"),
+        ("is_pic", "false"),
+    ] {
+        flags.set(name, value).map_err(failure)?;
+    }
+    cranelift_native::builder().map_err(failure)?.finish(settings::Flags::new(flags)).map_err(failure)
+}
+
+fn failure(cause: impl Display) -> Error {
+    error!(Internal, "code generation failed: {cause}")
+}

@@ -1,0 +1,77 @@
+//! A symbolic autodiff compiler.
+//!
+//! Tensor ops are traced into a graph, which is differentiated, rewritten with [egg](https://egraphs-good.github.io),
+//! fused into loops and compiled to vector code with [Cranelift](https://cranelift.dev).
+//!
+//! ```
+//! use egrad::prelude::*;
+//!
+//! fn f(x: Tensor) -> Tensor {
+//!     (3.0 * x.powi(3) - 2.0 * x.square() + x).sum()
+//! }
+//!
+//! let df = jit(grad(f));
+//! assert_eq!(df.call(2.0)?.item::<f64>()?, 29.0);
+//! assert_eq!(df.function(2.0)?.simplify()?.formula().to_string(), "9*x^2 - 4*x + 1");
+//! # egrad::Result::Ok(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | write a function | the methods of [`Tensor`] |
+//! | differentiate it | [`grad`], [`value_and_grad`], [`Tensor::grad`] or a [`GradientTape`] |
+//! | call it on [`Array`]s | [`jit`](fn@jit), on any [`Tree`] of tensors |
+//! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
+//! | call it without allocating | [`Compiled`] and [`Runner`] |
+
+#![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
+#![deny(unsafe_code)]
+
+// The layers, bottom first. Each imports only from those before it.
+mod error;
+
+mod data;
+mod options;
+
+mod ir;
+
+mod interp;
+
+mod autodiff;
+mod stabilize;
+
+mod rewrite;
+
+mod fuse;
+
+#[allow(unsafe_code)]
+mod jit;
+#[allow(unsafe_code)]
+mod runtime;
+
+mod compile;
+mod trace;
+
+#[cfg(feature = "npy")]
+pub mod npy;
+mod text;
+
+pub use compile::{Compiled, Function, Jit, Listing, Port, Runner, jit, trace};
+pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
+pub use error::{Error, ErrorKind, Result};
+pub use options::{Math, Options};
+pub use text::Formula;
+pub use trace::{
+    Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Subscript, Subscripts, Tensor, Tensors,
+    Tree, Visitor, arange, concat, constant, eye, grad, input, keep, name_scope, ones, reset_default_graph, select,
+    stack, stride, value_and_grad, zeros,
+};
+
+/// What most programs need: `use egrad::prelude::*`.
+pub mod prelude {
+    pub use crate::{
+        Array, Compiled, DType, Function, GradientTape, Jit, Math, Options, Runner, Shape, Tensor, Tree, arange,
+        concat, constant, eye, grad, input, jit, keep, name_scope, ones, select, stack, stride, trace, value_and_grad,
+        zeros,
+    };
+}

@@ -1,0 +1,21 @@
+//! The `egrad` command. It uses the library's public API only.
+
+mod cli;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::cli::{Cli, Failure};
+
+fn main() -> ExitCode {
+    let (message, status) = match Cli::parse().run() {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Failed(message)) => (message, 1),
+        Err(Failure::WrongCall(message)) => (message, 2),
+    };
+    // With standard error closed too, the status is all that is left to tell.
+    let _ = writeln!(std::io::stderr(), "error: {message}");
+    ExitCode::from(status)
+}

@@ -1,0 +1,74 @@
+//! How a function is compiled.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::{Error, error};
+
+/// How freely floating-point arithmetic may be rewritten. The user's arithmetic is the user's; the derivative's is
+/// egrad's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Math {
+    /// Every op is computed as written, and a derivative is rewritten only in ways that are exact in IEEE arithmetic.
+    Strict,
+    /// The user's ops keep their grouping and rounding, except that whole powers become products and idioms such as
+    /// `log(1 + exp(x))` are stabilised. Derivatives are simplified as algebra and may use fused multiply-adds.
+    #[default]
+    Default,
+    /// Every op is simplified as algebra.
+    Fast,
+}
+
+impl fmt::Display for Math {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Strict => "strict",
+            Self::Default => "default",
+            Self::Fast => "fast",
+        })
+    }
+}
+
+impl FromStr for Math {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        [Self::Strict, Self::Default, Self::Fast]
+            .into_iter()
+            .find(|math| math.to_string() == name)
+            .ok_or_else(|| error!(Argument, "`{name}` is not a math mode; the modes are strict, default and fast"))
+    }
+}
+
+/// Settings for compiling.
+///
+/// ```
+/// use egrad::{Math, Options};
+///
+/// let options = Options::new().math(Math::Strict).threads(1);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub(crate) math: Math,
+    pub(crate) threads: usize,
+}
+
+impl Options {
+    /// [`Math::Default`], on all cores.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the math mode.
+    #[must_use]
+    pub fn math(self, math: Math) -> Self {
+        Self { math, ..self }
+    }
+
+    /// Sets the most threads that a call uses; 0 means one for each core. The results do not depend on it.
+    #[must_use]
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+}

@@ -1,0 +1,189 @@
+//! Sums, products, powers and calls in the normal form. Products of sums stay products, of groups.
+//!
+//! A result may be defined where the operands' formula is not (`x/x` is 1), but never the other way round.
+
+use super::poly::{AtomId, Monomial, Poly, Product};
+use super::rational::Rational;
+use super::{Algebra, Atom};
+use crate::ir::Unary;
+
+/// The most terms in one sum.
+pub(super) const MAX_TERMS: usize = 64;
+
+impl Algebra<'_> {
+    pub(super) fn sum(&mut self, a: &Poly, b: &Poly) -> Option<Poly> {
+        self.sum_of([&a[..], &b[..]].concat())
+    }
+
+    /// The sum of `terms`, in which a multiple of a group joins as the group's own terms.
+    pub(super) fn sum_of(&self, mut terms: Vec<Product>) -> Option<Poly> {
+        let mut flat = Vec::with_capacity(terms.len());
+        while let Some(term) = terms.pop() {
+            match term.monomial.as_atom().and_then(|atom| self.sum_in(atom)) {
+                Some(sum) => terms.extend_from_slice(&sum.times(&Product::constant(term.coefficient))?),
+                None => flat.push(term),
+            }
+        }
+        Poly::collect(flat).filter(|sum| sum.len() <= MAX_TERMS)
+    }
+
+    pub(super) fn product(&mut self, a: &Poly, b: &Poly) -> Option<Poly> {
+        let (a, b) = (self.as_factor(a)?, self.as_factor(b)?);
+        Some(self.normalized(a.mul(&b)?)?.into())
+    }
+
+    pub(super) fn power(&mut self, base: &Poly, exponent: Rational) -> Option<Poly> {
+        let power = if exponent.is_integer() {
+            let base = self.as_factor(base)?;
+            // `(a*b)^9` can be in range when `a^9` is not.
+            if !self.is_reading() && base.monomial.len() > 1 && exponent.abs() != Rational::ONE {
+                return None;
+            }
+            base.pow(exponent)?
+        } else {
+            self.root(base, exponent)?
+        };
+        Some(self.normalized(power)?.into())
+    }
+
+    /// A power whose exponent is not whole. It distributes only over what is known not to be negative.
+    fn root(&mut self, base: &Poly, exponent: Rational) -> Option<Product> {
+        let base = self.tidied(base);
+        if let Some(value) = base.as_constant() {
+            if value.is_negative() {
+                return None;
+            }
+            if let Some(exact) = value.pow(exponent) {
+                return Some(Product::constant(exact));
+            }
+        }
+        if let Some(term) = base.single().filter(|term| term.monomial.len() == 1 || self.is_reading())
+            && let Some(coefficient) = term.coefficient.pow(exponent)
+            && (term.monomial.len() == 1 || term.monomial.iter().all(|&(atom, power)| self.is_nonnegative(atom, power)))
+        {
+            return term.monomial.iter().try_fold(Product::constant(coefficient), |product, &(atom, power)| {
+                // `sqrt(x^2)` is `abs(x)`.
+                let loses_sign = power.is_even() && !self.is_nonnegative(atom, Rational::ONE);
+                let plain = Product::of(Monomial::power(atom, Rational::ONE)).into();
+                let atom = if loses_sign { self.intern(Atom::Call(Unary::Abs, plain)) } else { atom };
+                product.mul(&Product::of(Monomial::power(atom, power.mul(exponent)?)))
+            });
+        }
+        let content = base.content()?;
+        let group = self.intern(Atom::Group(base.clone()));
+        // A radicand can change neither sign nor scale, so its multiples elsewhere adapt to it.
+        self.groups.insert(base.over(&Product::constant(content))?, (group, content));
+        Some(Product::of(Monomial::power(group, exponent)))
+    }
+
+    /// `base^exponent` for an exponent that is not a number, as one factor for each of the exponent's terms.
+    pub(super) fn symbolic_power(&mut self, base: &Poly, exponent: &Poly) -> Option<Poly> {
+        let base = self.tidied(base);
+        let is_plain =
+            base.as_atom().is_some() || base.len() > 1 || base.as_constant().is_some_and(|c| c > Rational::ZERO);
+        let base = base.as_atom().unwrap_or_else(|| self.intern(Atom::Group(base)));
+        self.exponential(exponent, |algebra, monomial| {
+            if is_plain && monomial.is_empty() { base } else { algebra.intern(Atom::Power(base, monomial)) }
+        })
+    }
+
+    fn exponential(&mut self, exponent: &Poly, mut atom: impl FnMut(&mut Self, Monomial) -> AtomId) -> Option<Poly> {
+        let mut monomial = Monomial::default();
+        for term in self.tidied(exponent).iter() {
+            monomial = monomial.mul(&Monomial::power(atom(self, term.monomial.clone()), term.coefficient))?;
+        }
+        Some(self.normalized(Product::of(monomial))?.into())
+    }
+
+    /// A function of one argument, with the argument's sign taken out where the function is odd or even.
+    pub(super) fn call(&mut self, function: Unary, argument: &Poly) -> Option<Poly> {
+        use Unary::*;
+        let argument = self.tidied(argument);
+        let is_negative = !argument.is_empty() && argument.iter().all(|term| term.coefficient.is_negative());
+        Some(match function {
+            Exp => return self.exponential(&argument, |algebra, monomial| algebra.intern(Atom::Exp(monomial))),
+            Sin | Tan | Asin | Atan | Sinh | Tanh | Erf | Sign if is_negative => {
+                self.poly_of(Atom::Call(function, argument.neg())).neg()
+            }
+            Cos | Cosh | Abs if is_negative => self.poly_of(Atom::Call(function, argument.neg())),
+            _ => self.poly_of(Atom::Call(function, argument)),
+        })
+    }
+
+    /// A polynomial as one term: a sum becomes a multiple of its group.
+    pub(super) fn as_factor(&mut self, poly: &Poly) -> Option<Product> {
+        if poly.len() > 1 {
+            let tidied = self.tidied(poly);
+            return self.grouped(&tidied);
+        }
+        self.grouped(poly)
+    }
+
+    /// As [`as_factor`](Self::as_factor), keeping the sum's terms as they are.
+    pub(super) fn grouped(&mut self, poly: &Poly) -> Option<Product> {
+        match &poly[..] {
+            [] => return Some(Product::constant(Rational::ZERO)),
+            [term] => return Some(term.clone()),
+            _ => {}
+        }
+        let content = poly.content()?;
+        let primitive = poly.over(&Product::constant(content))?;
+        let (group, multiple) = match self.groups.get(&primitive) {
+            Some(&known) => known,
+            None => {
+                // The first to be seen keeps its signs and fractions: `(1 - x/2)^3` should not turn into `(x - 2)^3`.
+                let has_positive_term = poly.iter().any(|term| !term.coefficient.is_negative());
+                let sign = if content.is_negative() && has_positive_term { Rational::ONE.neg() } else { Rational::ONE };
+                let multiple = if content.is_integer() { sign } else { content.abs().mul(sign)? };
+                let group = self.intern(Atom::Group(primitive.times(&Product::constant(multiple))?));
+                *self.groups.entry(primitive).or_insert((group, multiple))
+            }
+        };
+        Some(Product { coefficient: content.div(multiple)?, monomial: Monomial::power(group, Rational::ONE) })
+    }
+
+    /// Dissolves the atoms that a changed exponent has made needless: `sqrt(2x)^2` is `2x`, and `abs(x)^2` is `x^2`.
+    pub(super) fn normalized(&mut self, term: Product) -> Option<Product> {
+        for &(atom, exponent) in term.monomial.iter() {
+            let (inner, whole) = match self.atom(atom) {
+                Atom::Group(inner) if inner.as_constant().is_some_and(|c| c > Rational::ZERO) => {
+                    (inner, exponent.floor())
+                }
+                Atom::Group(inner) if inner.len() == 1 && exponent.is_integer() => (inner, exponent),
+                Atom::Call(Unary::Abs, inner) if exponent.is_even() => (inner, exponent),
+                _ => continue,
+            };
+            if !whole.is_zero() {
+                let inner = self.as_factor(&inner.clone())?;
+                let rest = term.div(&Product::of(Monomial::power(atom, whole)))?;
+                return self.normalized(rest.mul(&inner.pow(whole)?)?);
+            }
+        }
+        Some(term)
+    }
+
+    /// For reading, the polynomial multiplied out if that is no longer: `(1 - x)*(1 + x)` should meet `1 - x^2`.
+    pub(super) fn tidied(&mut self, poly: &Poly) -> Poly {
+        let expanded = if self.is_reading() { self.expanded(poly) } else { None };
+        expanded.filter(|expanded| self.length(expanded) <= self.length(poly)).unwrap_or_else(|| poly.clone())
+    }
+
+    fn is_nonnegative(&self, atom: AtomId, exponent: Rational) -> bool {
+        let is_nonnegative_term = |term: &Product| {
+            // Only a shallow look, which keeps this cheap in deep nests.
+            !term.coefficient.is_negative()
+                && term.monomial.iter().all(|&(_, power)| power.is_even() || !power.is_integer())
+        };
+        exponent.is_even()
+            || !exponent.is_integer()
+            || match self.atom(atom) {
+                Atom::Class(class) => self.egraph[*class].data.is_nonnegative,
+                Atom::Group(poly) => poly.iter().all(is_nonnegative_term),
+                Atom::Call(function, _) => {
+                    matches!(function, Unary::Abs | Unary::Cosh | Unary::Sigmoid | Unary::Softplus)
+                }
+                Atom::Exp(_) => true,
+                Atom::Power(..) => false,
+            }
+    }
+}

@@ -1,0 +1,125 @@
+//! Other shapes of one polynomial: multiplied out, or with factors taken out.
+
+use rustc_hash::FxHashMap;
+
+use super::arithmetic::MAX_TERMS;
+use super::factor::Factoring;
+use super::poly::{AtomId, Monomial, Poly, Product};
+use super::rational::Rational;
+use super::{Algebra, Atom};
+
+/// Longer polynomials are not multiplied out for speed: they are shared chains, which expansion can only make dearer.
+const MAX_LENGTH_FOR_SPEED: usize = 64;
+/// Nor are they for reading.
+const MAX_LENGTH_FOR_READING: usize = 600;
+
+impl Algebra<'_> {
+    /// The shapes that may be better than `poly`, each with its name.
+    pub(super) fn reshaped(&mut self, poly: &Poly) -> Vec<(&'static str, Poly)> {
+        let expanded = self.expanded(poly).filter(|expanded| expanded != poly);
+        let mut shapes = vec![("expand", expanded.clone())];
+        for source in std::iter::once(poly).chain(&expanded).filter(|source| source.len() > 1) {
+            shapes.push((if self.is_reading() { "factor" } else { "horner" }, self.nested(source)));
+        }
+        if self.is_reading() && self.length(poly) <= MAX_LENGTH_FOR_READING {
+            for (name, factoring) in [("cancel", Factoring::WhereShorter), ("factor", Factoring::Full)] {
+                let fraction = self.one_fraction(poly, factoring);
+                let absorbed = fraction.as_ref().and_then(|fraction| self.coefficient_absorbed(fraction));
+                shapes.extend([(name, fraction), (name, absorbed)]);
+            }
+        }
+        shapes.into_iter().filter_map(|(name, shape)| Some((name, shape?))).collect()
+    }
+
+    /// With every whole, positive power of a sum multiplied out.
+    pub(super) fn expanded(&mut self, poly: &Poly) -> Option<Poly> {
+        let max_length = if self.is_reading() { MAX_LENGTH_FOR_READING } else { MAX_LENGTH_FOR_SPEED };
+        if self.length(poly) > max_length {
+            return None;
+        }
+        let (mut sum, mut steps) = (poly.clone(), 0);
+        // One factor at a time, collecting as it goes, so that `(x + 1)^20` never has more than 21 terms.
+        while sum.iter().any(|term| self.expandable(term).is_some()) {
+            let mut terms = Vec::new();
+            for term in sum.iter() {
+                let Some((atom, inner)) = self.expandable(term) else {
+                    terms.push(term.clone());
+                    continue;
+                };
+                let rest = term.div(&Product::of(Monomial::power(atom, Rational::ONE)))?;
+                for part in inner.times(&rest)?.iter() {
+                    terms.push(self.normalized(part.clone())?);
+                }
+            }
+            steps += 1;
+            sum = Poly::collect(terms).filter(|sum| sum.len() <= MAX_TERMS && steps <= MAX_TERMS)?;
+        }
+        Some(sum)
+    }
+
+    fn expandable(&self, term: &Product) -> Option<(AtomId, Poly)> {
+        let whole_powers = term.monomial.iter().rev().filter(|(_, power)| power.is_integer() && !power.is_negative());
+        whole_powers.filter_map(|&(atom, _)| Some((atom, self.sum_in(atom)?.clone()))).next()
+    }
+
+    /// Horner's scheme in many variables: takes out the factor that most terms share, again and again.
+    /// For reading, a variable is taken out only if all terms share it, so that polynomials stay polynomials.
+    pub(super) fn nested(&mut self, poly: &Poly) -> Option<Poly> {
+        let mut counts: FxHashMap<(AtomId, bool), usize> = FxHashMap::default();
+        for &(atom, power) in poly.iter().flat_map(|term| term.monomial.iter()) {
+            *counts.entry((atom, power.is_negative())).or_default() += 1;
+        }
+        let is_eligible = |&((atom, is_divisor), count): &((AtomId, bool), usize)| {
+            let is_variable = matches!(self.atom(atom), Atom::Class(_)) && !is_divisor;
+            count > 1 && (count == poly.len() || !self.is_reading() || !is_variable)
+        };
+        let Some(((atom, is_divisor), _)) =
+            counts.into_iter().filter(is_eligible).max_by_key(|&(key, count)| (count, key))
+        else {
+            return self.common_coefficient_out(poly);
+        };
+        let shares = |term: &Product| {
+            let power = term.monomial.exponent(atom);
+            !power.is_zero() && power.is_negative() == is_divisor
+        };
+        let (with, without): (Vec<_>, Vec<_>) = poly.iter().cloned().partition(shares);
+        let power = with.iter().map(|term| term.monomial.exponent(atom)).min_by_key(|power| power.abs())?;
+        let factor = Product::of(Monomial::power(atom, power));
+        let inner = self.sum_of(Poly::collect(with)?.over(&factor)?.to_vec())?;
+        let inner = self.nested(&inner)?;
+        let term = self.verbatim_group(inner).mul(&factor)?;
+        self.nested(&Poly::collect(without)?)?.add(&term.into())
+    }
+
+    /// `2*a - 2*b` as `2*(a - b)`, and `-a - b` as `-(a + b)`.
+    fn common_coefficient_out(&mut self, poly: &Poly) -> Option<Poly> {
+        let Some(first) = poly.first().filter(|_| poly.len() > 1) else { return Some(poly.clone()) };
+        let is_common = poly.iter().all(|term| term.coefficient.abs() == first.coefficient.abs());
+        let magnitude = if is_common { first.coefficient.abs() } else { Rational::ONE };
+        let is_negative = poly.iter().all(|term| term.coefficient.is_negative());
+        let factor = Product::constant(if is_negative { magnitude.neg() } else { magnitude });
+        if factor == Product::one() {
+            return Some(poly.clone());
+        }
+        Some(self.verbatim_group(poly.over(&factor)?).mul(&factor)?.into())
+    }
+
+    /// `2*x*(2*x + 3)` as `x*(4*x + 6)`.
+    fn coefficient_absorbed(&mut self, poly: &Poly) -> Option<Poly> {
+        let term = poly.single().filter(|term| term.coefficient.numerator().abs() != 1)?;
+        let mut groups = term.monomial.iter().filter(|factor| factor.1 == Rational::ONE);
+        let (atom, sum) = groups.find_map(|&(atom, _)| Some((atom, self.sum_in(atom)?)))?;
+        let factor = Product::constant(Rational::integer(term.coefficient.numerator().abs()));
+        let group = self.verbatim_group(sum.times(&factor)?);
+        Some(term.without(atom).div(&factor)?.mul(&group)?.into())
+    }
+
+    /// A polynomial as one term, without normalising its sign or scale.
+    pub(super) fn verbatim_group(&mut self, poly: Poly) -> Product {
+        match &poly[..] {
+            [] => Product::constant(Rational::ZERO),
+            [term] => term.clone(),
+            _ => Product::of(Monomial::power(self.intern(Atom::Group(poly)), Rational::ONE)),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Which nodes go through an e-graph, and in which groups.
+//!
+//! Regions are runs of the topological order, bounded in size, so that the time is linear in the graph. Whatever a
+//! region reads from outside enters as a leaf and is itself computed as written.
+
+use rustc_hash::FxHashMap;
+
+use super::saturate::Problem;
+use super::{Goal, Log};
+use crate::error::Result;
+use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Origin, Translation, Unary};
+use crate::options::Math;
+
+/// The most nodes in one region.
+const REGION_NODES: usize = 200;
+/// The most nodes of one graph that go through an e-graph. The rest have had the linear pass.
+const GRAPH_NODES: usize = 20_000;
+
+/// The graph with its regions rewritten, or `None` if it has none.
+pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Option<Graph>> {
+    let uses = graph.use_counts();
+    let mut rewritable = rewritable(graph, &uses, goal);
+    for flag in rewritable.iter_mut().filter(|flag| **flag).skip(GRAPH_NODES) {
+        (*flag, log.cut_short) = (false, true);
+    }
+    if !rewritable.contains(&true) {
+        return Ok(None);
+    }
+    let mut pass = Pass {
+        graph,
+        uses: &uses,
+        goal,
+        log,
+        builder: Builder::sharing(),
+        translation: Translation::new(graph),
+        region: Vec::new(),
+        waiting: Vec::new(),
+    };
+    for (id, node) in graph.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
+        let reads = |nodes: &[NodeId]| node.args.iter().any(|arg| nodes.binary_search(&arg.node).is_ok());
+        if rewritable[id.index()] {
+            // A leaf must not depend on its own region, or extraction could close a cycle through it.
+            if reads(&pass.waiting) || pass.region.len() == REGION_NODES {
+                pass.flush();
+            }
+            pass.region.push(id);
+        } else if reads(&pass.region) || reads(&pass.waiting) {
+            pass.waiting.push(id);
+        } else {
+            pass.copy(id);
+        }
+    }
+    pass.flush();
+    pass.builder.finish(pass.translation.outputs(graph)).map(Some)
+}
+
+/// For each node, whether the goal lets rules change it.
+fn rewritable(graph: &Graph, uses: &[u32], goal: Goal) -> Vec<bool> {
+    let mut rewritable = vec![false; graph.nodes.len()];
+    let mut is_needed_as_written = vec![false; graph.nodes.len()];
+    graph.output_values().for_each(|value| is_needed_as_written[value.node.index()] = true);
+    for (id, node) in graph.iter().rev().filter(|(id, _)| uses[id.index()] > 0) {
+        let is_free = match goal {
+            Goal::Reading | Goal::Speed(Math::Fast) => true,
+            _ if node.meta.origin != Origin::User => true,
+            // A product that only a derivative's arithmetic reads is part of that arithmetic.
+            _ => is_product(graph, node) && !is_needed_as_written[id.index()],
+        };
+        let is_free = is_free && !node.args.is_empty() && node.types.len() == 1 && !node.op.can_fault(node.ty());
+        rewritable[id.index()] = is_free;
+        let is_arithmetic =
+            matches!(node.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Div)) || is_product(graph, node);
+        if !(is_free && is_arithmetic) {
+            node.args.iter().for_each(|arg| is_needed_as_written[arg.node.index()] = true);
+        }
+    }
+    rewritable
+}
+
+/// Whether algebra may look into a node that is computed as written. Products and powers regroup with little harm;
+/// sums cancel, and a quotient of two variables may be in range when neither is.
+pub(super) fn is_product(graph: &Graph, node: &Node) -> bool {
+    node.ty().dtype.is_float()
+        && match node.op {
+            Op::Binary(Binary::Mul) | Op::Unary(Unary::Neg | Unary::Sqrt) | Op::Powi(_) => true,
+            Op::Transpose(_) | Op::Matmul => true,
+            Op::Binary(Binary::Div) => node.args.iter().any(|&arg| graph.literal(arg).is_some()),
+            _ => false,
+        }
+}
+
+struct Pass<'a> {
+    graph: &'a Graph,
+    uses: &'a [u32],
+    goal: Goal,
+    log: &'a mut Log,
+    builder: Builder,
+    translation: Translation,
+    /// The nodes of the open region.
+    region: Vec<NodeId>,
+    /// Nodes outside the open region that depend on it.
+    waiting: Vec<NodeId>,
+}
+
+impl Pass<'_> {
+    fn copy(&mut self, id: NodeId) {
+        let node = &self.graph[id];
+        self.builder.set_context(self.translation.meta(&node.meta));
+        let results = self.builder.copy(node, &self.translation.values(&node.args));
+        self.translation.record(id, results);
+    }
+
+    fn flush(&mut self) {
+        let region = std::mem::take(&mut self.region);
+        if !region.is_empty() && !self.rewrite(&region) {
+            self.log.cut_short = true;
+            region.into_iter().for_each(|id| self.copy(id));
+        }
+        std::mem::take(&mut self.waiting).into_iter().for_each(|id| self.copy(id));
+    }
+
+    /// Adds the best form of a region to the new graph, unless its e-graph contradicted itself.
+    fn rewrite(&mut self, region: &[NodeId]) -> bool {
+        let mut problem = Problem::new(&self.builder, self.goal);
+        let mut classes = FxHashMap::default();
+        let mut inner_uses: FxHashMap<NodeId, u32> = FxHashMap::default();
+        for &id in region {
+            let node = &self.graph[id];
+            let args: Vec<_> = (node.args.iter())
+                .map(|&arg| {
+                    *inner_uses.entry(arg.node).or_default() += 1;
+                    let verbatim = matches!(node.op, Op::Compare(_));
+                    classes
+                        .get(&arg.node)
+                        .copied()
+                        .unwrap_or_else(|| problem.outside(self.translation.value(arg), verbatim))
+                })
+                .collect();
+            classes.insert(id, problem.inside(&node.op, &args, self.translation.meta(&node.meta)));
+        }
+        let is_root = |id: &&NodeId| self.uses[id.index()] > inner_uses.get(id).copied().unwrap_or(0);
+        let roots: Vec<NodeId> = region.iter().filter(is_root).copied().collect();
+        let Some(values) = problem.solve(roots.iter().map(|id| classes[id]).collect(), self.log) else { return false };
+        roots.into_iter().zip(values).for_each(|(id, value)| self.translation.record(id, smallvec::smallvec![value]));
+        true
+    }
+}

@@ -1,0 +1,121 @@
+//! The linear pass: shares equal nodes, folds constants and applies the identities.
+
+use smallvec::smallvec;
+
+use super::{Goal, Log, identities};
+use crate::data::{Array, Scalar, Shape, Type};
+use crate::error::Result;
+use crate::interp;
+use crate::ir::{Builder, Graph, Op, Origin, Value, Values, infer};
+
+/// The most elements that folding reads or makes. Larger constants are computed faster by a kernel.
+const MAX_FOLDED: usize = 1024;
+
+pub(super) fn share(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
+    let can_fault = graph.nodes.iter().any(|node| node.op.can_fault(&node.types[0]));
+    graph.translate(Builder::sharing(), |b, node, args| {
+        match &node.op {
+            Op::Input(_) => return b.copy(node, args),
+            Op::Constant(constant) if node.ty().shape.rank() == 0 => return b.add(Op::literal(constant.0.get(0)), &[]),
+            _ => {}
+        }
+        // A bad index or divisor is an error even in a branch that is not taken, so such a branch has to stay.
+        let may_drop_operands = !can_fault || node.meta.origin != Origin::User;
+        Sharer { b, goal, may_drop_operands, log }.add(&node.op, args)
+    })
+}
+
+struct Sharer<'a> {
+    b: &'a Builder,
+    goal: Goal,
+    may_drop_operands: bool,
+    log: &'a mut Log,
+}
+
+impl Sharer<'_> {
+    fn add(&mut self, op: &Op, args: &[Value]) -> Values {
+        match self.simplified(op, args) {
+            Some((rule, value)) => {
+                self.log.fire(rule);
+                smallvec![value]
+            }
+            None => self.b.add(op.clone(), args),
+        }
+    }
+
+    fn simplified(&mut self, op: &Op, args: &[Value]) -> Option<(&'static str, Value)> {
+        if args.is_empty() {
+            return None;
+        }
+        if let Some(value) = self.without_broadcasts(op, args) {
+            return Some(("sink-broadcast", value));
+        }
+        if let Some(found) = identities::apply(self.b, op, args, self.goal, self.may_drop_operands) {
+            return Some(found);
+        }
+        self.folded(op, args).map(|value| ("fold", value))
+    }
+
+    /// An elementwise op broadcasts by itself, so it works on what its operands were before their broadcasts.
+    fn without_broadcasts(&mut self, op: &Op, args: &[Value]) -> Option<Value> {
+        let is_broadcast = |&arg: &Value| match &self.b.graph()[arg.node].op {
+            Op::Fill(_, shape) | Op::Broadcast(shape) => shape.rank() > 0 && shape.size() > 0,
+            _ => false,
+        };
+        let stripped = |arg: &Value| {
+            let (splat, operand) = {
+                let graph = self.b.graph();
+                (graph.splat(*arg), graph[arg.node].args.first().copied())
+            };
+            match (is_broadcast(arg), splat, operand) {
+                (true, Some(scalar), _) => self.b.literal(scalar).value,
+                (true, None, Some(operand)) => operand,
+                _ => *arg,
+            }
+        };
+        if !op.is_pointwise() || !args.iter().any(is_broadcast) {
+            return None;
+        }
+        let shape = self.result_type(op, args)?.shape;
+        let stripped: Values = args.iter().map(stripped).collect();
+        let result = self.add(op, &stripped);
+        Some(self.add(&Op::Broadcast(shape), &result)[0])
+    }
+
+    fn folded(&self, op: &Op, args: &[Value]) -> Option<Value> {
+        let is_constant = |arg: &Value| matches!(self.b.graph()[arg.node].op, Op::Fill(..) | Op::Constant(_));
+        if !args.iter().all(is_constant) {
+            return None;
+        }
+        let ty = self.result_type(op, args)?;
+        let splat = self.b.graph().splat(args[0]);
+        if let Some(scalar) = splat.filter(|_| op.is_view()) {
+            return Some(self.b.fill(scalar, &ty.shape).value);
+        }
+        let is_small = |shape: &Shape| shape.size() <= MAX_FOLDED;
+        if !is_small(&ty.shape) || !args.iter().all(|&arg| is_small(&self.b.ty(arg).shape)) {
+            return None;
+        }
+        let constant = |arg: &Value| interp::eval(&self.b.graph()[arg.node].op, &[]).ok()?.pop();
+        let operands = args.iter().map(constant).collect::<Option<Vec<Array>>>()?;
+        // An op that fails stays, so that the call reports it.
+        let result = interp::eval(op, &operands.iter().collect::<Vec<_>>()).ok()?.pop()?;
+        // `1/3` and `sqrt(2)` read better than their digits.
+        let reads_well = |x: Scalar| !x.dtype().is_float() || x.as_i32().is_some();
+        if self.goal == Goal::Reading && !op.is_view() && !result.scalars().all(reads_well) {
+            return None;
+        }
+        // A NaN's sign depends on the machine, and the text of a graph must not.
+        let canonical = |x: Scalar| Ok(if x.to::<f64>().is_nan() { Scalar::nan(x.dtype()) } else { x });
+        let result = Array::collect(&ty, result.scalars().map(canonical)).ok()?;
+        let splat = result.scalars().next().filter(|&first| result.scalars().all(|x| x == first));
+        Some(self.b.add(splat.map_or_else(|| Op::constant(result), |scalar| Op::Fill(scalar, ty.shape)), &[])[0])
+    }
+
+    /// The type of the op's result, if it has only one.
+    fn result_type(&self, op: &Op, args: &[Value]) -> Option<Type> {
+        let graph = self.b.graph();
+        let mut types = infer(op, &args.iter().map(|&arg| graph.ty(arg)).collect::<Vec<_>>()).ok()?;
+        types.pop().filter(|_| types.is_empty())
+    }
+}

@@ -1,0 +1,154 @@
+//! Rules that depend on shapes and axes, which patterns cannot express.
+
+use egg::Id;
+
+use super::rules::Tier;
+use super::term::{Build, EGraph, Head, Term};
+use crate::data::{Dims, Scalar};
+use crate::ir::{Binary, Op, Over, Reduction};
+
+/// An op with one operand looked into: `outer(.., inner(inner_args), ..)`.
+struct Nest {
+    outer: Op,
+    args: Vec<Id>,
+    /// Which operand `inner` is.
+    position: usize,
+    inner: Op,
+    inner_args: Vec<Id>,
+}
+
+pub(super) struct TensorRule {
+    pub name: &'static str,
+    pub tier: Tier,
+    /// Whether the rule is about this outer op.
+    outer: fn(&Op) -> bool,
+    rewrite: fn(&mut EGraph, &Nest) -> Option<Id>,
+}
+
+#[rustfmt::skip]
+pub(super) const RULES: &[TensorRule] = &[
+    TensorRule { name: "transposes", tier: Tier::Exact, outer: is_transpose, rewrite: transposes },
+    TensorRule { name: "transpose-matmul", tier: Tier::Algebra, outer: is_transpose, rewrite: transpose_matmul },
+    TensorRule { name: "matmul-chain", tier: Tier::Algebra, outer: |op| *op == Op::Matmul, rewrite: matmul_chain },
+    TensorRule { name: "matmul-broadcast", tier: Tier::Algebra, outer: |op| *op == Op::Matmul, rewrite: matmul_broadcast },
+    TensorRule { name: "sum-broadcast", tier: Tier::Algebra, outer: is_sum, rewrite: sum_broadcast },
+    TensorRule { name: "sum-view", tier: Tier::Algebra, outer: is_sum, rewrite: sum_view },
+];
+
+impl TensorRule {
+    /// Adds the rule's results, and returns each with the term that it equals.
+    pub fn apply(&self, egraph: &mut EGraph) -> Vec<(Id, Id)> {
+        let mut nests = Vec::new();
+        let is_tensor_op = |term: &&Term| matches!(term.head, Head::Matmul | Head::Other(_));
+        for term in egraph.classes().flat_map(|class| class.iter()).filter(is_tensor_op) {
+            let Some(outer) = egraph.analysis.op(term.head).filter(self.outer) else { continue };
+            for (position, &arg) in term.args.iter().enumerate() {
+                for inner in egraph[arg].iter().filter(is_tensor_op) {
+                    nests.extend(egraph.analysis.op(inner.head).map(|op| Nest {
+                        outer: outer.clone(),
+                        args: term.args.to_vec(),
+                        position,
+                        inner: op,
+                        inner_args: inner.args.to_vec(),
+                    }));
+                }
+            }
+        }
+        let rewrite = |mut nest: Nest| {
+            let to = (self.rewrite)(egraph, &nest)?;
+            nest.args[nest.position] = egraph.op(&nest.inner, &nest.inner_args);
+            Some((egraph.op(&nest.outer, &nest.args), to))
+        };
+        nests.into_iter().filter_map(rewrite).collect()
+    }
+}
+
+fn is_transpose(op: &Op) -> bool {
+    matches!(op, Op::Transpose(_))
+}
+
+fn is_sum(op: &Op) -> bool {
+    matches!(op, Op::Reduce(Reduction::Sum, _))
+}
+
+fn rank(egraph: &EGraph, id: Id) -> usize {
+    egraph.ty(id).shape.rank()
+}
+
+/// `(xᵀ)ᵀ = x`, and in general two permutations are one.
+fn transposes(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let (Op::Transpose(outer), Op::Transpose(first)) = (&nest.outer, &nest.inner) else { return None };
+    let both: Dims = outer.iter().map(|&axis| first[axis]).collect();
+    Some(if both.is_sorted() { nest.inner_args[0] } else { egraph.op(&Op::Transpose(both), &nest.inner_args) })
+}
+
+/// `(ab)ᵀ = bᵀaᵀ`
+fn transpose_matmul(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let swap = Op::Transpose([1, 0].into_iter().collect());
+    if nest.outer != swap || nest.inner != Op::Matmul || nest.inner_args.iter().any(|&arg| rank(egraph, arg) != 2) {
+        return None;
+    }
+    let transposed = [1, 0].map(|position| egraph.op(&swap, &[nest.inner_args[position]]));
+    Some(egraph.op(&Op::Matmul, &transposed))
+}
+
+/// `(ab)c = a(bc)`, in both directions. The ends may be vectors.
+fn matmul_chain(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let (Op::Matmul, &[first, second]) = (&nest.inner, &nest.inner_args[..]) else { return None };
+    let [a, b, c] = if nest.position == 0 { [first, second, nest.args[1]] } else { [nest.args[0], first, second] };
+    if rank(egraph, a) > 2 || rank(egraph, b) != 2 || rank(egraph, c) > 2 {
+        return None;
+    }
+    // The new middle product must be a tensor that can exist.
+    let product = |egraph: &mut EGraph, left: Id, right: Id| {
+        crate::ir::infer(&Op::Matmul, &[egraph.ty(left), egraph.ty(right)]).ok()?;
+        Some(egraph.op(&Op::Matmul, &[left, right]))
+    };
+    if nest.position == 0 {
+        let bc = product(egraph, b, c)?;
+        product(egraph, a, bc)
+    } else {
+        let ab = product(egraph, a, b)?;
+        product(egraph, ab, c)
+    }
+}
+
+/// A product with a matrix of one value `s` is `s` times the other operand's sums along the inner axis.
+fn matmul_broadcast(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let (Op::Broadcast(_), scale) = (&nest.inner, nest.inner_args[0]) else { return None };
+    let other = nest.args[1 - nest.position];
+    let (other_rank, own_rank) = (rank(egraph, other), rank(egraph, nest.args[nest.position]));
+    if rank(egraph, scale) != 0 || other_rank > 2 || own_rank > 2 || egraph.ty(other).shape.size() == 0 {
+        return None;
+    }
+    let on_right = nest.position == 1;
+    let axis = if on_right { other_rank - 1 } else { 0 };
+    let over = Over { axes: [axis].into_iter().collect(), keep: on_right && other_rank == 2 && own_rank == 2 };
+    let sums = egraph.op(&Op::Reduce(Reduction::Sum, over), &[other]);
+    Some(egraph.op(&Op::Binary(Binary::Mul), &[scale, sums]))
+}
+
+/// A sum along axes that were only broadcast is a multiple.
+fn sum_broadcast(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let (Op::Reduce(_, over), Op::Broadcast(shape)) = (&nest.outer, &nest.inner) else { return None };
+    let ty = egraph.ty(nest.inner_args[0]).clone();
+    let aligned = std::iter::repeat_n(1, shape.rank() - ty.shape.rank()).chain(ty.shape.iter().copied()).collect();
+    if over.count(&aligned) != 1 || over.count(shape) == 0 || !ty.dtype.is_float() {
+        return None;
+    }
+    let x = match ty.shape.rank() {
+        0 => nest.inner_args[0],
+        _ => egraph.op(&Op::Reshape(over.result_shape(&aligned)), &nest.inner_args),
+    };
+    let count = egraph.number(Scalar::new(ty.dtype, over.count(shape) as f64));
+    Some(egraph.op(&Op::Binary(Binary::Mul), &[count, x]))
+}
+
+/// The sum of all elements does not depend on their arrangement, or on zeros among them.
+fn sum_view(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let is_total = nest.outer == Op::Reduce(Reduction::Sum, Over::all(rank(egraph, nest.args[0])));
+    (is_total && matches!(nest.inner, Op::Reshape(_) | Op::Transpose(_) | Op::Pad(_))).then(|| {
+        let total = Op::Reduce(Reduction::Sum, Over::all(rank(egraph, nest.inner_args[0])));
+        egraph.op(&total, &nest.inner_args)
+    })
+}

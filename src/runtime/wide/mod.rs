@@ -1,0 +1,54 @@
+//! Elementary functions at the machine's full vector width.
+//!
+//! Each function is written once, as scalar code that is generic over `f32` and `f64` and has no calls, table lookups
+//! or data-dependent loops, so that LLVM can vectorise it. [`dispatch`] compiles that code for every instruction set
+//! and picks one at run time. Every step is a correctly rounded IEEE operation, so a result has the same bits in any
+//! lane, at any width and in scalar code. A machine without fused multiply-add uses `libm` throughout instead.
+//!
+//! Results are within 2.5 ulp. Subnormals are kept, zeros and infinities behave as in C, and a NaN is passed through.
+
+mod dispatch;
+mod erf;
+mod exp;
+mod float;
+mod log;
+#[cfg(test)]
+mod tests;
+mod trig;
+
+use pulp::Arch;
+
+/// A function of one real variable.
+pub(crate) trait Elementary<T> {
+    /// The value at `x`, with the same bits as [`many`](Self::many) gives.
+    fn one(x: T) -> T;
+
+    /// Writes the value at `x[i]` to `out[i]`. The slices have equal lengths.
+    fn many(x: &[T], out: &mut [T]);
+}
+
+pub(crate) struct Exp;
+pub(crate) struct Expm1;
+pub(crate) struct Log;
+pub(crate) struct Log1p;
+pub(crate) struct Tanh;
+pub(crate) struct Erf;
+pub(crate) struct Sin;
+pub(crate) struct Cos;
+
+macro_rules! impl_elementary {
+    ($float:ty: $($function:ty),*) => {$(
+        impl Elementary<$float> for $function {
+            fn one(x: $float) -> $float {
+                dispatch::one::<Self, $float>(Arch::new(), x)
+            }
+
+            fn many(x: &[$float], out: &mut [$float]) {
+                dispatch::many::<Self, $float>(Arch::new(), x, out)
+            }
+        }
+    )*};
+}
+
+impl_elementary!(f32: Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos);
+impl_elementary!(f64: Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos);

@@ -1,0 +1,98 @@
+//! The closed table of stabilisations: idioms that overflow or cancel as written, and the ops that do not.
+//! `docs/numerics.md` lists them.
+
+use crate::ir::{Binary, Builder, Expr, Op, Reduction, Unary, Value, Values};
+
+/// Adds and returns the stable form of `op` on `args`, if they end one of the idioms.
+///
+/// An idiom never reaches through one of the `opaque` values: a derivative by such a value needs it to stay in the graph.
+pub(crate) fn stable_form<'b>(b: &'b Builder, op: &Op, args: &[Value], opaque: &[Value]) -> Option<Expr<'b>> {
+    let m = Matcher { b, opaque };
+    match op {
+        Op::Unary(Unary::Log) => m.logarithm(args[0]),
+        Op::Unary(Unary::Log1p) => Some(m.unary(args[0], Unary::Exp)?.softplus()),
+        Op::Binary(Binary::Div) => Some(m.logistic(args[0], args[1])?.sigmoid()),
+        _ => None,
+    }
+}
+
+struct Matcher<'b, 'o> {
+    b: &'b Builder,
+    opaque: &'o [Value],
+}
+
+impl<'b> Matcher<'b, '_> {
+    fn logarithm(&self, of: Value) -> Option<Expr<'b>> {
+        if let Some(x) = self.one_plus_exp(of) {
+            return Some(x.softplus());
+        }
+        if let Some(x) = self.sigmoid(of) {
+            return Some(-self.negate(x).softplus());
+        }
+        let (op, args) = self.open(of)?;
+        match op {
+            Op::Binary(Binary::Sub) if self.is_one(args[0]) => Some(-self.sigmoid(args[1])?.softplus()),
+            Op::Softmax(axes) => Some(self.b.expr(args[0]).apply(Op::LogSoftmax(axes))),
+            Op::Reduce(Reduction::Sum, over) => {
+                Some(self.unary(args[0], Unary::Exp)?.reduce(Reduction::LogSumExp, &over))
+            }
+            _ => None,
+        }
+    }
+
+    /// The `x` of `sigmoid(x)`, whether that is the op or written out.
+    fn sigmoid(&self, value: Value) -> Option<Expr<'b>> {
+        match self.open(value)? {
+            (Op::Unary(Unary::Sigmoid), args) => Some(self.b.expr(args[0])),
+            (Op::Binary(Binary::Div), args) => self.logistic(args[0], args[1]),
+            _ => None,
+        }
+    }
+
+    /// The `x` of `1/(1 + exp(-x))` or of `exp(x)/(1 + exp(x))`.
+    fn logistic(&self, numerator: Value, denominator: Value) -> Option<Expr<'b>> {
+        let exponent = self.one_plus_exp(denominator)?;
+        if self.is_one(numerator) {
+            return Some(self.negate(exponent));
+        }
+        self.unary(numerator, Unary::Exp).filter(|x| x.value == exponent.value)
+    }
+
+    /// The `x` of `1 + exp(x)` or of `exp(x) + 1`.
+    fn one_plus_exp(&self, value: Value) -> Option<Expr<'b>> {
+        match self.open(value)? {
+            (Op::Binary(Binary::Add), args) if self.is_one(args[0]) => self.unary(args[1], Unary::Exp),
+            (Op::Binary(Binary::Add), args) if self.is_one(args[1]) => self.unary(args[0], Unary::Exp),
+            _ => None,
+        }
+    }
+
+    fn negate(&self, x: Expr<'b>) -> Expr<'b> {
+        self.unary(x.value, Unary::Neg).unwrap_or_else(|| -x)
+    }
+
+    fn unary(&self, value: Value, wanted: Unary) -> Option<Expr<'b>> {
+        self.open(value).filter(|(op, _)| *op == Op::Unary(wanted)).map(|(_, args)| self.b.expr(args[0]))
+    }
+
+    fn is_one(&self, value: Value) -> bool {
+        self.unaliased(value).and_then(Expr::literal).is_some_and(|literal| literal.is(1.0))
+    }
+
+    fn open(&self, value: Value) -> Option<(Op, Values)> {
+        let (op, args) = self.unaliased(value)?.definition();
+        Some((op, args.iter().map(|arg| arg.value).collect()))
+    }
+
+    /// What is behind a value's aliases, unless the way there is opaque.
+    fn unaliased(&self, value: Value) -> Option<Expr<'b>> {
+        let mut x = self.b.expr(value);
+        while !self.opaque.contains(&x.value) {
+            match x.operand_of(Unary::Identity) {
+                Some(operand) => x = operand,
+                None => return Some(x),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,90 @@
+//! Formulas and graph text, in both directions. The two share their tokens, their syntax for a call, and the table of
+//! ops by name; `docs/formats.md` describes both.
+
+mod attributes;
+mod calls;
+mod formula_printer;
+mod formula_reader;
+mod graph_printer;
+mod graph_reader;
+mod lexer;
+mod lower;
+mod notation;
+mod parser;
+mod source;
+mod syntax;
+
+use std::fmt;
+use std::str::FromStr;
+
+pub use self::formula_printer::Formula;
+use crate::compile::{Function, Port};
+use crate::data::DType;
+use crate::error::{Error, Result};
+
+/// The version of graph text that is written. Every earlier one is read.
+const FORMAT_VERSION: u32 = 1;
+
+impl Function {
+    /// Reads a formula as people type it: `3x^3 - 2x^2 + x`, or several lines of `name = formula`.
+    ///
+    /// The names that it does not define are its inputs, in order of appearance. Those among `inputs` have the type
+    /// given there, and the others are scalars of `dtype`. Its outputs are the definitions that nothing reads.
+    ///
+    /// ```
+    /// use egrad::{DType, Function, Port};
+    ///
+    /// let f = Function::from_formula("sum((x - m)^2)", DType::F64, &[Port::new("x", DType::F64, [3])])?;
+    /// assert_eq!(f.derivative("x")?.simplify()?.formula().to_string(), "dy_dx = 2*(x - m)");
+    /// # egrad::Result::Ok(())
+    /// ```
+    pub fn from_formula(text: &str, dtype: DType, inputs: &[Port]) -> Result<Self> {
+        formula_reader::read(text, dtype, inputs).map(Self::new)
+    }
+
+    /// Reads graph text if `text` starts as that does, and otherwise a formula, as [`from_formula`](Self::from_formula).
+    pub fn from_text(text: &str, dtype: DType, inputs: &[Port]) -> Result<Self> {
+        if graph_reader::has_header(text) { text.parse() } else { Self::from_formula(text, dtype, inputs) }
+    }
+
+    /// The function as a formula, to print. It is usually worth [simplifying](Self::simplify) first.
+    pub fn formula(&self) -> Formula {
+        Formula::new(self.graph.clone())
+    }
+}
+
+/// Prints graph text.
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        graph_printer::write(f, &self.graph)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Reads graph text.
+impl FromStr for Function {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        graph_reader::read(text).map(Self::new)
+    }
+}
+
+impl crate::Array {
+    /// Reads a number or nested lists of them, such as `[[1, 2], [nan, -inf]]`, as [`values`](Self::values) prints.
+    /// `true` and `false` make an array of `bool`, whatever `dtype` is.
+    pub fn from_text(text: &str, dtype: DType) -> Result<Self> {
+        let source = source::Source::new(text);
+        let mut parser = parser::Parser::new(source)?;
+        parser.skip_newlines();
+        let node = parser.expression()?;
+        parser.end_of_line()?;
+        parser.end_of_text()?;
+        lower::array(source, &node, dtype)
+    }
+}

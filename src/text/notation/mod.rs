@@ -1,0 +1,90 @@
+//! How one op is written, given its written operands.
+
+mod latex;
+mod linear;
+
+use std::f64::consts::PI;
+
+pub(super) use self::latex::Latex;
+pub(super) use self::linear::Linear;
+use super::parser::Precedence;
+use crate::data::{DType, Scalar};
+use crate::ir::{Graph, NodeId};
+
+pub(super) trait Notation: Send + Sync {
+    fn name(&self, name: &str) -> Piece;
+
+    /// A node, in a formula whose numbers are of dtype `float` unless they say otherwise.
+    fn piece(&self, graph: &Graph, id: NodeId, operands: Vec<Piece>, float: DType) -> Piece;
+
+    /// The whole formula, from its lines and their names.
+    fn join(&self, lines: Vec<(Option<String>, String)>) -> String;
+}
+
+/// A written subexpression.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub text: String,
+    /// That of its outermost operator.
+    precedence: Precedence,
+    /// How many brackets deep it goes.
+    pub nesting: usize,
+    is_number: bool,
+}
+
+impl Default for Piece {
+    fn default() -> Self {
+        Self::atom(String::new())
+    }
+}
+
+impl Piece {
+    fn atom(text: String) -> Self {
+        Self { text, precedence: Precedence::Atom, nesting: 0, is_number: false }
+    }
+
+    fn number(text: String, value: Scalar) -> Self {
+        let is_negative = value.to::<f64>().is_sign_negative() && !value.to::<f64>().is_nan();
+        let precedence = if is_negative { Precedence::Prefix } else { Precedence::Atom };
+        Self {
+            is_number: text.ends_with(|c: char| c.is_ascii_digit()) && !text.contains('e'),
+            precedence,
+            ..Self::atom(text)
+        }
+    }
+
+    /// `text`, which contains `parts` in brackets of some kind.
+    fn around(text: String, parts: &[Self]) -> Self {
+        Self { nesting: 1 + parts.iter().map(|part| part.nesting).max().unwrap_or(0), ..Self::atom(text) }
+    }
+
+    fn starts_with_sign(&self) -> bool {
+        self.text.starts_with(['-', '−'])
+    }
+
+    /// In `brackets`, unless it binds at least as tightly as `floor`.
+    fn at_least(self, floor: Precedence, brackets: [&str; 2]) -> Self {
+        if self.precedence >= floor { self } else { self.bracketed(brackets) }
+    }
+
+    /// The same for a right operand, which also must not bring a second sign.
+    fn above(self, floor: Precedence, brackets: [&str; 2]) -> Self {
+        if self.precedence > floor && !self.starts_with_sign() { self } else { self.bracketed(brackets) }
+    }
+
+    fn bracketed(self, [open, close]: [&str; 2]) -> Self {
+        Self::around(format!("{open}{}{close}", self.text), &[self])
+    }
+
+    fn followed_by(mut self, operator: &str, right: &Self, precedence: Precedence) -> Self {
+        self.text.push_str(operator);
+        self.text.push_str(&right.text);
+        Self { precedence, nesting: self.nesting.max(right.nesting), is_number: false, ..self }
+    }
+}
+
+/// The sign of a value that is π, as its dtype rounds that.
+fn sign_of_pi(value: Scalar) -> Option<&'static str> {
+    let is = |wanted: f64| value.dtype().is_float() && value == Scalar::new(value.dtype(), wanted);
+    if is(PI) { Some("") } else { is(-PI).then_some("-") }
+}

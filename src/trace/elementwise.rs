@@ -1,0 +1,217 @@
+//! Elementwise ops and operators. All of them broadcast as NumPy does.
+
+use std::ops;
+
+use super::arguments::{Operand, TensorOrLiteral, ToOperand};
+use super::recording::record;
+use super::tensor::Tensor;
+use crate::data::DType;
+use crate::error::Result;
+use crate::ir::{Binary, Compare, Op, Unary, Values, resolve};
+
+/// Records `op`, giving each literal the dtype of the tensors beside it.
+#[track_caller]
+fn pointwise(op: Op, operands: &[TensorOrLiteral]) -> Tensor {
+    use TensorOrLiteral::{Literal, Tensor};
+    let tensors: smallvec::SmallVec<[_; 3]> =
+        operands.iter().filter_map(|operand| if let Tensor(tensor) = operand { Some(*tensor) } else { None }).collect();
+    record(op.name(), &tensors, 1, |b, values| {
+        // A condition has no say in the dtype. Among literals alone, a float has the most.
+        let of_tensor = values.get(usize::from(op == Op::Select)).map(|&value| b.graph().ty(value).dtype);
+        let literals =
+            operands.iter().filter_map(|operand| if let Literal(value) = operand { Some(value.dtype()) } else { None });
+        let dtype = of_tensor.or(literals.min()).unwrap_or(DType::F64);
+        if let (Op::Binary(Binary::Pow), true, [_, Literal(exponent)]) = (&op, dtype.is_integer(), operands) {
+            return b.try_add(resolve::integer_power(*exponent)?, values);
+        }
+        let mut values = values.iter().copied();
+        let arg = |operand: &TensorOrLiteral| match operand {
+            Literal(value) => value.literal_as(dtype).map(|value| Some(b.literal(value).value)),
+            Tensor(_) => Ok(values.next()),
+        };
+        b.try_add(op.clone(), &operands.iter().map(arg).filter_map(Result::transpose).collect::<Result<Values>>()?)
+    })[0]
+}
+
+/// `if_true` where `condition` holds and `if_false` elsewhere: NumPy's `where`.
+///
+/// The branch that is not taken contributes exactly zero to a derivative, even where it is NaN or infinite.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let slope = jit(grad(|x: Tensor| select(x.gt(0.0), x.sqrt(), 0.0).sum()));
+/// assert_eq!(slope.call(Array::from([-4.0, 4.0]))?, Array::from([0.0, 0.25]));
+/// # egrad::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn select(condition: Tensor, if_true: impl Operand, if_false: impl Operand) -> Tensor {
+    pointwise(Op::Select, &[condition.operand(), if_true.operand(), if_false.operand()])
+}
+
+macro_rules! unary_methods {
+    ($($method:ident $op:ident $doc:literal)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $method(self) -> Self {
+            pointwise(Op::Unary(Unary::$op), &[self.operand()])
+        }
+    )*};
+}
+
+macro_rules! binary_methods {
+    ($($method:ident $table:ident::$op:ident $doc:literal)*) => {$(
+        #[doc = $doc]
+        #[track_caller]
+        pub fn $method(self, other: impl Operand) -> Self {
+            pointwise(Op::$table($table::$op), &[self.operand(), other.operand()])
+        }
+    )*};
+}
+
+/// # Elementwise ops
+///
+/// The operators `+ - * / %` and `& | ^ !` are elementwise too. As in Rust, `/` on integers rounds toward zero and `%`
+/// has the sign of the dividend.
+impl Tensor {
+    unary_methods! {
+        abs Abs "The absolute value. Its derivative at 0 is 0."
+        sign Sign "-1, 0 or 1; NaN for NaN."
+        floor Floor "The greatest whole number that is not above the element."
+        ceil Ceil "The least whole number that is not below the element."
+        round Round "The nearest whole number; halves go to the even one."
+        sqrt Sqrt "The square root."
+        rsqrt Rsqrt "`1/sqrt(x)`."
+        exp Exp "The exponential."
+        expm1 Expm1 "`exp(x) - 1`, accurate near 0."
+        log Log "The natural logarithm."
+        log1p Log1p "`log(1 + x)`, accurate near 0."
+        sin Sin "The sine."
+        cos Cos "The cosine."
+        tan Tan "The tangent."
+        asin Asin "The inverse sine."
+        acos Acos "The inverse cosine."
+        atan Atan "The inverse tangent."
+        sinh Sinh "The hyperbolic sine."
+        cosh Cosh "The hyperbolic cosine."
+        tanh Tanh "The hyperbolic tangent."
+        erf Erf "The error function."
+        sigmoid Sigmoid "`1/(1 + exp(-x))`, without overflow."
+        softplus Softplus "`log(1 + exp(x))`, without overflow."
+        relu Relu "`maximum(x, 0)`. Its derivative at 0 is 0."
+        stop_gradient StopGradient "The same values, which derivatives treat as constant."
+    }
+
+    binary_methods! {
+        pow Binary::Pow "The power. An integer tensor takes only a literal, whole exponent."
+        atan2 Binary::Atan2 "The angle of the point whose y is `self` and whose x is `other`."
+        maximum Binary::Maximum "The greater of two elements, or NaN if either is. A tie splits the gradient evenly."
+        minimum Binary::Minimum "The lesser of two elements, or NaN if either is. A tie splits the gradient evenly."
+        eq Compare::Equal "`self == other`, as a `bool` tensor."
+        ne Compare::NotEqual "`self != other`, as a `bool` tensor."
+        lt Compare::Less "`self < other`, as a `bool` tensor."
+        le Compare::LessEqual "`self <= other`, as a `bool` tensor."
+        gt Compare::Greater "`self > other`, as a `bool` tensor."
+        ge Compare::GreaterEqual "`self >= other`, as a `bool` tensor."
+    }
+
+    /// A whole power, by repeated multiplication.
+    #[track_caller]
+    pub fn powi(self, exponent: i32) -> Self {
+        pointwise(Op::Powi(exponent), &[self.operand()])
+    }
+
+    /// `x*x`.
+    #[track_caller]
+    pub fn square(self) -> Self {
+        self.apply("square", |_| Ok(Op::Powi(2)))
+    }
+
+    /// `minimum(maximum(x, low), high)`.
+    #[track_caller]
+    pub fn clip(self, low: impl Operand, high: impl Operand) -> Self {
+        pointwise(Op::Clip, &[self.operand(), low.operand(), high.operand()])
+    }
+
+    /// [`select`] with this tensor as the condition.
+    #[track_caller]
+    pub fn select(self, if_true: impl Operand, if_false: impl Operand) -> Self {
+        select(self, if_true, if_false)
+    }
+
+    /// Converts as Rust's `as` does: floats saturate, integers wrap, and anything but zero is `true`.
+    #[track_caller]
+    pub fn cast(self, dtype: DType) -> Self {
+        pointwise(Op::Cast(dtype), &[self.operand()])
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident $assign_trait:ident $assign:ident $op:ident $(, left $($left:ty)*)?;)*) => {$(
+        impl<R: Operand> ops::$trait<R> for Tensor {
+            type Output = Self;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Self {
+                pointwise(Op::Binary(Binary::$op), &[self.operand(), other.operand()])
+            }
+        }
+
+        impl<R: Operand> ops::$trait<R> for &Tensor {
+            type Output = Tensor;
+
+            #[track_caller]
+            fn $method(self, other: R) -> Tensor {
+                ops::$trait::$method(*self, other)
+            }
+        }
+
+        impl<R: Operand> ops::$assign_trait<R> for Tensor {
+            #[track_caller]
+            fn $assign(&mut self, other: R) {
+                *self = ops::$trait::$method(*self, other);
+            }
+        }
+
+        $($(
+            impl ops::$trait<Tensor> for $left {
+                type Output = Tensor;
+
+                #[track_caller]
+                fn $method(self, other: Tensor) -> Tensor {
+                    pointwise(Op::Binary(Binary::$op), &[self.operand(), other.operand()])
+                }
+            }
+        )*)?
+    )*};
+}
+
+// One float type and one integer type on the left: with a second, `(2.0 * x).sum()` could not be inferred.
+operators! {
+    Add add AddAssign add_assign Add, left f64 i32;
+    Sub sub SubAssign sub_assign Sub, left f64 i32;
+    Mul mul MulAssign mul_assign Mul, left f64 i32;
+    Div div DivAssign div_assign Div, left f64 i32;
+    Rem rem RemAssign rem_assign Rem, left f64 i32;
+    BitAnd bitand BitAndAssign bitand_assign And;
+    BitOr bitor BitOrAssign bitor_assign Or;
+    BitXor bitxor BitXorAssign bitxor_assign Xor;
+}
+
+impl ops::Neg for Tensor {
+    type Output = Self;
+
+    #[track_caller]
+    fn neg(self) -> Self {
+        pointwise(Op::Unary(Unary::Neg), &[self.operand()])
+    }
+}
+
+impl ops::Not for Tensor {
+    type Output = Self;
+
+    #[track_caller]
+    fn not(self) -> Self {
+        pointwise(Op::Unary(Unary::Not), &[self.operand()])
+    }
+}

@@ -1,0 +1,155 @@
+//! The three ways to ask for a derivative. All of them add it to the graph as ordinary ops, so they nest freely.
+
+use super::recording::{Call, poison, record_in_state};
+use super::tensor::{Slot, Tensor};
+use super::tree::Tensors;
+use crate::autodiff;
+use crate::error::{Result, ensure, error};
+use crate::ir::{Builder, Op, Unary, Value};
+
+/// What a gradient is when the target does not depend on the source.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Unconnected {
+    IsAnError,
+    IsZero,
+}
+
+/// The gradient of the sum of `target` by each of `sources`.
+fn gradients<S: Tensors>(op: Call, target: Tensor, sources: &S, unconnected: Unconnected) -> S {
+    let operands: Vec<_> = [target].into_iter().chain(sources.leaves().into_iter().copied()).collect();
+    let recorded = record_in_state(op, &operands, |state, values| {
+        check(&state.builder, values[0], &values[1..], unconnected)?;
+        Ok(autodiff::gradients(&state.builder, values[0], &values[1..]).into())
+    });
+    let mut gradients = recorded.unwrap_or_else(|error| smallvec::smallvec![poison(error); operands.len()]).into_iter();
+    sources.map_leaves(|&source| gradients.next().unwrap_or(source))
+}
+
+fn check(b: &Builder, target: Value, sources: &[Value], unconnected: Unconnected) -> Result<()> {
+    let name = |value: Value| b.graph().display_name(value.node);
+    for &value in [target].iter().chain(sources) {
+        autodiff::check_differentiable(&b.ty(value), || name(value))?;
+    }
+    for &source in sources.iter().filter(|_| unconnected == Unconnected::IsAnError) {
+        let is_connected = autodiff::is_connected(b, target, source);
+        let hint = "for zeros instead, use the method that ends in `_or_zeros`";
+        ensure!(is_connected, Gradient, "`{}` is not connected to `{}`; {hint}", name(target), name(source));
+    }
+    Ok(())
+}
+
+/// Turns a function with a scalar result into one that also returns its gradient, a tree like the argument.
+/// The two share their work.
+#[track_caller]
+pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Tensor, A) {
+    let call = Call::here("grad");
+    move |argument: A| {
+        // A fresh alias, so that the same tensor captured by `f` is a constant to it.
+        let alias = argument.map_leaves(|&tensor| {
+            let alias = record_in_state(call, &[tensor], |state, values| {
+                Ok(state.builder.add(Op::Unary(Unary::Identity), values))
+            });
+            alias.map_or_else(poison, |tensors| tensors[0])
+        });
+        let mut value = f(alias.map_leaves(|&tensor| tensor));
+        if let Some(ty) = value.ty().ok().filter(|ty| ty.shape.rank() > 0) {
+            let cause =
+                error!(Gradient, "the function must return a scalar, not {ty}; end it with `sum()` or `mean()`");
+            value = poison(call.blame(cause, []));
+        }
+        (value, gradients(call, value, &alias, Unconnected::IsZero))
+    }
+}
+
+/// Turns a function with a scalar result into its gradient, a tree like the argument. It is zeros where the result does
+/// not depend on the argument.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let curvature = jit(grad(grad(|x: Tensor| x.powi(3))));
+/// assert_eq!(curvature.call(2.0)?.item::<f64>()?, 12.0);
+/// # egrad::Result::Ok(())
+/// ```
+#[track_caller]
+pub fn grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> A {
+    let both = value_and_grad(f);
+    move |argument| both(argument).1
+}
+
+/// # Derivatives
+impl Tensor {
+    /// The gradient of this tensor's sum by `sources`: a tensor, or a tree of them. They need not be inputs.
+    ///
+    /// A source that is not a float, or that this tensor is not connected to, is an error.
+    #[track_caller]
+    pub fn grad<S: Tensors>(self, sources: S) -> S {
+        gradients(Call::here("grad"), self, &sources, Unconnected::IsAnError)
+    }
+
+    /// As [`grad`](Self::grad), with zeros for a source that this tensor is not connected to.
+    #[track_caller]
+    pub fn grad_or_zeros<S: Tensors>(self, sources: S) -> S {
+        gradients(Call::here("grad"), self, &sources, Unconnected::IsZero)
+    }
+}
+
+/// TensorFlow's way to ask for gradients. The graph is the record, so a tape only remembers what it watches; it can be
+/// asked any number of times, and tapes nest.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let x = constant(3.0);
+/// let mut tape = GradientTape::new();
+/// tape.watch(x);
+/// let slope = tape.gradient(x.powi(3), x);
+/// assert_eq!(tape.gradient(slope, x).eval()?.item::<f64>()?, 18.0);
+/// # egrad::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct GradientTape {
+    watched: Vec<Tensor>,
+}
+
+impl GradientTape {
+    /// A tape that watches nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Allows gradients by a tensor, or by each of a tree.
+    pub fn watch(&mut self, tensors: impl Tensors) {
+        self.watched.extend(tensors.leaves());
+    }
+
+    /// The gradient of the sum of `target` by `sources`: a tensor, or a tree of them.
+    ///
+    /// A source that is not watched, not a float, or not connected to `target` is an error.
+    #[track_caller]
+    pub fn gradient<S: Tensors>(&self, target: Tensor, sources: S) -> S {
+        gradients(Call::here("gradient"), self.unless_unwatched(target, &sources), &sources, Unconnected::IsAnError)
+    }
+
+    /// As [`gradient`](Self::gradient), with zeros for a source that `target` is not connected to.
+    #[track_caller]
+    pub fn gradient_or_zeros<S: Tensors>(&self, target: Tensor, sources: S) -> S {
+        gradients(Call::here("gradient"), self.unless_unwatched(target, &sources), &sources, Unconnected::IsZero)
+    }
+
+    /// `target`, poisoned if a source is not watched.
+    #[track_caller]
+    fn unless_unwatched(&self, target: Tensor, sources: &impl Tensors) -> Tensor {
+        let is_unwatched = |source: &&Tensor| {
+            let is_it = |watched: &Tensor| (watched.graph, watched.slot) == (source.graph, source.slot);
+            matches!(source.slot, Slot::Value(_)) && !self.watched.iter().any(is_it)
+        };
+        match sources.leaves().into_iter().find(is_unwatched) {
+            Some(source) if matches!(target.slot, Slot::Value(_)) => {
+                let cause = error!(Gradient, "the tape does not watch {source}; call `watch` on it first");
+                poison(Call::here("gradient").blame(cause, []))
+            }
+            _ => target,
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Tensors without operands. They record into the current trace or, outside any, the thread's default graph.
+
+use super::recording::{Call, poison, record, record_in_state};
+use super::tensor::Tensor;
+use crate::data::{Array, DType, Element, Scalar, Shape, Type};
+use crate::error::Result;
+use crate::ir::{Op, resolve};
+
+#[track_caller]
+fn leaf(name: &'static str, op: Result<Op>) -> Tensor {
+    record(name, &[], 1, |b, _| b.try_add(op?, &[]))[0]
+}
+
+/// A named input of the function being [traced](crate::trace). A call gives the inputs in the order they were made.
+#[track_caller]
+pub fn input(name: &str, dtype: DType, shape: impl Into<Shape>) -> Tensor {
+    let ty = Type::new(dtype, shape);
+    let recorded = record_in_state(Call::here("input"), &[], |state, _| {
+        let id = state.builder.try_add(Op::Input(ty), &[])?;
+        state.name(id, &state.builder.context().scope, name)?;
+        Ok(smallvec::smallvec![id.value()])
+    });
+    recorded.map_or_else(poison, |tensors| tensors[0])
+}
+
+/// A tensor of the given values: a scalar, a Rust array of up to three axes, a `Vec` or an [`Array`].
+#[track_caller]
+pub fn constant(values: impl Into<Array>) -> Tensor {
+    leaf("constant", Ok(Op::constant(values.into())))
+}
+
+/// A tensor of zeros.
+#[track_caller]
+pub fn zeros(dtype: DType, shape: impl Into<Shape>) -> Tensor {
+    leaf("zeros", Ok(Op::Fill(Scalar::new(dtype, 0), shape.into())))
+}
+
+/// A tensor of ones.
+#[track_caller]
+pub fn ones(dtype: DType, shape: impl Into<Shape>) -> Tensor {
+    leaf("ones", Ok(Op::Fill(Scalar::new(dtype, 1), shape.into())))
+}
+
+/// The identity matrix of `n` rows.
+#[track_caller]
+pub fn eye(dtype: DType, n: usize) -> Tensor {
+    leaf("eye", Ok(Op::Eye(dtype, n)))
+}
+
+/// The numbers from `start` up to but not including `stop`, `step` apart, in the dtype of the arguments.
+#[track_caller]
+pub fn arange<T: Element>(start: T, stop: T, step: T) -> Tensor {
+    leaf("arange", resolve::arange(start.into_scalar(), stop.into_scalar(), step.into_scalar()))
+}

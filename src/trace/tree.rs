@@ -1,0 +1,286 @@
+//! Trees of tensors and of arrays: the arguments and results of transformations.
+
+use std::borrow::Cow;
+
+use super::tensor::Tensor;
+use crate::data::{Array, Type};
+use crate::error::{Result, ensure};
+
+/// What a [`Tree`] holds: [`Tensor`] or [`Array`].
+pub trait Leaf: Sealed + Clone + Send + Sync + 'static {}
+
+pub trait Sealed {}
+
+impl Sealed for Tensor {}
+impl Sealed for Array {}
+impl Leaf for Tensor {}
+impl Leaf for Array {}
+
+/// A [`Leaf`], or a tuple, array or `Vec` of trees, or a struct declared with [`tree!`](crate::tree).
+///
+/// The same tree holds tensors inside a trace and arrays outside it, so what one call returns can go into the next.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let parameters = (constant(1.0), vec![constant(2.0), constant(3.0)]);
+/// let steps = parameters.map_leaves(|&p| p * 0.5);
+/// let updated = parameters.zip_leaves(&steps, |&p, &step| p - step)?;
+/// assert_eq!(updated.1[1].eval()?.item::<f64>()?, 1.5);
+/// # egrad::Result::Ok(())
+/// ```
+pub trait Tree: Sized {
+    /// The type of the leaves.
+    type Leaf: Leaf;
+    /// The same tree with other leaves.
+    type With<L: Leaf>: Tree<Leaf = L>;
+
+    /// Gives `visitor` each leaf in order, and the length of each `Vec`, and builds the tree of what it returns.
+    /// This is the one method to implement; [`tree!`](crate::tree) does it for structs.
+    fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, Self::Leaf, L>) -> Self::With<L>;
+
+    /// The tree of `f` applied to each leaf.
+    fn map_leaves<'a, L: Leaf>(&'a self, mut f: impl FnMut(&'a Self::Leaf) -> L) -> Self::With<L> {
+        self.walk(&mut Visitor { leaf: &mut f, lens: &mut Vec::new() })
+    }
+
+    /// The leaves, in order.
+    fn leaves(&self) -> Vec<&Self::Leaf> {
+        flatten(self).0
+    }
+
+    /// The tree of `f` applied to each pair of corresponding leaves. Fails if two corresponding `Vec`s differ in length.
+    fn zip_leaves<Other, L: Leaf>(
+        &self,
+        other: &Other,
+        mut f: impl FnMut(&Self::Leaf, &Other::Leaf) -> L,
+    ) -> Result<Self::With<L>>
+    where
+        Other: Tree<With<Self::Leaf> = Self>,
+    {
+        let ((_, lens), (others, other_lens)) = (flatten(self), flatten(other));
+        ensure!(
+            lens == other_lens,
+            Argument,
+            "zip_leaves: the trees' vectors have lengths {lens:?} and {other_lens:?}"
+        );
+        let mut position = 0;
+        Ok(self.map_leaves(|leaf| {
+            position += 1;
+            f(leaf, others[position - 1])
+        }))
+    }
+}
+
+fn flatten<T: Tree>(tree: &T) -> (Vec<&T::Leaf>, Vec<usize>) {
+    let (mut leaves, mut lens) = (Vec::new(), Vec::new());
+    let mut collect = |leaf| {
+        leaves.push(leaf);
+        Tensor::PLACEHOLDER
+    };
+    tree.walk(&mut Visitor { leaf: &mut collect, lens: &mut lens });
+    (leaves, lens)
+}
+
+/// The state of a [`Tree::walk`], which an implementation hands on to each of its parts.
+pub struct Visitor<'v, 'a, From, To> {
+    leaf: &'v mut dyn FnMut(&'a From) -> To,
+    lens: &'v mut Vec<usize>,
+}
+
+/// A [`Tree`] of tensors.
+pub trait Tensors: Tree<Leaf = Tensor, With<Tensor> = Self> {}
+
+impl<T: Tree<Leaf = Tensor, With<Tensor> = T>> Tensors for T {}
+
+/// What [`Jit::call`](crate::Jit::call) accepts: a tree of arrays, of references to them, or of Rust scalars.
+pub trait Argument {
+    /// The tree that the function gets.
+    type Tensors;
+
+    /// Gives `arguments` each array in order, and builds the tree of the tensors that stand for them.
+    /// [`tree!`](crate::tree) implements it for structs.
+    fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors;
+}
+
+/// The state of an [`Argument::bind`], which an implementation hands on to each of its parts.
+#[derive(Default)]
+pub struct Arguments<'a> {
+    pub(crate) arrays: Vec<Cow<'a, Array>>,
+    /// The lengths of the `Vec`s, which tell trees of the same leaves apart.
+    pub(crate) lens: Vec<usize>,
+    /// The tensors to hand out, last first. A call that only looks for compiled code has none.
+    pub(crate) tensors: Vec<Tensor>,
+}
+
+impl<'a> Arguments<'a> {
+    fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
+        self.arrays.push(array);
+        self.tensors.pop().unwrap_or(Tensor::PLACEHOLDER)
+    }
+
+    pub(crate) fn types(&self) -> Vec<Type> {
+        self.arrays.iter().map(|array| array.ty()).collect()
+    }
+}
+
+impl<T: Leaf> Tree for T {
+    type Leaf = T;
+    type With<L: Leaf> = L;
+
+    fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, T, L>) -> L {
+        (visitor.leaf)(self)
+    }
+}
+
+impl<T: Tree> Tree for Vec<T> {
+    type Leaf = T::Leaf;
+    type With<L: Leaf> = Vec<T::With<L>>;
+
+    fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, T::Leaf, L>) -> Self::With<L> {
+        visitor.lens.push(self.len());
+        self.iter().map(|part| part.walk(visitor)).collect()
+    }
+}
+
+impl<T: Tree, const N: usize> Tree for [T; N] {
+    type Leaf = T::Leaf;
+    type With<L: Leaf> = [T::With<L>; N];
+
+    fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, T::Leaf, L>) -> Self::With<L> {
+        self.each_ref().map(|part| part.walk(visitor))
+    }
+}
+
+impl Argument for Array {
+    type Tensors = Tensor;
+
+    fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Tensor {
+        arguments.push(Cow::Borrowed(self))
+    }
+}
+
+macro_rules! scalars {
+    ($($type:ty),*) => {$(
+        impl Argument for $type {
+            type Tensors = Tensor;
+
+            fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Tensor {
+                arguments.push(Cow::Owned(Array::from(*self)))
+            }
+        }
+    )*};
+}
+
+scalars!(f32, f64, i32, i64, u8, bool);
+
+impl<T: Argument> Argument for &T {
+    type Tensors = T::Tensors;
+
+    fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> T::Tensors {
+        T::bind(self, arguments)
+    }
+}
+
+impl<T: Argument> Argument for Vec<T> {
+    type Tensors = Vec<T::Tensors>;
+
+    fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
+        arguments.lens.push(self.len());
+        self.iter().map(|part| part.bind(arguments)).collect()
+    }
+}
+
+impl<T: Argument, const N: usize> Argument for [T; N] {
+    type Tensors = [T::Tensors; N];
+
+    fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
+        self.each_ref().map(|part| part.bind(arguments))
+    }
+}
+
+macro_rules! tuples {
+    ($((A 0 $(, $type:ident $field:tt)*))*) => {$(
+        impl<A: Tree $(, $type: Tree<Leaf = A::Leaf>)*> Tree for (A, $($type,)*) {
+            type Leaf = A::Leaf;
+            type With<L: Leaf> = (A::With<L>, $($type::With<L>,)*);
+
+            fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, A::Leaf, L>) -> Self::With<L> {
+                (self.0.walk(visitor), $(self.$field.walk(visitor),)*)
+            }
+        }
+
+        impl<A: Argument $(, $type: Argument)*> Argument for (A, $($type,)*) {
+            type Tensors = (A::Tensors, $($type::Tensors,)*);
+
+            fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
+                (self.0.bind(arguments), $(self.$field.bind(arguments),)*)
+            }
+        }
+    )*};
+}
+
+tuples! {
+    (A 0)
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}
+
+/// Declares a struct that is a [`Tree`]. Its one type parameter is the leaf, and each field is a tree of that.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// egrad::tree! {
+///     #[derive(Clone, Debug)]
+///     struct Line<T> {
+///         slope: T,
+///         offset: T,
+///     }
+/// }
+///
+/// let gradient = jit(grad(|line: Line<Tensor>| (line.slope * 3.0 + line.offset).square()));
+/// let at = Line { slope: Array::from(1.0), offset: Array::from(2.0) };
+/// let slopes: Line<Array> = gradient.call(&at)?;
+/// assert_eq!(slopes.slope.item::<f64>()?, 30.0);
+/// # egrad::Result::Ok(())
+/// ```
+#[macro_export]
+macro_rules! tree {
+    ($(
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident<$leaf:ident $(= $default:ty)?> {
+            $($(#[$field_attribute:meta])* $field_visibility:vis $field:ident: $type:ty),+ $(,)?
+        }
+    )+) => {$(
+        $(#[$attribute])*
+        $visibility struct $name<$leaf $(= $default)?> {
+            $($(#[$field_attribute])* $field_visibility $field: $type,)+
+        }
+
+        impl<$leaf: $crate::Leaf> $crate::Tree for $name<$leaf> {
+            type Leaf = $leaf;
+            type With<NewLeaf: $crate::Leaf> = $name<NewLeaf>;
+
+            fn walk<'a, NewLeaf: $crate::Leaf>(
+                &'a self,
+                visitor: &mut $crate::Visitor<'_, 'a, $leaf, NewLeaf>,
+            ) -> $name<NewLeaf> {
+                $name { $($field: $crate::Tree::walk(&self.$field, visitor),)+ }
+            }
+        }
+
+        impl<$leaf: $crate::Argument<Tensors = $crate::Tensor>> $crate::Argument for $name<$leaf> {
+            type Tensors = $name<$crate::Tensor>;
+
+            fn bind<'a>(&'a self, arguments: &mut $crate::Arguments<'a>) -> Self::Tensors {
+                $name { $($field: $crate::Argument::bind(&self.$field, arguments),)+ }
+            }
+        }
+    )+};
+}
