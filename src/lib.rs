@@ -56,7 +56,10 @@ mod trace;
 pub mod npy;
 mod text;
 
-pub use compile::{Compiled, Function, Jit, Listing, Port, Runner, jit, trace};
+#[cfg(test)]
+mod conformance;
+
+pub use compile::{Compiled, Function, Jit, Listing, Port, Runner, check_gradient, jit, trace};
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Math, Options};

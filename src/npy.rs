@@ -12,56 +12,105 @@
 //! ```
 
 use std::fmt::Display;
-use std::io::{BufWriter, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 
-use npyz::{NpyHeader, Order, TypeChar, WriterBuilder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::data::{Array, DType, Shape, Type, with_element};
-use crate::error::{Error, Result, bail, ensure, error};
+use crate::error::{Error, Result, bail, ensure, error, list};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// Each dtype's code in a header, after the byte order.
+const CODES: [(DType, &str); 6] = [
+    (DType::F32, "f4"),
+    (DType::F64, "f8"),
+    (DType::I32, "i4"),
+    (DType::I64, "i8"),
+    (DType::U8, "u1"),
+    (DType::Bool, "b1"),
+];
 
 fn malformed(format: &str, cause: impl Display) -> Error {
-    // The header's parser draws its errors over several lines.
-    error!(Parse, "not a valid {format} file: {}", cause.to_string().lines().next().unwrap_or_default())
+    error!(Parse, "not a valid {format} file: {cause}")
+}
+
+/// What a file says of its array. It is read here because the `npyz` crate panics on a shape whose size overflows.
+struct Header {
+    ty: Type,
+    is_big_endian: bool,
+    is_fortran: bool,
+}
+
+impl Header {
+    fn read(reader: &mut impl Read) -> Result<Self> {
+        let start = read_up_to(reader, MAGIC.len() + 2)?;
+        let len_size = match start.strip_prefix(MAGIC) {
+            Some([1, _]) => 2,
+            Some([2 | 3, _]) => 4,
+            Some([major, minor]) => {
+                return Err(malformed(".npy", format_args!("version {major}.{minor} is not known")));
+            }
+            _ => return Err(malformed(".npy", "it does not start as one")),
+        };
+        let len = read_up_to(reader, len_size)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+        let text = read_up_to(reader, len)?;
+        if text.len() < len {
+            return Err(malformed(".npy", "it is cut off in its header"));
+        }
+        Self::parse(&String::from_utf8_lossy(&text).replace('"', "'").replace(char::is_whitespace, ""))
+    }
+
+    /// From `{'descr':'<f8','fortran_order':False,'shape':(2,3),}`.
+    fn parse(text: &str) -> Result<Self> {
+        let bad = |key: &str| malformed(".npy", format_args!("its header has no valid `{key}`"));
+        let after = |key: &str| text.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or_else(|| bad(key));
+        let between = |rest: &'_ str, open, close| Some(rest.strip_prefix(open)?.split_once(close)?.0.to_owned());
+
+        let described = between(after("descr")?, '\'', '\'').unwrap_or_else(|| "a structure".to_owned());
+        let Some(&(dtype, _)) =
+            CODES.iter().find(|(_, code)| described.trim_start_matches(['<', '>', '|', '=']) == *code)
+        else {
+            let supported = list(CODES.map(|(dtype, _)| dtype.numpy_name()));
+            bail!(DType, "the array's dtype is {described}; convert it with `astype` to one of {supported}");
+        };
+        let is_fortran = match after("fortran_order")? {
+            rest if rest.starts_with("True") => true,
+            rest if rest.starts_with("False") => false,
+            _ => return Err(bad("fortran_order")),
+        };
+        let lens = between(after("shape")?, '(', ')').ok_or_else(|| bad("shape"))?;
+        // Python 2 wrote an `L` after long integers.
+        let len = |len: &str| len.trim_end_matches('L').parse().map_err(|_| bad("shape"));
+        let shape: Shape = lens.split_terminator(',').map(len).collect::<Result<_>>()?;
+        shape.check()?;
+        Ok(Self { ty: Type::new(dtype, shape), is_big_endian: described.starts_with('>'), is_fortran })
+    }
+}
+
+/// The memory grows as the bytes come, so that a false length cannot cause a huge allocation.
+fn read_up_to(reader: &mut impl Read, len: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(len as u64).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Reads one array, in either byte order and in C or Fortran order. Its dtype must be one that egrad has.
 pub fn read(mut reader: impl Read) -> Result<Array> {
-    let header = NpyHeader::from_reader(&mut reader).map_err(|cause| malformed(".npy", cause))?;
-    let shape: Shape = header.shape().iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect();
-    shape.check()?;
-    let ty = Type::new(dtype(&header.dtype())?, shape);
-
-    // Grown as the bytes come, so that a false shape cannot cause a huge allocation.
-    let mut bytes = Vec::new();
-    reader.take(ty.bytes() as u64 + 1).read_to_end(&mut bytes).map_err(|cause| malformed(".npy", cause))?;
+    let Header { ty, is_big_endian, is_fortran } = Header::read(&mut reader)?;
+    let mut bytes = read_up_to(&mut reader, ty.bytes() + 1)?;
     let (needed, found) = (ty.bytes(), bytes.len());
     ensure!(found >= needed, Parse, "the file is cut off: {ty} needs {needed} bytes of data, but there are {found}");
     ensure!(found == needed, Parse, "the file goes on after its array of {ty}");
-
-    let order = header.order();
-    let file = npyz::NpyFile::with_header(header, &bytes[..]);
-    with_element!(ty.dtype, T => {
-        let values: Vec<T> = file.into_vec().map_err(|cause| malformed(".npy", cause))?;
-        Array::new(&ty.shape, if order == Order::Fortran { row_major(&values, &ty.shape) } else { values })
-    })
-}
-
-fn dtype(described: &npyz::DType) -> Result<DType> {
-    if let npyz::DType::Plain(plain) = described {
-        match (plain.type_char(), plain.size_field()) {
-            (TypeChar::Float, 4) => return Ok(DType::F32),
-            (TypeChar::Float, 8) => return Ok(DType::F64),
-            (TypeChar::Int, 4) => return Ok(DType::I32),
-            (TypeChar::Int, 8) => return Ok(DType::I64),
-            (TypeChar::Uint, 1) => return Ok(DType::U8),
-            (TypeChar::Bool, 1) => return Ok(DType::Bool),
-            _ => {}
-        }
+    if is_big_endian != cfg!(target_endian = "big") {
+        bytes.chunks_exact_mut(ty.dtype.size()).for_each(<[u8]>::reverse);
     }
-    let supported = "float32, float64, int32, int64, uint8 or bool";
-    bail!(DType, "the array's dtype is {}; convert it with `astype` to {supported}", described.descr())
+    with_element!(ty.dtype, T => {
+        let elements = bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::try_pod_read_unaligned);
+        let values: Vec<T> = elements.collect::<Result<_, _>>().map_err(|_| malformed(".npy", "a bool is neither 0 nor 1"))?;
+        Array::new(&ty.shape, if is_fortran { row_major(&values, &ty.shape) } else { values })
+    })
 }
 
 fn row_major<T: Copy>(column_major: &[T], shape: &Shape) -> Vec<T> {
@@ -71,14 +120,17 @@ fn row_major<T: Copy>(column_major: &[T], shape: &Shape) -> Vec<T> {
 }
 
 /// Writes one array.
-pub fn write(writer: impl Write, array: &Array) -> Result<()> {
-    let shape: Vec<_> = array.dims().iter().map(|&len| len as u64).collect();
-    let mut writer = BufWriter::new(writer);
-    with_element!(array.dtype(), T => {
-        let mut file = npyz::WriteOptions::<T>::new().default_dtype().shape(&shape).writer(&mut writer).begin_nd()?;
-        file.extend(array.as_slice::<T>()?.iter().copied())?;
-        file.finish()?;
-    });
+pub fn write(mut writer: impl Write, array: &Array) -> Result<()> {
+    const ALIGNMENT: usize = 64;
+    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let code: String = CODES.iter().filter(|(dtype, _)| *dtype == array.dtype()).map(|(_, code)| *code).collect();
+    let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': {}, }}", array.dims());
+    let prefix = MAGIC.len() + 4;
+    let len = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
+    writer.write_all(
+        &[MAGIC, &[1, 0], &(len as u16).to_le_bytes(), format!("{text:0$}\n", len - 1).as_bytes()].concat(),
+    )?;
+    writer.write_all(array.bytes())?;
     Ok(writer.flush()?)
 }
 

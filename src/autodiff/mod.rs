@@ -3,6 +3,7 @@
 //! Each op has one forward rule ([`rules`]), which writes the op's tangent as a linear function of its operands'
 //! tangents onto a [`Tape`](tape::Tape). Reverse mode then [`transpose`]s the tape.
 
+mod cotangent;
 mod rules;
 mod tape;
 mod transpose;
@@ -24,7 +25,7 @@ pub(crate) fn gradients(b: &Builder, target: Value, sources: &[Value]) -> Vec<Va
     let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
     let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
     let cone = b.graph().cone([target], |id| id < first);
-    cone.into_iter().for_each(|id| forward.visit(id));
+    cone.into_iter().for_each(|id| forward.visit(id, id));
 
     let target_context = derivative_context(&b.graph()[target.node].meta, target.node);
     let mut gradients = transpose::gradients(&tape, forward.tangent(target), &seeds, &target_context);
@@ -91,23 +92,24 @@ impl<'a> Linearizer<'a> {
         self.tangents.get(&value).copied().unwrap_or(self.tape.zero())
     }
 
-    fn visit(&mut self, id: NodeId) {
+    /// `written` is the node that the user wrote: `id` itself, or the one whose equivalent it is part of.
+    fn visit(&mut self, id: NodeId, written: NodeId) {
         let node = self.b.graph()[id].clone();
         let is_active = node.args.iter().any(|arg| self.tangents.contains_key(arg));
         if !is_active || !node.types.iter().any(|ty| ty.dtype.is_float()) {
             return;
         }
-        self.b.set_context(derivative_context(&node.meta, id));
+        self.b.set_context(derivative_context(&node.meta, written));
         let start = self.b.next_id();
         let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, self.sources) {
-            self.visit_equivalent(start, &[stable.value])
+            self.visit_equivalent(written, start, &[stable.value])
         } else if let Some(tangent) = self.apply_rule(id) {
             vec![tangent]
         } else {
             let expansion = rules::differentiable_form(self.b, &node.op, &node.args)
                 .or_else(|| composite::expand(self.b, &node.op, &node.args))
                 .expect("an op has a rule or an expansion");
-            self.visit_equivalent(start, &expansion)
+            self.visit_equivalent(written, start, &expansion)
         };
         for (result, (tangent, ty)) in tangents.into_iter().zip(&node.types).enumerate() {
             // A source can itself depend on another source, and then has both tangents.
@@ -127,9 +129,9 @@ impl<'a> Linearizer<'a> {
         rules::tangent(&op, &operands, self.b.expr(id.value()))
     }
 
-    /// The tangents of `results`, which the nodes from `start` on compute in another way than the node at hand.
-    fn visit_equivalent(&mut self, start: NodeId, results: &[Value]) -> Vec<Tangent<'a>> {
-        (start.index()..self.b.next_id().index()).for_each(|index| self.visit(NodeId::new(index)));
+    /// The tangents of `results`, which the nodes from `start` on compute in another way than `written` does.
+    fn visit_equivalent(&mut self, written: NodeId, start: NodeId, results: &[Value]) -> Vec<Tangent<'a>> {
+        (start.index()..self.b.next_id().index()).for_each(|index| self.visit(NodeId::new(index), written));
         results.iter().map(|&value| self.tangent(value)).collect()
     }
 }

@@ -1,8 +1,9 @@
 //! Reverse mode: the tape run backwards, with each linear map replaced by its transpose.
 
+use super::cotangent::{Cotangent, Shares};
 use super::tape::{Entry, Linear, Slot, Tangent, Tape};
 use crate::data::{DType, Dims, Shape, Type};
-use crate::ir::{Cut, Expr, Meta, Op, Over, Padding, Reduction, Unary, Value};
+use crate::ir::{Cut, Expr, Meta, Op, Over, Padding, Reduction, Value};
 
 /// The gradient of the sum of `target` by each source. `context` is for the seed and for gradients that are zero.
 pub(super) fn gradients<'a>(
@@ -13,20 +14,20 @@ pub(super) fn gradients<'a>(
 ) -> Vec<Value> {
     let b = tape.builder;
     let entries = tape.entries.borrow();
-    let mut cotangents: Vec<Option<Cotangent<'a>>> = vec![None; entries.len()];
+    let mut shares: Vec<Shares<'a>> = entries.iter().map(|_| Shares::default()).collect();
     if let Some(slot) = target.slot {
         b.set_context(context.clone());
-        cotangents[slot] = Some(Cotangent::dense(b.number(entries[slot].ty.dtype, 1.0)));
+        shares[slot].add(Cotangent::dense(b.number(entries[slot].ty.dtype, 1.0)));
     }
     for (slot, entry) in entries.iter().enumerate().rev() {
-        let Some(cotangent) = cotangents[slot] else { continue };
-        b.set_context(entry.context.clone());
-        transpose(tape, entry, cotangent, |operand, share| {
-            cotangents[operand] = Some(cotangents[operand].map_or(share, |sum| sum.plus(share)));
-        });
+        if !matches!(entry.map, Linear::Source) {
+            b.set_context(entry.context.clone());
+            let Some(cotangent) = shares[slot].total() else { continue };
+            transpose(tape, entry, cotangent, |operand, share| shares[operand].add(share));
+        }
     }
     b.set_context(context.clone());
-    let gradient = |slot: Slot| match cotangents[slot] {
+    let gradient = |slot: Slot| match shares[slot].total() {
         Some(cotangent) => cotangent.full(&entries[slot].ty.shape).value,
         None => b.zeros(&entries[slot].ty).value,
     };
@@ -155,56 +156,4 @@ fn matmul_right<'a>(left: Expr<'a>, ct: Expr<'a>, right: &Shape) -> Cotangent<'a
         _ => left.matrix_transpose().matmul(ct),
     };
     Cotangent::dense(unbroadcast(product, Reduction::Sum, right))
-}
-
-/// A cotangent that is not zero: `value` where `mask` holds, and exactly zero elsewhere.
-///
-/// The mask is carried beside the value and applied as late as possible, so that the slope of a branch that was not
-/// taken never multiplies a zero, even if that slope is infinite or NaN. Both broadcast to the tangent's shape.
-#[derive(Clone, Copy)]
-struct Cotangent<'a> {
-    value: Expr<'a>,
-    mask: Option<Expr<'a>>,
-    /// Whether `value` is already zero outside the mask.
-    is_zeroed: bool,
-}
-
-impl<'a> Cotangent<'a> {
-    fn dense(value: Expr<'a>) -> Self {
-        Self { value, mask: None, is_zeroed: true }
-    }
-
-    /// The value with the mask applied.
-    fn zeroed(self) -> Expr<'a> {
-        match self.mask {
-            Some(mask) if !self.is_zeroed => mask.select(self.value, 0.0),
-            _ => self.value,
-        }
-    }
-
-    fn full(self, shape: &Shape) -> Expr<'a> {
-        self.zeroed().broadcast_to(shape)
-    }
-
-    /// Moves the elements of the value and of the mask alike.
-    fn moved(self, movement: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
-        Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
-    }
-
-    fn plus(self, other: Self) -> Self {
-        match (self.mask, other.mask) {
-            (Some(a), Some(b)) if a.value == b.value => {
-                Self { value: self.value + other.value, mask: Some(a), is_zeroed: self.is_zeroed && other.is_zeroed }
-            }
-            (Some(a), Some(b)) if is_negation(a, b) => Self::dense(b.select(other.value, self.value)),
-            (Some(a), Some(b)) if is_negation(b, a) => Self::dense(a.select(self.value, other.value)),
-            (a, b) => {
-                Self { value: self.zeroed() + other.zeroed(), mask: a.zip(b).map(|(a, b)| a | b), is_zeroed: true }
-            }
-        }
-    }
-}
-
-fn is_negation(negation: Expr<'_>, of: Expr<'_>) -> bool {
-    negation.operand_of(Unary::Not).is_some_and(|operand| operand.value == of.value)
 }

@@ -82,11 +82,9 @@ impl Source {
             (io::stdin().read_to_end(&mut bytes).map(|_| bytes), "standard input")
         } else if path.exists() && !path.is_dir() || is_file_name(&self.text) {
             (fs::read(path), self.text.as_str())
-        } else if self
-            .text
-            .strip_prefix("--")
-            .is_some_and(|rest| rest.len() > 2 && rest.chars().all(|c| c.is_alphabetic() || c == '-'))
-        {
+        } else if self.text.strip_prefix("--").is_some_and(|rest| {
+            rest.len() > 2 && !rest.starts_with('-') && rest.chars().all(|c| c.is_alphabetic() || c == '-')
+        }) {
             return Err(Failure::WrongCall(format!("`{}` is not an option of this command; see --help", self.text)));
         } else {
             return Ok((self.text.clone(), None));

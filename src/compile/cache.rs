@@ -105,7 +105,10 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
         let mut arguments = Arguments::default();
         argument.bind(&mut arguments);
         let entry = self.entry((arguments.types(), std::mem::take(&mut arguments.lens)));
-        let instance = entry.get_or_init(|| self.trace(argument, &arguments.types()));
+        let instance = entry.get_or_init(|| {
+            let (function, results) = trace_call(&self.f, argument, &arguments.types())?;
+            Ok(Instance { function, results, compiled: OnceLock::new() })
+        });
         then(instance.as_ref().map_err(Clone::clone)?, &arguments)
     }
 
@@ -120,21 +123,26 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
         *used = *clock;
         Arc::clone(entry)
     }
+}
 
-    fn trace(&self, argument: &impl Argument<Tensors = A>, types: &[Type]) -> Result<Instance<B>> {
-        let (graph, results) = record_function(|| {
-            let name = |position: usize| if types.len() == 1 { "x".to_owned() } else { format!("x{position}") };
-            let mut tensors: Vec<_> =
-                types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape)).collect();
-            tensors.reverse();
-            (self.f)(argument.bind(&mut Arguments { tensors, ..Arguments::default() }))
-        })?;
-        if let Some((id, _)) = graph.inputs().nth(types.len()) {
-            let name = graph.display_name(id);
-            bail!(Graph, "jit: the function uses the input `{name}`, which is not among its arguments; pass it as one");
-        }
-        Ok(Instance { function: Function::new(graph), results, compiled: OnceLock::new() })
+/// Traces `f` with an input for each array of `argument`, whose types are `types`.
+pub(super) fn trace_call<A, B: Tensors>(
+    f: impl FnOnce(A) -> B,
+    argument: &impl Argument<Tensors = A>,
+    types: &[Type],
+) -> Result<(Function, B)> {
+    let (graph, results) = record_function(|| {
+        let name = |position: usize| if types.len() == 1 { "x".to_owned() } else { format!("x{position}") };
+        let mut tensors: Vec<_> =
+            types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape)).collect();
+        tensors.reverse();
+        f(argument.bind(&mut Arguments { tensors, ..Arguments::default() }))
+    })?;
+    if let Some((id, _)) = graph.inputs().nth(types.len()) {
+        let name = graph.display_name(id);
+        bail!(Graph, "the function uses the input `{name}`, which is not among its arguments; pass it as one");
     }
+    Ok((Function::new(graph), results))
 }
 
 impl<A, B> fmt::Debug for Jit<A, B> {

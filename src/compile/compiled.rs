@@ -104,7 +104,6 @@ impl Runner {
     ///
     /// It does not allocate, except for the packing buffers of large matrix products. If an index or a divisor makes
     /// the call fail, the outputs may be partly written.
-    #[inline]
     pub fn call_into(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
         self.0.call(inputs, outputs)
     }

@@ -1,10 +1,12 @@
 //! From traced graphs to callables: [`Function`], [`Compiled`] and [`Jit`].
 
 mod cache;
+mod check;
 mod compiled;
 mod function;
 
 pub use cache::{Jit, jit};
+pub use check::check_gradient;
 pub use compiled::{Compiled, Runner};
 pub use function::{Function, Listing, Port, trace};
 

@@ -78,6 +78,7 @@ impl<T: Element> Writable for T {
 }
 
 impl Readable for Array {
+    #[inline]
     fn region(&self) -> Region<'_> {
         let flat = with_element!(self.dtype(), T => Region::flat(self.as_slice::<T>().expect("own dtype")));
         Region { shape: Some(self.dims()), ..flat }
@@ -85,6 +86,7 @@ impl Readable for Array {
 }
 
 impl Writable for Array {
+    #[inline]
     fn region_mut(&mut self) -> Region<'_> {
         let flat =
             with_element!(self.dtype(), T => Region::flat(&raw mut *self.as_mut_slice::<T>().expect("own dtype")));

@@ -164,8 +164,10 @@ impl From<&Shape> for Shape {
 }
 
 impl PartialEq for Shape {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.dims == other.dims
+        // Shapes are so short that a call to `memcmp` would cost more than the comparison.
+        self.rank() == other.rank() && self.iter().zip(other.iter()).all(|(a, b)| a == b)
     }
 }
 

@@ -83,7 +83,7 @@ impl Pick {
 /// A slice of the leading axes. A range is clamped to its axis; a single position must exist.
 pub(crate) fn slice(subscripts: &[Pick], from: &Shape) -> Result<Op> {
     let given = subscripts.len();
-    ensure!(given <= from.rank(), Shape, "{} are too many for shape {from}", count(given, "subscript"));
+    ensure!(given <= from.rank(), Shape, "shape {from} has too few axes for {}", count(given, "subscript"));
     let subscripts = subscripts.iter().chain(std::iter::repeat(&Pick::ALL));
     let cuts = from.iter().zip(subscripts).enumerate().map(|(axis, (&len, &subscript))| match subscript {
         Pick::At(index) => position(index, len)

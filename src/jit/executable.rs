@@ -165,7 +165,6 @@ impl Workspace {
         Ok(())
     }
 
-    #[inline]
     pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
         if self.scratch.is_empty() {
             self.allocate()?;

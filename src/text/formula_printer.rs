@@ -63,7 +63,8 @@ impl Formula {
         let mut names = self.graph.output_names();
         let taken: FxHashSet<_> = inputs.iter().chain(&names).cloned().collect();
         let mut fresh = (1..).map(|number| format!("t{number}")).filter(|name| !taken.contains(name));
-        let float = graph.nodes.iter().map(|node| node.ty().dtype).find(|dtype| dtype.is_float()).unwrap_or(DType::F64);
+        let float =
+            graph.inputs().map(|(_, node)| node.ty().dtype).find(|dtype| dtype.is_float()).unwrap_or(DType::F64);
 
         let mut lines = Vec::new();
         let mut pieces: Vec<Piece> = Vec::with_capacity(graph.nodes.len());

@@ -162,7 +162,7 @@ impl<'p, 't> Reader<'p, 't> {
                 let operands = self.operands()?;
                 self.parser.expect("{")?;
                 self.parser.end_of_line()?;
-                let body = self.parser.nested(|parser| Reader::new(parser).graph())?;
+                let body = self.parser.nested(4, |parser| Reader::new(parser).graph())?;
                 self.parser.expect("}")?;
                 (Op::Call(Subgraph(Arc::new(body))), operands)
             }

@@ -10,8 +10,9 @@ use crate::error::{Error, Result};
 use crate::ir::resolve::Pick;
 use crate::ir::{Binary, Compare, Op, Unary};
 
-/// How deeply expressions may nest. Printed formulas stay well below it.
-const MAX_DEPTH: usize = 200;
+/// Bounds the recursion, so that it fits a 2 MiB stack in an unoptimised build: at least 80 brackets within each other.
+/// Printed formulas stay well below it.
+const MAX_DEPTH: usize = 360;
 
 /// How tightly operators bind, loosest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +42,7 @@ fn infix(symbol: &str) -> Option<(Op, Precedence)> {
     let (binary, compare) =
         (|op, precedence| (Op::Binary(op), precedence), |op| (Op::Compare(op), Precedence::Compare));
     Some(match symbol {
-        "|" | "||" => binary(Binary::Or, Precedence::Or),
+        "|" => binary(Binary::Or, Precedence::Or),
         "&" => binary(Binary::And, Precedence::And),
         "==" => compare(Compare::Equal),
         "!=" => compare(Compare::NotEqual),
@@ -166,24 +167,25 @@ impl<'t> Parser<'t> {
         Ok(value.to())
     }
 
-    /// Runs `parse` one level deeper.
-    pub fn nested<R>(&mut self, parse: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+    /// Runs `parse` deeper by `levels`, which is about the stack that it takes.
+    pub fn nested<R>(&mut self, levels: usize, parse: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
+        self.depth += levels - 1;
         self.deepen()?;
         let parsed = parse(self);
-        self.depth -= 1;
+        self.depth -= levels;
         parsed
     }
 
     fn deepen(&mut self) -> Result<()> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(self.source.error(self.span(), format!("this nests more than {MAX_DEPTH} levels deep")));
+            return Err(self.source.error(self.span(), "this nests too deeply; give some of its parts names"));
         }
         Ok(())
     }
 
     pub fn expression(&mut self) -> Result<Node<'t>> {
-        self.above(Precedence::Or)
+        self.nested(1, |parser| parser.above(Precedence::Or))
     }
 
     /// An expression whose operators bind at least as tightly as `floor`.
@@ -199,6 +201,10 @@ impl<'t> Parser<'t> {
             let at = self.span();
             if is_written {
                 self.advance();
+                // `||` is no token, since it may also close two absolute values.
+                if op == Op::Binary(Binary::Or) && self.span().start == at.end {
+                    self.eat("|");
+                }
                 self.skip_newlines();
             }
             let right = self.above(match precedence {
@@ -262,7 +268,7 @@ impl<'t> Parser<'t> {
             _ => return self.power(),
         };
         self.advance();
-        let operand = self.nested(Self::prefixed)?;
+        let operand = self.nested(1, Self::prefixed)?;
         let span = start.to(operand.span);
         Ok(match (op, operand.literal().and_then(Literal::negated)) {
             (Unary::Identity, _) => operand,
@@ -282,7 +288,7 @@ impl<'t> Parser<'t> {
 
     fn exponent(&mut self) -> Result<Option<Node<'t>>> {
         if self.eat("^") {
-            return self.nested(Self::prefixed).map(Some);
+            return self.nested(1, Self::prefixed).map(Some);
         }
         let Kind::Superscript(text) = self.peek() else { return Ok(None) };
         let value: i32 = text.parse().map_err(|_| self.expected("an exponent"))?;
@@ -320,7 +326,9 @@ impl<'t> Parser<'t> {
     fn operand(&mut self) -> Result<Node<'t>> {
         let start = self.span();
         let kind = match *self.peek() {
-            Kind::Name(name) if Literal::named(name).is_none() && self.is_call(name) => return self.call(name),
+            Kind::Name(name) if Literal::named(name).is_none() && self.is_call(name) => {
+                return self.nested(1, |parser| parser.call(name));
+            }
             Kind::Name(name) if let Some(literal) = Literal::named(name) => self.consumed(Syntax::Literal(literal)),
             Kind::Number(text) => self.consumed(Syntax::Literal(Literal::Digits { is_negative: false, text })),
             Kind::Symbol("(") => {
@@ -430,7 +438,7 @@ impl<'t> Parser<'t> {
     /// An argument without parentheses, which is accepted only where its end is beyond doubt.
     fn bare_argument(&mut self, function: &str) -> Result<Node<'t>> {
         let is_enclosed = *self.peek() == Kind::Symbol("(");
-        let argument = self.nested(Self::subscripted)?;
+        let argument = self.nested(1, Self::subscripted)?;
         let continues = match self.peek() {
             Kind::Symbol("^") | Kind::Superscript(_) => true,
             Kind::Symbol("*" | "/" | "%" | "@") => function != "√",

@@ -21,8 +21,6 @@ use rustc_hash::FxHashMap;
 use self::factor::Factoring;
 use self::poly::{AtomId, Monomial, Poly, Product};
 use self::rational::Rational;
-#[cfg(test)]
-pub(super) use self::relations::TABLE as RELATIONS;
 use super::extract::Selection;
 use super::saturate::MAX_ENODES;
 use super::term::{Build, EGraph, Head, Term, equate};

@@ -1,0 +1,85 @@
+//! Cotangents, which remember where they are exactly zero.
+
+use smallvec::SmallVec;
+
+use crate::data::Shape;
+use crate::ir::{Expr, Unary};
+
+/// The most masks under which the shares of one cotangent are kept apart.
+const MAX_MASKS: usize = 8;
+
+/// What a tangent's readers have handed back so far, summed for each mask. Shares under one mask meet before it is
+/// applied, where algebra can still collect them.
+#[derive(Default)]
+pub(super) struct Shares<'a>(SmallVec<[Cotangent<'a>; 1]>);
+
+impl<'a> Shares<'a> {
+    pub fn add(&mut self, share: Cotangent<'a>) {
+        let mask = |cotangent: &Cotangent<'a>| cotangent.mask.map(|mask| mask.value);
+        let alike = self.0.iter().position(|other| mask(other) == mask(&share));
+        match alike.or((self.0.len() == MAX_MASKS).then_some(0)) {
+            Some(position) => self.0[position] = self.0[position].plus(share),
+            None => self.0.push(share),
+        }
+    }
+
+    /// The whole cotangent, unless it is zero.
+    pub fn total(&self) -> Option<Cotangent<'a>> {
+        // The masked shares go first, so that two branches of one condition can become one `where`.
+        let (masked, dense): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
+            self.0.iter().copied().partition(|share| share.mask.is_some());
+        masked.into_iter().chain(dense).reduce(Cotangent::plus)
+    }
+}
+
+/// A cotangent that is not zero: `value` where `mask` holds, and exactly zero elsewhere.
+///
+/// The mask is carried beside the value and applied as late as possible, so that the slope of a branch that was not
+/// taken never multiplies a zero, even if that slope is infinite or NaN. Both broadcast to the tangent's shape.
+#[derive(Clone, Copy)]
+pub(super) struct Cotangent<'a> {
+    pub value: Expr<'a>,
+    pub mask: Option<Expr<'a>>,
+    /// Whether `value` is already zero outside the mask.
+    pub is_zeroed: bool,
+}
+
+impl<'a> Cotangent<'a> {
+    pub fn dense(value: Expr<'a>) -> Self {
+        Self { value, mask: None, is_zeroed: true }
+    }
+
+    /// The value with the mask applied.
+    pub fn zeroed(self) -> Expr<'a> {
+        match self.mask {
+            Some(mask) if !self.is_zeroed => mask.select(self.value, 0.0),
+            _ => self.value,
+        }
+    }
+
+    pub fn full(self, shape: &Shape) -> Expr<'a> {
+        self.zeroed().broadcast_to(shape)
+    }
+
+    /// Moves the elements of the value and of the mask alike.
+    pub fn moved(self, movement: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
+        Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        match (self.mask, other.mask) {
+            (Some(a), Some(b)) if a.value == b.value => {
+                Self { value: self.value + other.value, mask: Some(a), is_zeroed: self.is_zeroed && other.is_zeroed }
+            }
+            (Some(a), Some(b)) if is_negation(a, b) => Self::dense(b.select(other.value, self.value)),
+            (Some(a), Some(b)) if is_negation(b, a) => Self::dense(a.select(self.value, other.value)),
+            (a, b) => {
+                Self { value: self.zeroed() + other.zeroed(), mask: a.zip(b).map(|(a, b)| a | b), is_zeroed: true }
+            }
+        }
+    }
+}
+
+fn is_negation(negation: Expr<'_>, of: Expr<'_>) -> bool {
+    negation.operand_of(Unary::Not).is_some_and(|operand| operand.value == of.value)
+}

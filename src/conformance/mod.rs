@@ -1,0 +1,131 @@
+//! One table of ops, checked on every evaluator. These tests are inside the crate because the interpreter is private.
+
+mod random;
+mod support;
+mod table;
+
+use self::support::{Rng, Tolerance, compare};
+use self::table::{Row, rows};
+use crate::prelude::*;
+use crate::{check_gradient, interp};
+
+const DTYPES: [DType; 6] = [DType::F32, DType::F64, DType::I32, DType::I64, DType::U8, DType::Bool];
+
+fn traced(row: &Row, inputs: &[Array]) -> Function {
+    let make = |(position, array): (usize, &Array)| input(&format!("x{position}"), array.dtype(), array.shape());
+    trace(|| (row.op)(&inputs.iter().enumerate().map(make).collect::<Vec<_>>())).unwrap()
+}
+
+fn interpreted(f: &Function, inputs: &[Array]) -> crate::Result<Vec<Array>> {
+    interp::run(&f.graph, &inputs.iter().collect::<Vec<_>>())
+}
+
+/// The row's known inputs, in the most telling dtype that it accepts.
+fn known_inputs(row: &Row) -> Vec<Array> {
+    let dtype = [DType::F64, DType::I32, DType::Bool].into_iter().find(|&dtype| (row.accepts)(dtype)).unwrap();
+    row.known.iter().map(|text| Array::from_text(text, dtype).unwrap()).collect()
+}
+
+#[test]
+fn the_interpreter_gives_known_values() {
+    for row in rows() {
+        let inputs = known_inputs(&row);
+        let found = interpreted(&traced(&row, &inputs), &inputs).unwrap().remove(0);
+        let wanted = Array::from_text(row.result, found.dtype()).unwrap();
+        compare(&found, &wanted, Tolerance::Ulps(2)).unwrap_or_else(|why| panic!("{}: {why}", row.name));
+    }
+}
+
+#[test]
+fn every_op_survives_graph_text_and_formulas() {
+    for row in rows() {
+        let inputs = known_inputs(&row);
+        let f = traced(&row, &inputs);
+        let wanted = interpreted(&f, &inputs).unwrap().remove(0);
+        let reloaded: Function = f.to_string().parse().unwrap_or_else(|error| panic!("{}: {error}\n{f}", row.name));
+        assert_eq!(reloaded.to_string(), f.to_string());
+        let formulas = [f.formula(), f.formula().unicode()].map(|formula| formula.to_string());
+        let retyped = formulas.map(|text| Function::from_formula(&text, DType::F64, &f.inputs()).expect(&text));
+        for copy in retyped.iter().chain([&reloaded]) {
+            let position = |name: &str| f.inputs().iter().position(|port| port.name() == name).unwrap();
+            let inputs: Vec<_> = copy.inputs().iter().map(|port| inputs[position(port.name())].clone()).collect();
+            let found = interpreted(copy, &inputs).unwrap().remove(0);
+            compare(&found, &wanted, Tolerance::Ulps(0)).unwrap_or_else(|why| panic!("{}: {why}\n{copy}", row.name));
+        }
+    }
+}
+
+/// Every length up to 70 reaches the unrolled loop, the scalar tail and each length of that.
+fn compiled_code_matches_the_interpreter(dtype: DType) {
+    let mut rng = Rng::new(1);
+    for row in rows().iter().filter(|row| (row.accepts)(dtype)) {
+        for len in row.min_len..=70 {
+            let shapes = (row.shapes)(len);
+            let ordinary: Vec<_> = shapes.iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
+            let is_elementwise = matches!(row.tolerance, Tolerance::Ulps(_));
+            let special: Vec<_> = shapes.iter().map(|shape| rng.special_array(dtype, shape, is_elementwise)).collect();
+            let f = traced(row, &ordinary);
+            let compiled = f.compile().unwrap();
+            for inputs in [ordinary, special] {
+                let outcome = match (compiled.call(&inputs), interpreted(&f, &inputs)) {
+                    (Ok(found), Ok(wanted)) => compare(&found[0], &wanted[0], row.tolerance),
+                    (Err(found), Err(wanted)) if found.kind() == wanted.kind() => Ok(()),
+                    (found, wanted) => Err(format!("found {found:?}, wanted {wanted:?}")),
+                };
+                outcome.unwrap_or_else(|why| panic!("{} on {inputs:?}: {why}", row.name));
+            }
+        }
+    }
+}
+
+macro_rules! for_each_dtype {
+    ($($test:ident $dtype:ident)*) => {$(
+        #[test]
+        fn $test() {
+            compiled_code_matches_the_interpreter(DType::$dtype);
+        }
+    )*};
+}
+
+for_each_dtype! {
+    compiled_f32_matches_the_interpreter F32
+    compiled_f64_matches_the_interpreter F64
+    compiled_i32_matches_the_interpreter I32
+    compiled_i64_matches_the_interpreter I64
+    compiled_u8_matches_the_interpreter U8
+    compiled_bool_matches_the_interpreter Bool
+}
+
+#[test]
+fn derivatives_match_finite_differences() {
+    let mut rng = Rng::new(2);
+    // The sine makes even a linear op's second derivative depend on its rule, and the weights tell positions apart.
+    let scalar = |y: Tensor| {
+        let weights = arange(0.0, y.shape().size() as f64, 1.0).reshape(y.shape()) * 0.37 + 0.5;
+        ((y.cast(DType::F64) / 4.0).sin() * weights.cos()).sum()
+    };
+    for row in rows().iter().filter(|row| (row.accepts)(DType::F64) && row.is_smooth) {
+        let at: Vec<_> = (row.shapes)(5).iter().map(|shape| rng.array(DType::F64, shape, row.range)).collect();
+        let value = |xs: Vec<Tensor>| scalar((row.op)(&xs));
+        let slope = |xs| grad(value)(xs).into_iter().map(scalar).reduce(|a, b| a + b).unwrap();
+        let curvature = |xs| grad(slope)(xs).into_iter().map(scalar).reduce(|a, b| a + b).unwrap();
+        let orders = [check_gradient(value, &at), check_gradient(slope, &at), check_gradient(curvature, &at)];
+        for (order, outcome) in (1..).zip(orders) {
+            outcome.unwrap_or_else(|error| panic!("{}, order {order}: {error}", row.name));
+        }
+    }
+}
+
+#[test]
+fn the_table_has_every_named_op() {
+    use crate::ir::{Binary, Compare, Reduction, Unary};
+    let texts: String = rows().iter().map(|row| traced(row, &known_inputs(row)).to_string()).collect();
+    let unary = Unary::ALL.iter().filter(|op| !matches!(op, Unary::Identity | Unary::Singular)).map(|op| op.name());
+    let names = unary
+        .chain(Binary::ALL.iter().map(|op| op.name()))
+        .chain(Compare::ALL.iter().map(|op| op.name()))
+        .chain(Reduction::ALL.iter().map(|op| op.name()));
+    for name in names {
+        assert!(texts.contains(&format!("= {name}(")), "no row uses `{name}`");
+    }
+}

@@ -1,0 +1,63 @@
+//! A runner's calls do not allocate. This is a binary of its own, with one test, so that it can count the allocations
+//! of every thread.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use egrad::prelude::*;
+
+struct Counting;
+
+static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+
+// SAFETY: it hands every request on to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        // SAFETY: the caller's promises are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        // SAFETY: as above.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn allocations_during(work: impl FnOnce()) -> usize {
+    let before = ALLOCATIONS.load(Ordering::Relaxed);
+    work();
+    ALLOCATIONS.load(Ordering::Relaxed) - before
+}
+
+#[test]
+fn a_runner_does_not_allocate() -> egrad::Result<()> {
+    // The larger size runs on threads.
+    for rows in [5, 20_000] {
+        let compiled = trace(|| {
+            let (x, w) = (input("x", DType::F32, [rows, 8]), input("w", DType::F32, [8]));
+            let picked = (x.tanh() * w).softmax(-1).gather(input("columns", DType::I32, [2]), 1);
+            let loss = picked.pad([(1, 0), (0, 0)]).cumsum_over(0).sum() + x.matmul(w).pow(w.slice(0)).mean();
+            (loss, loss.grad((x, w)))
+        })?
+        .compile_with(&Options::new().threads(2))?;
+        let (x, w) = (Array::new([rows, 8], vec![0.25f32; rows * 8])?, [0.5f32; 8]);
+        let (mut loss, mut dx, mut dw) = (0.0f32, vec![0.0f32; rows * 8], Array::zeros(DType::F32, [8])?);
+        let mut runner = compiled.runner();
+
+        let calls = || {
+            for _ in 0..200 {
+                runner.call_into(&[&x, &w, &[1, 6]], &mut [&mut loss, &mut dx, &mut dw]).unwrap();
+            }
+        };
+        assert_eq!(allocations_during(calls), 0);
+
+        let mut allocated = Vec::new();
+        assert!(allocations_during(|| allocated = compiled.call(&[x, w.into(), [1, 6].into()]).unwrap()) > 0);
+        assert_eq!(allocated, [loss.into(), Array::new([rows, 8], dx)?, dw]);
+    }
+    Ok(())
+}

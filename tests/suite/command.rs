@@ -1,0 +1,153 @@
+//! The `egrad` command, run as a user runs it.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use egrad::{Array, npy};
+use serde_json::{Value, json};
+
+use crate::support::data;
+
+/// The exit status, standard output and standard error.
+fn egrad(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_egrad"));
+    let mut child =
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn printed(arguments: &[&str]) -> String {
+    let (status, out, err) = egrad(arguments, b"");
+    assert_eq!((status, err.as_str()), (0, ""), "{arguments:?}");
+    out
+}
+
+#[test]
+fn diff_prints_the_derivative_and_its_value() {
+    assert_eq!(printed(&["diff", "3x^3 - 2x^2 + x", "--at", "x=2"]), "9*x^2 - 4*x + 1\n= 29\n");
+    assert_eq!(printed(&["diff", "-x^2", "--at", "x=[-1, 0.25]"]), "-2*x\n= [2, -0.5]\n");
+    assert_eq!(printed(&["diff", "--format", "unicode", "-x^3 y", "--wrt", "x", "--wrt", "y"]), "−3x²\n");
+    assert_eq!(printed(&["diff", "x^2 + y", "--wrt", "x", "--at", "x=0.1", "--dtype", "f32"]), "2*x\n= 0.2\n");
+}
+
+#[test]
+fn the_value_comes_from_the_compiled_function_not_the_formula() {
+    assert_eq!(printed(&["diff", "x^n", "--wrt", "x", "--at", "x=0", "--at", "n=0"]), "n*x^(n - 1)\n= 0\n");
+}
+
+#[test]
+fn run_prints_results_gradients_and_json() {
+    let source = "h = w*x\nloss = sum(h^2)";
+    let at = ["--at", "w=3", "--at", "x=[1,2]"];
+    assert_eq!(
+        printed(&[&["run", source, "--grad", "w", "--grad", "h"], &at[..]].concat()),
+        "loss = 45\ndloss_dw = 30\ndloss_dh = [6, 12]\n"
+    );
+    assert_eq!(printed(&[&["run", source, "--fetch", "h", "--fetch", "w"], &at[..]].concat()), "h = [3, 6]\nw = 3\n");
+
+    let out = printed(&["run", "a = 1/x\nb = x > 0", "--at", "x=[[nan,-0],[0,4]]", "--json"]);
+    let wanted = json!({"outputs": [
+        {"name": "a", "dtype": "f64", "shape": [2, 2], "value": [["nan", "-inf"], ["inf", 0.25]]},
+        {"name": "b", "dtype": "bool", "shape": [2, 2], "value": [[false, false], [false, true]]},
+    ]});
+    assert_eq!(serde_json::from_str::<Value>(&out).unwrap(), wanted);
+}
+
+#[test]
+fn math_modes_differ_as_documented() {
+    let run = |math| printed(&["run", "(x + 1e16) - 1e16 + x/x", "--at", "x=0", "--math", math]);
+    assert_eq!([run("strict"), run("default"), run("fast")], ["y = nan\n", "y = nan\n", "y = 1\n"]);
+}
+
+#[test]
+fn files_go_in_and_come_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let [graph, results] = ["saved", "out.npz"].map(|name| folder.path().join(name).to_str().unwrap().to_owned());
+    let (archive, array) = (data("numpy/compressed.npz"), format!("x={}", data("numpy/fortran_big_endian_f64.npy")));
+    let at = ["--at", &archive, "--at", &array];
+    printed(
+        &[&["show", "sum(x*scalar, [1, 2])", "--grad", "scalar", "--stage", "traced", "-o", &graph], &at[..]].concat(),
+    );
+    assert_eq!(printed(&[&["run", &graph, "--at", "scalar=2", "-o", &results], &at[..]].concat()), "");
+    let wanted = [("y".to_owned(), Array::from([132.0, 420.0])), ("dy_dscalar".to_owned(), Array::from(276.0))];
+    assert_eq!(npy::read_npz(File::open(&results).unwrap()).unwrap(), wanted);
+
+    let before = fs::read(&results).unwrap();
+    assert_eq!(egrad(&["run", "x", "--at", "x=1", "--fetch", "x", "--fetch", "x", "-o", &results], b"").0, 1);
+    assert_eq!(fs::read(&results).unwrap(), before);
+
+    let utf16: Vec<u8> = "\u{feff}x²\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(egrad(&["diff", "-"], &utf16).1, "2*x\n");
+}
+
+#[test]
+fn typed_in_values_take_the_dtypes_of_a_saved_graph() {
+    let out =
+        printed(&["run", &data("formats/graph-1.egrad"), "--at", "layer/w=[[1,-2],[3,4]]", "--at", "row index=[1,0]"]);
+    assert!(out.starts_with("loss = 30.5\n"), "{out}");
+}
+
+#[test]
+fn show_prints_every_stage() {
+    let stages = [
+        ("traced", "pow(x, 2)"),
+        ("simplified", "return"),
+        ("optimized", "mul(2, x)"),
+        ("kernels", "simd"),
+        ("clif", "f64x2"),
+        ("asm", "ret"),
+    ];
+    for (stage, sign) in stages {
+        let out = printed(&["show", "sum(x^2)", "--at", "x=[1,2,3,4]", "--grad", "x", "--stage", stage]);
+        assert!(out.contains(sign), "{stage}: {out}");
+    }
+}
+
+#[test]
+fn bench_reports_its_four_figures() {
+    let out = printed(&[
+        "bench",
+        "sum(exp(x))",
+        "--at",
+        "x=[1,2,3]",
+        "--grad",
+        "x",
+        "--calls",
+        "7",
+        "--threads",
+        "1",
+        "--json",
+    ]);
+    let report: Value = serde_json::from_str(&out).unwrap();
+    assert!(report["compile_seconds"].as_f64() > Some(0.0) && report["call_seconds"].as_f64() > Some(0.0), "{out}");
+    assert!(report["kernels"] == 1 && report["scratch_bytes"].is_u64(), "{out}");
+}
+
+#[test]
+fn failures_go_to_standard_error_with_their_status() {
+    let failures: [(&[&str], i32, &str); 12] = [
+        (&["diff", "1/2x"], 1, "ambiguous"),
+        (&["diff", "x*y"], 2, "choose one with --wrt"),
+        (&["diff", "rate^2", "--wrt", "rat"], 1, "did you mean `rate`?"),
+        (&["diff", "x*y", "--wrt", "x", "--at", "x=1"], 1, "no value for `y`"),
+        (&["run", "x", "--at", "x=[1,[2]]"], 1, "ragged"),
+        (&["run", "x", "--at", "x=1,5"], 1, "comma"),
+        (&["run", "x", "--at", "x"], 2, "NAME=VALUE"),
+        (&["run", "x", "--at", "x=1", "--at", "x=2"], 2, "twice"),
+        (&["run", "x", "--at", "x=missing.npy"], 1, "cannot read missing.npy"),
+        (&["run", "missing.egrad"], 1, "cannot read missing.egrad"),
+        (&["run", "--jsno"], 2, "--jsno"),
+        (&["show", "x", "--stage", "asm", "--format", "latex"], 2, "--format"),
+    ];
+    for (arguments, wanted, cause) in failures {
+        let (status, out, err) = egrad(arguments, b"");
+        assert!(status == wanted && out.is_empty() && err.contains(cause), "{arguments:?}: {status} {out} {err}");
+    }
+}

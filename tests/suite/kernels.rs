@@ -1,0 +1,136 @@
+//! Fusion, tiles, tasks and scratch memory, at sizes that the conformance table does not reach.
+
+use egrad::prelude::*;
+use egrad::{Listing, Result};
+
+use crate::support::{floats, formula, is_close, noise, shaped};
+
+#[test]
+fn the_cubic_and_its_gradient_are_one_vector_kernel_that_reads_x_once() -> Result<()> {
+    let f = shaped("sum(3x^3 - 2x^2 + x)", DType::F32, &[("x", &[1 << 20])]).with_gradients(["x"])?;
+    let compiled = f.compile()?;
+    assert_eq!(compiled.kernel_count(), 1);
+    assert!(compiled.scratch_bytes() <= 4096);
+    assert_eq!(f.listing(Listing::Kernels, &Options::new())?.matches("= x[").count(), 1);
+    assert!(f.listing(Listing::Clif, &Options::new())?.contains("load.f32x4"));
+
+    let results = compiled.call(&[Array::from(vec![2.0f32; 1 << 20])])?;
+    assert_eq!(results, [Array::from(18.0f32 * (1 << 20) as f32), Array::from(vec![29.0f32; 1 << 20])]);
+    Ok(())
+}
+
+#[test]
+fn views_are_not_copied() -> Result<()> {
+    let f = shaped(
+        "transpose(x)[1:, ::2] * reshape(x, [200, 300])[1:, ::2] + x[0, 1:2]",
+        DType::F64,
+        &[("x", &[300, 200])],
+    );
+    let compiled = f.compile()?;
+    assert_eq!((compiled.kernel_count(), compiled.scratch_bytes()), (1, 0));
+    Ok(())
+}
+
+#[test]
+fn scratch_is_reused_once_its_value_is_dead() -> Result<()> {
+    let layers = |count: usize| {
+        trace(|| (0..count).fold(input("x", DType::F32, [100, 100]), |x, _| x.softmax(0).exp()))?.compile()
+    };
+    assert!(layers(20)?.scratch_bytes() < 2 * layers(3)?.scratch_bytes());
+    Ok(())
+}
+
+#[test]
+fn ten_million_f32_terms_add_up_accurately_along_any_axis() -> Result<()> {
+    const TERMS: usize = 10_000_000;
+    let wanted = f64::from(0.1f32) * TERMS as f64;
+    for (shape, text) in [
+        ([1, TERMS], "sum(x)"),
+        ([2, TERMS], "sum(x, 1)"),
+        ([TERMS, 2], "sum(x, 0)"),
+        ([1, TERMS], "cumsum(x, 1)[0, -1]"),
+    ] {
+        let x = Array::new(shape, vec![0.1f32; shape[0] * shape[1]])?;
+        let sums = shaped(text, DType::F32, &[("x", &shape)]).compile()?.call(&[x])?;
+        assert!(floats(&sums[0]).into_iter().all(|sum| is_close(sum, wanted, 1e-6)), "{text}: {sums:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn reductions_are_right_across_tiles_and_tasks() -> Result<()> {
+    for shape in [[3, 70_001, 2], [41, 5, 4099], [1031, 37, 11], [2, 3, 100_003]] {
+        let x = noise(DType::F64, &shape);
+        for kept in 0..8 {
+            let axes: Vec<usize> = (0..3).filter(|axis| kept >> axis & 1 == 0).collect();
+            let lens = [0, 1, 2].map(|axis| if axes.contains(&axis) { 1 } else { shape[axis] });
+            let mut wanted = vec![0.0; lens.iter().product()];
+            for (flat, value) in x.as_slice::<f64>()?.iter().enumerate() {
+                let index = [flat / (shape[1] * shape[2]), flat / shape[2], flat];
+                wanted[(0..3).fold(0, |at, axis| at * lens[axis] + index[axis] % lens[axis])] += value.exp();
+            }
+            let found = floats(&jit(move |x: Tensor| x.exp().sum_over(&axes)).call(&x)?);
+            assert!(
+                found.len() == wanted.len() && found.iter().zip(wanted).all(|(&a, b)| is_close(a, b, 1e-11)),
+                "{shape:?} {kept}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn large_products_take_strided_operands() -> Result<()> {
+    let (a, b) = (noise(DType::F64, &[2, 150, 301]), noise(DType::F64, &[260, 150]));
+    let operands = |(a, b): (Tensor, Tensor)| (a.permute([0, 2, 1]), b.slice(stride(.., -2)).transpose());
+    let product = jit(move |arguments| {
+        let (a, b) = operands(arguments);
+        a.matmul(b)
+    });
+    let by_sums = jit(move |arguments| {
+        let (a, b) = operands(arguments);
+        (a.expand_dims(-1) * b).sum_over(2)
+    });
+    let compiled = product.compiled((&a, &b))?;
+    assert_eq!((compiled.kernel_count(), compiled.scratch_bytes()), (1, 0));
+    let (found, wanted) = (floats(&product.call((&a, &b))?), floats(&by_sums.call((&a, &b))?));
+    assert!(found.len() == 2 * 301 * 130 && found.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-11));
+    Ok(())
+}
+
+#[test]
+fn an_elements_result_does_not_depend_on_its_position() -> Result<()> {
+    let text = "erf(x)*exp(sin(3*x)) + log1p(x^2)*tanh(x) + cos(x)/(2 + expm1(x))";
+    for dtype in [DType::F32, DType::F64] {
+        let x = noise(dtype, &[1037]);
+        let all = floats(&shaped(text, dtype, &[("x", &[1037])]).derivative("x")?.compile()?.call(&[&x])?[0]);
+        let reversed = format!("x = z[::-1]\n{text}");
+        let backwards =
+            floats(&shaped(&reversed, dtype, &[("z", &[1037])]).derivative("z")?.compile()?.call(&[&x])?[0]);
+        assert_eq!(all, backwards);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_long_graph_is_cut_into_kernels_on_a_small_stack() {
+    const STEPS: usize = 1500;
+    let (value, slope) =
+        (0..STEPS).fold((0.3f64, 1.0), |(y, dy), _| (y + 0.001 * y.sin(), dy * (1.0 + 0.001 * y.cos())));
+    let check = move || {
+        let f = jit(value_and_grad(|x: Tensor| (0..STEPS).fold(x, |y, _| y + 0.001 * y.sin()).mean()));
+        for (x, share) in [(Array::from(0.3), 1.0), (Array::from([0.3; 8]), 0.125)] {
+            assert!(f.compiled(&x).unwrap().kernel_count() > 1);
+            let (y, dy) = f.call(&x).unwrap();
+            assert!(is_close(floats(&y)[0], value, 1e-12) && is_close(floats(&dy)[0], slope * share, 1e-12));
+        }
+        let printed = f.function(0.3).unwrap().formula().to_string();
+        assert!(printed.len() < 100 * STEPS);
+        assert!(is_close(
+            floats(&formula(&printed).compile().unwrap().call(&[Array::from(0.3)]).unwrap()[1])[0],
+            slope,
+            1e-12
+        ));
+    };
+    std::thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
+}

@@ -1,0 +1,64 @@
+use egrad::prelude::*;
+use egrad::{Port, Result};
+
+/// Compares text with the file `snapshots/<module>__<name>.snap`.
+macro_rules! snapshot {
+    ($name:expr, $text:expr) => {
+        insta::with_settings!({ snapshot_path => "../../snapshots", omit_expression => true, prepend_module_to_snapshot => false }, {
+            insta::assert_snapshot!(format!("{}__{}", module_path!().trim_start_matches("suite::"), $name), $text);
+        })
+    };
+}
+
+pub(crate) use snapshot;
+
+pub fn data(file: &str) -> String {
+    format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// A formula of `f64` scalars.
+pub fn formula(text: &str) -> Function {
+    Function::from_formula(text, DType::F64, &[]).unwrap()
+}
+
+/// A formula whose named inputs have these shapes.
+pub fn shaped(text: &str, dtype: DType, shapes: &[(&str, &[usize])]) -> Function {
+    let ports: Vec<_> = shapes.iter().map(|&(name, shape)| Port::new(name, dtype, shape)).collect();
+    Function::from_formula(text, dtype, &ports).unwrap()
+}
+
+/// Compiles `f` and calls it on whichever of the named arrays it has as inputs.
+pub fn call(f: &Function, math: Math, at: &[(&str, Array)]) -> Result<Vec<Array>> {
+    let argument = |port: &Port| &at.iter().find(|(name, _)| *name == port.name()).expect(port.name()).1;
+    f.compile_with(&Options::new().math(math))?.call(&f.inputs().iter().map(argument).collect::<Vec<_>>())
+}
+
+pub fn floats(array: &Array) -> Vec<f64> {
+    array.cast(DType::F64).into_vec().unwrap()
+}
+
+/// The values of a tensor.
+pub fn values(tensor: Tensor) -> Vec<f64> {
+    floats(&tensor.eval().unwrap())
+}
+
+/// Whether `found` is `wanted` to a relative tolerance. NaN equals NaN; zero and the infinities need an exact match.
+pub fn is_close(found: f64, wanted: f64, tolerance: f64) -> bool {
+    found == wanted
+        || found.is_nan() && wanted.is_nan()
+        || wanted.is_finite() && (found - wanted).abs() <= tolerance * wanted.abs()
+}
+
+/// Values in (-1, 1) without a pattern that an error could hide behind.
+pub fn noise(dtype: DType, shape: &[usize]) -> Array {
+    let values = (0..shape.iter().product()).map(|i: usize| ((i * i % 9973) as f64 * 0.7 + 0.3).sin()).collect();
+    Array::new(shape, values).unwrap().cast(dtype)
+}
+
+#[test]
+fn is_close_can_fail() {
+    let differing =
+        [(1.0, 1.1), (0.0, 1e-300), (f64::NAN, 1.0), (f64::INFINITY, f64::MAX), (f64::INFINITY, f64::NEG_INFINITY)];
+    assert!(differing.iter().all(|&(a, b)| !is_close(a, b, 0.01) && !is_close(b, a, 0.01)));
+    assert!(is_close(1.0, 1.001, 0.01) && is_close(f64::NAN, f64::NAN, 0.0));
+}
