@@ -59,7 +59,7 @@ mod text;
 #[cfg(test)]
 mod conformance;
 
-pub use compile::{Compiled, Function, Jit, Listing, Port, Runner, check_gradient, jit, trace};
+pub use compile::{Compiled, Function, Jit, Listing, Port, Report, Runner, Step, check_gradient, jit, trace};
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
 pub use error::{Error, ErrorKind, Result};
 pub use options::{Math, Options};

@@ -2,7 +2,6 @@
 
 mod cli;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -15,7 +14,6 @@ fn main() -> ExitCode {
         Err(Failure::Failed(message)) => (message, 1),
         Err(Failure::WrongCall(message)) => (message, 2),
     };
-    // With standard error closed too, the status is all that is left to tell.
-    let _ = writeln!(std::io::stderr(), "error: {message}");
+    cli::output::remark(format_args!("error: {message}"));
     ExitCode::from(status)
 }

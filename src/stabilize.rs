@@ -12,6 +12,8 @@ pub(crate) fn stable_form<'b>(b: &'b Builder, op: &Op, args: &[Value], opaque: &
         Op::Unary(Unary::Log) => m.logarithm(args[0]),
         Op::Unary(Unary::Log1p) => Some(m.unary(args[0], Unary::Exp)?.softplus()),
         Op::Binary(Binary::Div) => Some(m.logistic(args[0], args[1])?.sigmoid()),
+        Op::Powi(2) => m.squared_norm(args[0]),
+        Op::Binary(Binary::Pow) if m.is(args[1], 2.0) => m.squared_norm(args[0]),
         _ => None,
     }
 }
@@ -31,13 +33,19 @@ impl<'b> Matcher<'b, '_> {
         }
         let (op, args) = self.open(of)?;
         match op {
-            Op::Binary(Binary::Sub) if self.is_one(args[0]) => Some(-self.sigmoid(args[1])?.softplus()),
+            Op::Binary(Binary::Sub) if self.is(args[0], 1.0) => Some(-self.sigmoid(args[1])?.softplus()),
             Op::Softmax(axes) => Some(self.b.expr(args[0]).apply(Op::LogSoftmax(axes))),
             Op::Reduce(Reduction::Sum, over) => {
                 Some(self.unary(args[0], Unary::Exp)?.reduce(Reduction::LogSumExp, &over))
             }
             _ => None,
         }
+    }
+
+    /// A norm has a kink at zero, which its square does not.
+    fn squared_norm(&self, norm: Value) -> Option<Expr<'b>> {
+        let (Op::Reduce(Reduction::Norm, over), args) = self.open(norm)? else { return None };
+        Some(self.b.expr(args[0]).square().sum(&over))
     }
 
     /// The `x` of `sigmoid(x)`, whether that is the op or written out.
@@ -52,7 +60,7 @@ impl<'b> Matcher<'b, '_> {
     /// The `x` of `1/(1 + exp(-x))` or of `exp(x)/(1 + exp(x))`.
     fn logistic(&self, numerator: Value, denominator: Value) -> Option<Expr<'b>> {
         let exponent = self.one_plus_exp(denominator)?;
-        if self.is_one(numerator) {
+        if self.is(numerator, 1.0) {
             return Some(self.negate(exponent));
         }
         self.unary(numerator, Unary::Exp).filter(|x| x.value == exponent.value)
@@ -61,8 +69,8 @@ impl<'b> Matcher<'b, '_> {
     /// The `x` of `1 + exp(x)` or of `exp(x) + 1`.
     fn one_plus_exp(&self, value: Value) -> Option<Expr<'b>> {
         match self.open(value)? {
-            (Op::Binary(Binary::Add), args) if self.is_one(args[0]) => self.unary(args[1], Unary::Exp),
-            (Op::Binary(Binary::Add), args) if self.is_one(args[1]) => self.unary(args[0], Unary::Exp),
+            (Op::Binary(Binary::Add), args) if self.is(args[0], 1.0) => self.unary(args[1], Unary::Exp),
+            (Op::Binary(Binary::Add), args) if self.is(args[1], 1.0) => self.unary(args[0], Unary::Exp),
             _ => None,
         }
     }
@@ -75,8 +83,8 @@ impl<'b> Matcher<'b, '_> {
         self.open(value).filter(|(op, _)| *op == Op::Unary(wanted)).map(|(_, args)| self.b.expr(args[0]))
     }
 
-    fn is_one(&self, value: Value) -> bool {
-        self.unaliased(value).and_then(Expr::literal).is_some_and(|literal| literal.is(1.0))
+    fn is(&self, value: Value, number: f64) -> bool {
+        self.unaliased(value).and_then(Expr::literal).is_some_and(|literal| literal.is(number))
     }
 
     fn open(&self, value: Value) -> Option<(Op, Values)> {

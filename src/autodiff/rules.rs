@@ -84,9 +84,15 @@ fn binary<'a>(op: Binary, (a, da): Dual<'a>, (b, db): Dual<'a>, y: Expr<'a>) -> 
         Div => da / b - db * (y / b),
         Rem => da - db * ((a - y) / b).round(),
         Pow => power_by_base(a, da, b) + (db * (y * a.log())).except_at(a.eq(0.0) & b.gt(0.0)),
-        Atan2 => (da * b - db * a) / (a.square() + b.square()),
-        Maximum => (da.only_where(or_nan(b.le(a), a)) + db.only_where(or_nan(a.le(b), b))) * tie_share(a, b),
-        Minimum => (da.only_where(or_nan(a.le(b), a)) + db.only_where(or_nan(b.le(a), b))) * tie_share(a, b),
+        Atan2 => {
+            // Any constant scale cancels. This one keeps the squares in range.
+            let larger = a.abs().maximum(b.abs()).apply(Op::Unary(Unary::StopGradient));
+            let scale = larger.lt(f64::INFINITY).singular().select(larger, 1.0);
+            let (a, b) = (a / scale, b / scale);
+            (da * b - db * a) / (a.square() + b.square()) / scale
+        }
+        Maximum => (da.only_where(or_nan(a.ge(b), a)) + db.only_where(or_nan(a.le(b), b))) * tie_share(a, b),
+        Minimum => (da.only_where(or_nan(a.le(b), a)) + db.only_where(or_nan(a.ge(b), b))) * tie_share(a, b),
         And | Or | Xor => da.zero(),
     }
 }

@@ -8,7 +8,7 @@ use super::inputs::Loaded;
 use super::output::{self, print};
 use super::{Failure, Format, Result, Source, Stage};
 
-pub fn diff(mut source: Source, format: Format) -> Result<()> {
+pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
     let loaded = source.load()?;
     if source.wrt.is_empty() && source.grad.is_empty() {
         source.wrt = vec![only_input(&loaded.function)?];
@@ -16,12 +16,35 @@ pub fn diff(mut source: Source, format: Format) -> Result<()> {
     let derivative = source.results(&loaded.function)?;
     // Computed first, so that a failure prints no half answer.
     let values = if source.at.is_empty() { None } else { Some(evaluate(&source, &loaded, &derivative)?) };
+    if explain {
+        print_steps(&derivative, format)?;
+    }
     print(written(&derivative.simplify()?, format, Formula::bare))?;
     match values {
         Some((_, arrays)) if arrays.len() == 1 => print(format_args!("= {}", arrays[0].values())),
         Some((ports, arrays)) => print_values(&ports, &arrays),
         None => Ok(()),
     }
+}
+
+/// Two columns: a rule, and what it made. A step that starts from another expression than the last shows that first.
+fn print_steps(raw: &Function, format: Format) -> Result<()> {
+    let text = |function: &Function| written(function, format, Formula::bare);
+    let mut rows = vec![("raw".to_owned(), text(raw))];
+    for step in raw.explain()? {
+        let (before, after) = (text(step.before()), text(step.after()));
+        if before != after {
+            if rows.last().is_none_or(|(_, last)| *last != before) {
+                rows.push(("from".to_owned(), before));
+            }
+            rows.push((step.rule().to_owned(), after));
+        }
+    }
+    let width = rows.iter().map(|(rule, _)| rule.len()).max().unwrap_or(0) + 2;
+    for (rule, text) in rows {
+        print(format_args!("{rule:width$}{}", text.replace('\n', &format!("\n{:width$}", ""))))?;
+    }
+    print("")
 }
 
 fn only_input(function: &Function) -> Result<String> {
@@ -60,7 +83,10 @@ fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
 pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) -> Result<()> {
     let function = source.results(&source.load()?.function)?;
     let options = source.options();
-    let graph = |function: &Function| Ok(written(function, format, |formula| formula));
+    let graph = |function: &Function| {
+        function.report().into_iter().for_each(output::remark);
+        Ok(written(function, format, |formula| formula))
+    };
     let listing = |listing| match format {
         Format::Text => Ok(function.listing(listing, &options)?.trim_end().to_owned()),
         _ => Err(Failure::WrongCall("--format applies only to the stages traced, simplified and optimized".to_owned())),

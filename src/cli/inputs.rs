@@ -1,11 +1,12 @@
 //! Reading a command's SOURCE and its `--at` values.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use egrad::{Array, DType, Function, Port, npy};
 
+use super::output::remark;
 use super::{Failure, Result, Source};
 
 /// The value of an input.
@@ -59,7 +60,7 @@ impl Source {
         let inputs = function.inputs();
         for Given { name, .. } in given.iter().filter(|given| given.is_explicit) {
             if inputs.iter().all(|input| input.name() != name) {
-                let _ = writeln!(io::stderr(), "warning: --at gives `{name}`, which is not an input");
+                remark(format_args!("warning: --at gives `{name}`, which is not an input"));
             }
         }
         Ok(Loaded { function, given })

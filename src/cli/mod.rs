@@ -3,7 +3,7 @@
 mod bench;
 mod commands;
 mod inputs;
-mod output;
+pub mod output;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -51,6 +51,9 @@ enum Command {
         /// How to print it
         #[arg(long, value_enum, default_value = "formula")]
         format: Format,
+        /// First show how the raw derivative became the result, step by step with the rules' names
+        #[arg(long)]
+        explain: bool,
     },
     /// Compile and evaluate
     Run {
@@ -63,7 +66,7 @@ enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Print one stage of the compiler
+    /// Print one stage of the compiler; what the rewriting did goes to standard error
     Show {
         #[command(flatten)]
         source: Source,
@@ -186,7 +189,7 @@ impl Source {
 impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
-            Command::Diff { source, format } => commands::diff(source, format),
+            Command::Diff { source, format, explain } => commands::diff(source, format, explain),
             Command::Run { source, json, output } => commands::run(&source, json, output.as_deref()),
             Command::Show { source, stage, format, output } => {
                 commands::show(&source, stage, format, output.as_deref())

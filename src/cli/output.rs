@@ -18,6 +18,12 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Prints a line to standard error, where it stays out of a saved or piped result.
+pub fn remark(text: impl Display) {
+    // With standard error closed, there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
 /// Replaces a file in one step, so that a failure leaves the old one whole.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Compiled;
+use super::{Compiled, Report, Step};
 use crate::autodiff;
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, ensure, error, list, suggestion};
@@ -35,6 +35,7 @@ pub fn trace<B: Tensors>(body: impl FnOnce() -> B) -> Result<Function> {
 #[derive(Clone)]
 pub struct Function {
     pub(crate) graph: Arc<Graph>,
+    report: Option<Arc<Report>>,
 }
 
 /// The name and type of an input or an output.
@@ -96,7 +97,7 @@ impl std::fmt::Display for Port {
 
 impl Function {
     pub(crate) fn new(graph: Graph) -> Self {
-        Self { graph: Arc::new(graph) }
+        Self { graph: Arc::new(graph), report: None }
     }
 
     /// The inputs, in the order in which a call gives them.
@@ -112,7 +113,7 @@ impl Function {
     /// The function simplified for reading, by algebra on all its ops. It may be defined where the original is not
     /// (`x/x` is 1), and may round differently. The form may improve between releases.
     pub fn simplify(&self) -> Result<Self> {
-        rewrite::rewrite(&self.graph, Goal::Reading, &mut Log::default()).map(Self::new)
+        self.rewritten(Goal::Reading, &mut Log::default())
     }
 
     /// The function as it will be compiled in [`Math::Default`](crate::Math).
@@ -122,7 +123,29 @@ impl Function {
 
     /// The function as it will be compiled with these options.
     pub fn optimize_with(&self, options: &Options) -> Result<Self> {
-        super::optimize(&self.graph, options.math).map(Self::new)
+        self.rewritten(Goal::Speed(options.math), &mut Log::default())
+    }
+
+    /// What the rewriting did, if this function came from [`simplify`](Self::simplify) or [`optimize`](Self::optimize).
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_deref()
+    }
+
+    /// How [`simplify`](Self::simplify) gets to its result, step by step. This is slower than simplifying.
+    ///
+    /// ```
+    /// use egrad::{DType, Function};
+    ///
+    /// let slope = Function::from_formula("sin(x)*cos(x)", DType::F64, &[])?.derivative("x")?;
+    /// let steps = slope.explain()?;
+    /// assert!(steps.iter().any(|step| step.rule() == "double-angle-cos"));
+    /// assert_eq!(steps[steps.len() - 1].after().formula().bare().to_string(), "cos(2*x)");
+    /// # egrad::Result::Ok(())
+    /// ```
+    pub fn explain(&self) -> Result<Vec<Step>> {
+        let mut log = Log { steps: Some(Vec::new()), ..Log::default() };
+        self.rewritten(Goal::Reading, &mut log)?;
+        Ok(log.steps.into_iter().flatten().map(Step::new).collect())
     }
 
     /// Optimises, fuses and generates machine code, in [`Math::Default`](crate::Math) and for all cores.
@@ -202,6 +225,12 @@ impl Function {
         })?;
         pruned.outputs.iter_mut().zip(self.outputs()).for_each(|(output, port)| output.name = Some(port.name));
         Ok(Self::new(pruned))
+    }
+
+    fn rewritten(&self, goal: Goal, log: &mut Log) -> Result<Self> {
+        let graph = rewrite::rewrite(&self.graph, goal, log)?;
+        let report = Report::new(&self.graph, &graph, log);
+        Ok(Self { graph: Arc::new(graph), report: Some(Arc::new(report)) })
     }
 
     fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {

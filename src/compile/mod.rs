@@ -4,11 +4,13 @@ mod cache;
 mod check;
 mod compiled;
 mod function;
+mod report;
 
 pub use cache::{Jit, jit};
 pub use check::check_gradient;
 pub use compiled::{Compiled, Runner};
 pub use function::{Function, Listing, Port, trace};
+pub use report::{Report, Step};
 
 use crate::data::Array;
 use crate::error::Result;

@@ -1,7 +1,7 @@
 //! One table of ops, checked on every evaluator. These tests are inside the crate because the interpreter is private.
 
 mod random;
-mod support;
+pub(crate) mod support;
 mod table;
 
 use self::support::{Rng, Tolerance, compare};

@@ -55,6 +55,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         Op::Select => tabulate(&|i| Ok(at(args[if at(args[0], i).to() { 1 } else { 2 }], i))),
         Op::Cast(_) | Op::Broadcast(_) => tabulate(&|i| Ok(at(args[0], i))),
 
+        Op::Reduce(_, over) if over.count(args[0].dims()) == 1 => args[0].clone().reshape(&ty.shape),
         Op::Reduce(op, over) => {
             let (combine, identity) = op.monoid(accumulator(ty.dtype)).expect("composites are expanded");
             reduce(combine, identity, args[0], over)?.cast(ty.dtype).reshape(&ty.shape)

@@ -36,7 +36,8 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         Op::Clip => arg(0).maximum(arg(1)).minimum(arg(2)),
 
         Op::Reduce(Reduction::Mean, ref over) => arg(0).sum(over) / over.count(&arg(0).shape()) as f64,
-        Op::Reduce(Reduction::Norm, ref over) => arg(0).square().sum(over).sqrt(),
+        // The square of any f32 is in range as an f64, and sums are kept in f64 anyway.
+        Op::Reduce(Reduction::Norm, ref over) => arg(0).cast(DType::F64).square().sum(over).sqrt().cast(arg(0).dtype()),
         Op::Reduce(Reduction::ArgMax, ref over) => first_position_of(Reduction::Max, arg(0), over),
         Op::Reduce(Reduction::ArgMin, ref over) => first_position_of(Reduction::Min, arg(0), over),
         Op::Reduce(Reduction::LogSumExp, ref over) => {

@@ -56,7 +56,8 @@ impl<'b> Expr<'b> {
     binary_methods!(
         pow Op::Binary(Binary::Pow), maximum Op::Binary(Binary::Maximum), minimum Op::Binary(Binary::Minimum),
         eq Op::Compare(Compare::Equal), ne Op::Compare(Compare::NotEqual), lt Op::Compare(Compare::Less),
-        le Op::Compare(Compare::LessEqual), gt Op::Compare(Compare::Greater), matmul Op::Matmul
+        le Op::Compare(Compare::LessEqual), gt Op::Compare(Compare::Greater), ge Op::Compare(Compare::GreaterEqual),
+        matmul Op::Matmul
     );
 
     pub fn ty(self) -> Type {

@@ -60,8 +60,8 @@ op_table! {
     Unary {
         Identity "identity" Any,
         StopGradient "stop_gradient" Any,
-        /// Marks a condition as "the derivative's formula has a removable singularity here". It is the identity,
-        /// except that a formula simplified for reading takes it to be false and so omits the special case.
+        /// Marks a condition under which a derivative departs from its textbook formula, to avoid a NaN or an overflow.
+        /// It is the identity, except that a formula simplified for reading takes it to be false.
         Singular "singular" Bool,
         Not "not" Bool,
         Neg "neg" Number,

@@ -43,6 +43,10 @@ fn work_per_element(op: &Op) -> f64 {
     }
 }
 
+/// What a sum pays for not being in the normal form's order. That order is worth a leading minus, so that polynomials
+/// print in falling degree.
+pub(super) const DISORDER: f64 = 1.0;
+
 /// The operators and calls that a term adds to a printed formula. `is_canonical` says that the normal form wrote it.
 pub(super) fn length(egraph: &EGraph, term: &Term, is_canonical: bool) -> f64 {
     let any_operand = |test: &dyn Fn(&Term) -> bool| term.args.iter().any(|&arg| egraph[arg].iter().any(test));
@@ -56,8 +60,8 @@ pub(super) fn length(egraph: &EGraph, term: &Term, is_canonical: bool) -> f64 {
         Head::Number(..) => {
             f64::from(term.head.as_number().is_some_and(|number| number.to::<f64>() < 0.0)) * (1.0 - NUDGE)
         }
-        // The order of a sum is worth a leading minus: polynomials print in falling degree.
-        head if head.is_sum() => 1.0 + if is_canonical { 0.0 } else { 1.0 + NUDGE },
+        head if head.is_sum() => 1.0 + nudge_if(!is_canonical),
+        Head::Unary(Unary::Neg) if is_canonical => 1.0 - NUDGE / 4.0,
         // Of two forms as long, the one with fewer parentheses reads better.
         head if head.is_product() => 1.0 + 2.0 * nudge_if(!is_canonical) + nudge_if(any_operand(&is_sum)) / 2.0,
         Head::Powi(exponent) if exponent < 0 => 2.0 + 3.0 * NUDGE,

@@ -16,7 +16,9 @@ pub(super) fn prepare<'g>(graph: &'g Graph, goal: Goal, log: &mut Log) -> Result
         Op::Reduce(Reduction::Mean, _) => goal != Goal::Reading,
         _ => false,
     })?;
-    let starts_idiom = |op: &Op| matches!(op, Op::Unary(Unary::Exp | Unary::Sigmoid) | Op::Softmax(_));
+    let starts_idiom = |op: &Op| {
+        matches!(op, Op::Unary(Unary::Exp | Unary::Sigmoid) | Op::Softmax(_) | Op::Reduce(Reduction::Norm, _))
+    };
     if goal == Goal::Speed(Math::Strict) || !graph.nodes.iter().any(|node| starts_idiom(&node.op)) {
         return Ok(graph);
     }

@@ -121,7 +121,7 @@ impl Pass<'_> {
 
     /// Adds the best form of a region to the new graph, unless its e-graph contradicted itself.
     fn rewrite(&mut self, region: &[NodeId]) -> bool {
-        let mut problem = Problem::new(&self.builder, self.goal);
+        let mut problem = Problem::new(&self.builder, self.goal, self.log.steps.is_some());
         let mut classes = FxHashMap::default();
         let mut inner_uses: FxHashMap<NodeId, u32> = FxHashMap::default();
         for &id in region {

@@ -6,10 +6,9 @@ use std::sync::LazyLock;
 use egg::{ENodeOrVar, Id, Pattern, PatternAst, Searcher, Subst, Var};
 
 use super::tensor_rules::{self, TensorRule};
-use super::term::{Build, EGraph, Head, Term, equate};
+use super::term::{Build, EGraph, Term, equate};
 use super::{Goal, Log};
-use crate::data::{DType, Scalar};
-use crate::ir::Binary;
+use crate::data::DType;
 use crate::options::Math;
 
 /// What a rule promises.
@@ -38,8 +37,6 @@ impl Tier {
 pub(super) enum Guard {
     Always,
     Nonnegative,
-    /// `1/?x` is computed anyway.
-    HasReciprocal,
 }
 
 use Guard::*;
@@ -56,6 +53,7 @@ pub(super) const TABLE: &[(&str, Tier, Guard, &str, &str)] = &[
     ("where-sum",       Algebra, Always, "(+ (where ?c ?x 0) (where ?c ?y 0))",   "(where ?c (+ ?x ?y) 0)"),
     ("where-join",      Algebra, Always, "(+ (where ?c ?x 0) (where ?c 0 ?y))",   "(where ?c ?x ?y)"),
     ("where-join-else", Algebra, Always, "(+ (where ?c 0 ?y) (where ?c ?x 0))",   "(where ?c ?x ?y)"),
+    ("where-add",       Reading, Always, "(+ (where ?c ?x ?y) (where ?c ?z ?w))", "(where ?c (+ ?x ?z) (+ ?y ?w))"),
     ("and-self",        Exact,   Always, "(and ?c ?c)",                           "?c"),
     ("and-again",       Exact,   Always, "(and (and ?c ?d) ?d)",                  "(and ?c ?d)"),
     ("or-self",         Exact,   Always, "(or ?c ?c)",                            "?c"),
@@ -69,7 +67,7 @@ pub(super) const TABLE: &[(&str, Tier, Guard, &str, &str)] = &[
     ("abs-nonnegative", Algebra, Nonnegative, "(abs ?x)",         "?x"),
 
     // Divisions.
-    ("reuse-reciprocal", Algebra, HasReciprocal, "(/ ?y ?x)", "(* ?y (/ 1 ?x))"),
+    ("reuse-reciprocal", Algebra, Always, "(/ (/ 1 ?x) ?x)", "(square (/ 1 ?x))"),
 
     // Exponentials and logarithms.
     ("log-exp",     Algebra, Always, "(log (exp ?x))",        "?x"),
@@ -128,14 +126,7 @@ impl Rule {
             |&(variable, value): &(Var, f64)| egraph[subst[variable]].data.number.is_some_and(|n| n.is(value));
         let Some(&x) = subst.get("?x".parse().ok()?) else { return Some(DType::Bool) };
         let dtype = egraph.ty(x).dtype;
-        let holds = match self.guard {
-            Always => true,
-            Nonnegative => egraph[x].data.is_nonnegative,
-            HasReciprocal => egraph
-                .lookup(Term::new(Head::number(Scalar::new(dtype, 1)), &[]))
-                .and_then(|one| egraph.lookup(Term::new(Head::Binary(Binary::Div), &[one, x])))
-                .is_some_and(|class| egraph[class].iter().any(|term| matches!(term.head, Head::Leaf(_)))),
-        };
+        let holds = self.guard == Always || egraph[x].data.is_nonnegative;
         (holds && dtype.is_float() && self.numbers.iter().all(is_number)).then_some(dtype)
     }
 }

@@ -10,7 +10,7 @@ use super::extract::{Extractor, Selection};
 use super::region::is_product;
 use super::rules::{self, Tier};
 use super::term::{Build, EGraph, Head, Term};
-use super::{Goal, Log, cost};
+use super::{Goal, Log, cost, explain};
 use crate::ir::{Builder, Meta, Op, Origin, Value};
 
 /// The most e-nodes for one region.
@@ -39,11 +39,12 @@ pub(super) struct Problem<'b> {
 }
 
 impl<'b> Problem<'b> {
-    pub fn new(builder: &'b Builder, goal: Goal) -> Self {
+    pub fn new(builder: &'b Builder, goal: Goal, explains: bool) -> Self {
+        let egraph = if explains { EGraph::default().with_explanations_enabled() } else { EGraph::default() };
         Self {
             builder,
             goal,
-            egraph: EGraph::default(),
+            egraph,
             roots: Vec::new(),
             originals: Vec::new(),
             contexts: Vec::new(),
@@ -109,7 +110,8 @@ impl<'b> Problem<'b> {
         self.roots = roots;
         self.egraph.rebuild();
         self.apply_rules(log);
-        let mut best = self.extract();
+        // While searching, a sum that a rule has just made must not lose for want of order: it gets that next.
+        let mut best = self.extract(0.0);
         let rounds = match self.goal {
             goal if !Tier::Algebra.is_allowed(goal) => 0,
             Goal::Reading => 4,
@@ -123,12 +125,22 @@ impl<'b> Problem<'b> {
             self.canonical.extend(algebra::add_normal_forms(&mut self.egraph, &definitions, self.goal, log));
             self.egraph.rebuild();
             self.apply_rules(log);
-            let before = std::mem::replace(&mut best, self.extract()).cost;
+            let before = std::mem::replace(&mut best, self.extract(0.0)).cost;
             if best.cost >= before {
                 break;
             }
         }
-        (!self.egraph.analysis.is_contradictory).then(|| self.emit(&best))
+        if self.egraph.analysis.is_contradictory {
+            return None;
+        }
+        if self.goal == Goal::Reading {
+            best = self.extract(cost::DISORDER);
+        }
+        let values = self.emit(&best);
+        if let Some(steps) = &mut log.steps {
+            steps.extend(explain::steps(&mut self.egraph, &self.roots, &best, &self.builder.graph()));
+        }
+        Some(values)
     }
 
     fn apply_rules(&mut self, log: &mut Log) {
@@ -141,15 +153,17 @@ impl<'b> Problem<'b> {
         }
     }
 
-    fn extract(&self) -> Selection {
+    fn extract(&self, disorder: f64) -> Selection {
         let egraph = &self.egraph;
         if self.goal != Goal::Reading {
             let work = |class, term: &Term| cost::work(egraph, class, term);
             return Extractor::new(egraph, &self.roots, work).cheapest_graph(&self.originals);
         }
         let canonical: FxHashSet<Term> = self.canonical.iter().map(|term| self.canonicalized(term)).collect();
-        let extractor =
-            Extractor::new(egraph, &self.roots, |_, term| cost::length(egraph, term, canonical.contains(term)));
+        let extractor = Extractor::new(egraph, &self.roots, |_, term| {
+            let is_canonical = canonical.contains(term);
+            cost::length(egraph, term, is_canonical) + if term.head.is_sum() && !is_canonical { disorder } else { 0.0 }
+        });
         Some(extractor.cheapest_trees())
             .filter(|trees| trees.cost <= LONGEST_TREE)
             .unwrap_or_else(|| extractor.cheapest_graph(&self.originals))

@@ -28,6 +28,8 @@ pub(super) struct TensorRule {
 #[rustfmt::skip]
 pub(super) const RULES: &[TensorRule] = &[
     TensorRule { name: "transposes", tier: Tier::Exact, outer: is_transpose, rewrite: transposes },
+    TensorRule { name: "reshapes", tier: Tier::Exact, outer: |op| matches!(op, Op::Reshape(_)), rewrite: reshapes },
+    TensorRule { name: "view-elementwise", tier: Tier::Exact, outer: is_rearrangement, rewrite: view_elementwise },
     TensorRule { name: "transpose-matmul", tier: Tier::Algebra, outer: is_transpose, rewrite: transpose_matmul },
     TensorRule { name: "matmul-chain", tier: Tier::Algebra, outer: |op| *op == Op::Matmul, rewrite: matmul_chain },
     TensorRule { name: "matmul-broadcast", tier: Tier::Algebra, outer: |op| *op == Op::Matmul, rewrite: matmul_broadcast },
@@ -43,7 +45,7 @@ impl TensorRule {
         for term in egraph.classes().flat_map(|class| class.iter()).filter(is_tensor_op) {
             let Some(outer) = egraph.analysis.op(term.head).filter(self.outer) else { continue };
             for (position, &arg) in term.args.iter().enumerate() {
-                for inner in egraph[arg].iter().filter(is_tensor_op) {
+                for inner in egraph[arg].iter().filter(|inner| is_tensor_op(inner) || is_rearrangement(&outer)) {
                     nests.extend(egraph.analysis.op(inner.head).map(|op| Nest {
                         outer: outer.clone(),
                         args: term.args.to_vec(),
@@ -67,6 +69,10 @@ fn is_transpose(op: &Op) -> bool {
     matches!(op, Op::Transpose(_))
 }
 
+fn is_rearrangement(op: &Op) -> bool {
+    matches!(op, Op::Transpose(_) | Op::Reshape(_))
+}
+
 fn is_sum(op: &Op) -> bool {
     matches!(op, Op::Reduce(Reduction::Sum, _))
 }
@@ -80,6 +86,25 @@ fn transposes(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
     let (Op::Transpose(outer), Op::Transpose(first)) = (&nest.outer, &nest.inner) else { return None };
     let both: Dims = outer.iter().map(|&axis| first[axis]).collect();
     Some(if both.is_sorted() { nest.inner_args[0] } else { egraph.op(&Op::Transpose(both), &nest.inner_args) })
+}
+
+/// Only the last of two reshapes matters.
+fn reshapes(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let (Op::Reshape(shape), Op::Reshape(_)) = (&nest.outer, &nest.inner) else { return None };
+    let x = nest.inner_args[0];
+    Some(if egraph.ty(x).shape == *shape { x } else { egraph.op(&nest.outer, &[x]) })
+}
+
+/// `f(x, y)ᵀ = f(xᵀ, yᵀ)`, and likewise for a reshape: inside, it may meet its inverse.
+fn view_elementwise(egraph: &mut EGraph, nest: &Nest) -> Option<Id> {
+    let shape = egraph.ty(nest.args[0]).shape.clone();
+    let is_whole_or_scalar = |&arg: &Id| rank(egraph, arg) == 0 || egraph.ty(arg).shape == shape;
+    if !nest.inner.is_pointwise() || shape.rank() == 0 || !nest.inner_args.iter().all(is_whole_or_scalar) {
+        return None;
+    }
+    let viewed = |&arg: &Id| if rank(egraph, arg) == 0 { arg } else { egraph.op(&nest.outer, &[arg]) };
+    let args: Vec<_> = nest.inner_args.iter().map(viewed).collect();
+    Some(egraph.op(&nest.inner, &args))
 }
 
 /// `(ab)ᵀ = bᵀaᵀ`

@@ -105,8 +105,10 @@ fn show_prints_every_stage() {
         ("asm", "ret"),
     ];
     for (stage, sign) in stages {
-        let out = printed(&["show", "sum(x^2)", "--at", "x=[1,2,3,4]", "--grad", "x", "--stage", stage]);
-        assert!(out.contains(sign), "{stage}: {out}");
+        let (status, out, err) =
+            egrad(&["show", "sum(x^2)", "--at", "x=[1,2,3,4]", "--grad", "x", "--stage", stage], b"");
+        assert!(status == 0 && out.contains(sign), "{stage}: {out}");
+        assert_eq!(err.starts_with("ops: 5 before, 3 after\n"), ["simplified", "optimized"].contains(&stage), "{err}");
     }
 }
 

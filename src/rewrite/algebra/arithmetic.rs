@@ -59,7 +59,11 @@ impl Algebra<'_> {
         }
         if let Some(term) = base.single().filter(|term| term.monomial.len() == 1 || self.is_reading())
             && let Some(coefficient) = term.coefficient.pow(exponent)
-            && (term.monomial.len() == 1 || term.monomial.iter().all(|&(atom, power)| self.is_nonnegative(atom, power)))
+            && term.monomial.iter().all(|&(atom, power)| {
+                // A lone power has a root only where it is not negative; but a symbolic one may be an even power.
+                let is_lone = term.monomial.len() == 1 && !matches!(self.atom(atom), Atom::Power(..));
+                is_lone || self.is_nonnegative(atom, power)
+            })
         {
             return term.monomial.iter().try_fold(Product::constant(coefficient), |product, &(atom, power)| {
                 // `sqrt(x^2)` is `abs(x)`.
@@ -70,6 +74,15 @@ impl Algebra<'_> {
             });
         }
         let content = base.content()?;
+        // `sqrt(1 - x^2/4)` is `sqrt(4 - x^2)/2`.
+        if let Some(outside) = content.abs().pow(exponent).filter(|&outside| outside != Rational::ONE)
+            && self.is_reading()
+            && !self.prefers_decimals
+        {
+            return self
+                .root(&base.over(&Product::constant(content.abs()))?, exponent)?
+                .mul(&Product::constant(outside));
+        }
         let group = self.intern(Atom::Group(base.clone()));
         // A radicand can change neither sign nor scale, so its multiples elsewhere adapt to it.
         self.groups.insert(base.over(&Product::constant(content))?, (group, content));
@@ -79,12 +92,21 @@ impl Algebra<'_> {
     /// `base^exponent` for an exponent that is not a number, as one factor for each of the exponent's terms.
     pub(super) fn symbolic_power(&mut self, base: &Poly, exponent: &Poly) -> Option<Poly> {
         let base = self.tidied(base);
-        let is_plain =
-            base.as_atom().is_some() || base.len() > 1 || base.as_constant().is_some_and(|c| c > Rational::ZERO);
-        let base = base.as_atom().unwrap_or_else(|| self.intern(Atom::Group(base)));
-        self.exponential(exponent, |algebra, monomial| {
-            if is_plain && monomial.is_empty() { base } else { algebra.intern(Atom::Power(base, monomial)) }
-        })
+        let plain = base.as_atom().filter(|&atom| !matches!(self.atom(atom), Atom::Power(..)));
+        let base = plain.unwrap_or_else(|| self.intern(Atom::Group(base)));
+        self.exponential(exponent, |algebra, monomial| algebra.intern(Atom::Power(base, monomial)))
+    }
+
+    /// The base, if `atom` is a power of it with an exponent that is not a number.
+    pub(super) fn symbolic_base(&self, atom: AtomId) -> Option<AtomId> {
+        match self.atom(atom) {
+            Atom::Power(base, exponent) if !exponent.is_empty() => Some(*base),
+            _ => None,
+        }
+    }
+
+    pub(super) fn has_symbolic_power(&self, term: &Product, base: AtomId) -> bool {
+        term.monomial.iter().any(|&(atom, _)| self.symbolic_base(atom) == Some(base))
     }
 
     fn exponential(&mut self, exponent: &Poly, mut atom: impl FnMut(&mut Self, Monomial) -> AtomId) -> Option<Poly> {
@@ -99,7 +121,12 @@ impl Algebra<'_> {
     pub(super) fn call(&mut self, function: Unary, argument: &Poly) -> Option<Poly> {
         use Unary::*;
         let argument = self.tidied(argument);
-        let is_negative = !argument.is_empty() && argument.iter().all(|term| term.coefficient.is_negative());
+        // With mixed signs, as in `sin(x - y)` and `sin(y - x)`, the first to be seen stands for both.
+        let is_known = |argument: Poly| self.atom_ids.contains_key(&Atom::Call(function, argument));
+        let is_negative = match argument.iter().filter(|term| term.coefficient.is_negative()).count() {
+            0 => false,
+            negative => negative == argument.len() || !is_known(argument.clone()) && is_known(argument.neg()),
+        };
         Some(match function {
             Exp => return self.exponential(&argument, |algebra, monomial| algebra.intern(Atom::Exp(monomial))),
             Sin | Tan | Asin | Atan | Sinh | Tanh | Erf | Sign if is_negative => {
@@ -142,9 +169,19 @@ impl Algebra<'_> {
         Some(Product { coefficient: content.div(multiple)?, monomial: Monomial::power(group, Rational::ONE) })
     }
 
-    /// Dissolves the atoms that a changed exponent has made needless: `sqrt(2x)^2` is `2x`, and `abs(x)^2` is `x^2`.
+    /// Restores the normal form after exponents have changed. It dissolves needless atoms:
+    /// `sqrt(2x)^2` is `2x`, and `abs(x)^2` is `x^2`.
     pub(super) fn normalized(&mut self, term: Product) -> Option<Product> {
         for &(atom, exponent) in term.monomial.iter() {
+            // A base joins its symbolic power, and leaves again when that has cancelled.
+            let renamed = match *self.atom(atom) {
+                Atom::Power(base, _) if !self.has_symbolic_power(&term, base) => Some(base),
+                _ if self.has_symbolic_power(&term, atom) => Some(self.intern(Atom::Power(atom, Monomial::default()))),
+                _ => None,
+            };
+            if let Some(renamed) = renamed {
+                return self.normalized(term.without(atom).mul(&Product::of(Monomial::power(renamed, exponent)))?);
+            }
             let (inner, whole) = match self.atom(atom) {
                 Atom::Group(inner) if inner.as_constant().is_some_and(|c| c > Rational::ZERO) => {
                     (inner, exponent.floor())
@@ -162,6 +199,11 @@ impl Algebra<'_> {
         Some(term)
     }
 
+    pub(super) fn normalized_sum(&mut self, sum: &Poly) -> Option<Poly> {
+        let terms = sum.iter().map(|term| self.normalized(term.clone())).collect::<Option<_>>()?;
+        self.sum_of(terms)
+    }
+
     /// For reading, the polynomial multiplied out if that is no longer: `(1 - x)*(1 + x)` should meet `1 - x^2`.
     pub(super) fn tidied(&mut self, poly: &Poly) -> Poly {
         let expanded = if self.is_reading() { self.expanded(poly) } else { None };
@@ -169,13 +211,15 @@ impl Algebra<'_> {
     }
 
     fn is_nonnegative(&self, atom: AtomId, exponent: Rational) -> bool {
-        let is_nonnegative_term = |term: &Product| {
-            // Only a shallow look, which keeps this cheap in deep nests.
-            !term.coefficient.is_negative()
-                && term.monomial.iter().all(|&(_, power)| power.is_even() || !power.is_integer())
+        // The exponent of a symbolic power is only a factor of the real one, which may be odd.
+        let by_exponent = |atom: AtomId, power: Rational| {
+            (power.is_even() || !power.is_integer()) && !matches!(self.atom(atom), Atom::Power(..))
         };
-        exponent.is_even()
-            || !exponent.is_integer()
+        // Only a shallow look into sums, which keeps this cheap in deep nests.
+        let is_nonnegative_term = |term: &Product| {
+            !term.coefficient.is_negative() && term.monomial.iter().all(|&(atom, power)| by_exponent(atom, power))
+        };
+        by_exponent(atom, exponent)
             || match self.atom(atom) {
                 Atom::Class(class) => self.egraph[*class].data.is_nonnegative,
                 Atom::Group(poly) => poly.iter().all(is_nonnegative_term),
@@ -183,7 +227,7 @@ impl Algebra<'_> {
                     matches!(function, Unary::Abs | Unary::Cosh | Unary::Sigmoid | Unary::Softplus)
                 }
                 Atom::Exp(_) => true,
-                Atom::Power(..) => false,
+                Atom::Power(base, _) => self.is_nonnegative(*base, Rational::ONE),
             }
     }
 }

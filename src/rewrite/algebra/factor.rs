@@ -1,8 +1,8 @@
 //! A polynomial as one fraction, in lowest terms as far as trial division can tell.
 
-use super::Algebra;
 use super::poly::{AtomId, Monomial, Poly, Product};
 use super::rational::Rational;
+use super::{Algebra, Atom};
 
 /// How far sums are split into factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +21,7 @@ impl Algebra<'_> {
     pub(super) fn one_fraction(&mut self, poly: &Poly, factoring: Factoring) -> Option<Poly> {
         let terms = poly.iter().map(|term| self.with_groups_factored(term, factoring)).collect::<Option<_>>()?;
         let sum = Poly::collect(terms)?;
-        let fraction = match sum.least_powers() {
+        let fraction = match self.common_powers(&sum) {
             Some(common) if sum.len() > 1 => {
                 let common = Product::of(common);
                 let numerator = self.numerator(&sum.over(&common)?)?;
@@ -31,6 +31,16 @@ impl Algebra<'_> {
         };
         let fraction = self.normalized(fraction)?;
         Some(self.cancelled(fraction, factoring)?.into())
+    }
+
+    /// What to take out of a sum to clear its denominators and common factors. A symbolic power goes only if every term
+    /// has one of that base: any other term would be left dividing by it.
+    fn common_powers(&self, sum: &Poly) -> Option<Monomial> {
+        let is_shared = |atom, _| match self.atom(atom) {
+            Atom::Power(base, _) => sum.iter().all(|term| self.has_symbolic_power(term, *base)),
+            _ => true,
+        };
+        Some(sum.least_powers()?.partition(is_shared).0)
     }
 
     fn with_groups_factored(&mut self, term: &Product, factoring: Factoring) -> Option<Product> {
@@ -50,8 +60,7 @@ impl Algebra<'_> {
 
     /// Multiplied out, so that it can be divided, unless that makes it much longer.
     fn numerator(&mut self, sum: &Poly) -> Option<Poly> {
-        let terms = sum.iter().map(|term| self.normalized(term.clone())).collect::<Option<_>>()?;
-        let sum = self.sum_of(terms)?;
+        let sum = self.normalized_sum(sum)?;
         Some(self.expanded(&sum).filter(|expanded| self.length(expanded) <= 2 * self.length(&sum)).unwrap_or(sum))
     }
 
@@ -62,7 +71,7 @@ impl Algebra<'_> {
         }
         let content = sum.content().filter(|content| content.is_integer() || !self.prefers_decimals);
         let common =
-            Product { coefficient: content.map_or(Rational::ONE, Rational::abs), monomial: sum.least_powers()? };
+            Product { coefficient: content.map_or(Rational::ONE, Rational::abs), monomial: self.common_powers(sum)? };
         let mut rest = sum.over(&common)?;
         let whole = self.grouped(&rest)?;
         let mut split = Product::one();

@@ -21,10 +21,12 @@ use rustc_hash::FxHashMap;
 use self::factor::Factoring;
 use self::poly::{AtomId, Monomial, Poly, Product};
 use self::rational::Rational;
+#[cfg(test)]
+pub(super) use self::relations::TABLE as RELATIONS;
 use super::extract::Selection;
 use super::saturate::MAX_ENODES;
 use super::term::{Build, EGraph, Head, Term, equate};
-use super::{Goal, Log};
+use super::{Goal, Log, explain};
 use crate::data::DType;
 use crate::ir::Unary;
 
@@ -47,7 +49,8 @@ enum Atom {
     Call(Unary, Poly),
     /// `exp(m)`. With exponents, this makes `exp(2x)/exp(x)` a matter of merging powers.
     Exp(Monomial),
-    /// `base^m`, likewise.
+    /// `base^m`, likewise. With `m` = 1 it holds the constant part of a symbolic exponent, apart from plain `base`:
+    /// `x^(n - 1)` is defined at 0, and `x^n/x` is not.
     Power(AtomId, Monomial),
 }
 
@@ -74,7 +77,7 @@ struct Algebra<'a> {
 /// Adds the forms of each class to it, and returns the terms that they consist of.
 pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, goal: Goal, log: &mut Log) -> Vec<Term> {
     let classes = whole_expressions(egraph, definitions, goal);
-    let (mut forms, mut written) = (Vec::new(), Vec::new());
+    let (mut forms, mut written, mut read) = (Vec::new(), Vec::new(), FxHashMap::default());
     for dtype in [DType::F32, DType::F64] {
         let classes: Vec<_> = classes.iter().copied().filter(|&class| egraph.ty(class).dtype == dtype).collect();
         if classes.is_empty() {
@@ -88,8 +91,15 @@ pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, g
                 log.cut_short = true;
                 break;
             }
+            // An explanation should go through the term that was read, not jump from the class's first one.
+            let is_explained = algebra.egraph.are_explanations_enabled() && definitions.best.get(class).is_some();
+            let source = if is_explained {
+                explain::selected(algebra.egraph, definitions.best, class, &mut read)
+            } else {
+                class
+            };
             for (rule, form) in algebra.forms(poly) {
-                forms.push((class, algebra.write(&form), rule));
+                forms.push((source, algebra.write(&form), rule));
             }
         }
         written.append(&mut algebra.written);
@@ -164,12 +174,18 @@ impl<'a> Algebra<'a> {
     /// The distinct forms of a polynomial that may be the best one, each with the name of the step that makes it.
     fn forms(&mut self, collected: Poly) -> Vec<(&'static str, Poly)> {
         let mut forms = vec![("collect", collected.clone())];
-        forms.extend(self.related(&collected));
-        for position in 0..forms.len() {
-            let (rule, poly) = forms[position].clone();
-            // The relation is the step worth naming; what follows it is tidying up.
-            let name = |step| if position == 0 { step } else { rule };
-            forms.extend(self.reshaped(&poly).into_iter().map(|(step, form)| (name(step), form)));
+        forms.extend(self.reshaped(&collected));
+        if self.is_reading() && self.prints_by_degree(&collected) {
+            // A plain polynomial reads better than its factors, unless they are clearly shorter.
+            forms.retain(|(_, form)| *form == collected || self.length(form) + 2 <= self.length(&collected));
+        }
+        let shortest = forms.iter().map(|(_, form)| self.length(form)).min();
+        for (rule, related) in self.related(&collected) {
+            if Some(self.length(&related)) <= shortest {
+                // The relation is the step worth naming; what follows it is tidying up.
+                let shapes = self.reshaped(&related).into_iter().map(|(_, shape)| shape);
+                forms.extend(std::iter::once(related).chain(shapes).map(|form| (rule, form)));
+            }
         }
         let mut distinct: Vec<(&'static str, Poly)> = Vec::new();
         let limit = 2 * self.length(&collected) + 8;

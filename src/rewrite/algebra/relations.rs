@@ -1,9 +1,9 @@
-//! Relations between functions of one argument, applied inside the normal form. There they match whatever the order
+//! Relations between functions, applied inside the normal form. There they match whatever the order
 //! and grouping of the factors, which a pattern on the e-graph would not.
 
 use std::sync::LazyLock;
 
-use egg::{ENodeOrVar, PatternAst};
+use egg::{ENodeOrVar, Id, PatternAst};
 
 use super::poly::{Monomial, Poly, Product};
 use super::rational::Rational;
@@ -13,7 +13,8 @@ use crate::rewrite::rules::Tier::{self, Algebra as Safe, Reading};
 use crate::rewrite::rules::pattern;
 use crate::rewrite::term::{Head, Term};
 
-/// Name, tier, a product of powers that starts with a call on `?x`, and what it equals.
+/// Name, tier, a product of powers with a call on each variable, and what it equals. The relations of two variables
+/// are applied together, since each alone only lengthens a formula.
 #[rustfmt::skip]
 pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("sign-times",         Safe,    "(* (sign ?x) ?x)",        "(abs ?x)"),
@@ -38,6 +39,13 @@ pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("double-angle-sin2",  Reading, "(square (sin ?x))",       "(/ (- 1 (cos (* 2 ?x))) 2)"),
     ("double-angle-sinh",  Reading, "(* (sinh ?x) (cosh ?x))", "(/ (sinh (* 2 ?x)) 2)"),
     ("double-angle-cosh",  Reading, "(square (cosh ?x))",      "(- (cosh (* 2 ?x)) (square (sinh ?x)))"),
+    ("half-angle-cos",     Reading, "(cos ?x)",                "(- (* 2 (square (cos (/ ?x 2)))) 1)"),
+    ("half-angle-cos2",    Reading, "(cos ?x)",                "(- 1 (* 2 (square (sin (/ ?x 2)))))"),
+    ("half-angle-sin",     Reading, "(sin ?x)",                "(* (* 2 (sin (/ ?x 2))) (cos (/ ?x 2)))"),
+
+    ("product-to-sum",     Reading, "(* (sin ?x) (cos ?y))",   "(/ (+ (sin (+ ?x ?y)) (sin (- ?x ?y))) 2)"),
+    ("product-to-sum",     Reading, "(* (sin ?x) (sin ?y))",   "(/ (- (cos (- ?x ?y)) (cos (+ ?x ?y))) 2)"),
+    ("product-to-sum",     Reading, "(* (cos ?x) (cos ?y))",   "(/ (+ (cos (- ?x ?y)) (cos (+ ?x ?y))) 2)"),
 
     ("expm1-apart",        Reading, "(expm1 ?x)",              "(- (exp ?x) 1)"),
     ("sigmoid-complement", Reading, "(sigmoid ?x)",            "(- 1 (sigmoid (neg ?x)))"),
@@ -48,12 +56,14 @@ const MAX_LENGTH: usize = 120;
 /// How many relations are applied in a row, and how many results go on to the next step.
 const DEPTH: usize = 3;
 const BEAM: usize = 3;
+/// How many other calls each is paired with.
+const MAX_PARTNERS: usize = 4;
 
 struct Relation {
     name: &'static str,
     tier: Tier,
-    /// The first call on the left side.
-    trigger: Unary,
+    /// The first call on `?x` on the left side, and on `?y` if there is one.
+    triggers: Vec<Unary>,
     left: PatternAst<Term>,
     right: PatternAst<Term>,
 }
@@ -61,11 +71,22 @@ struct Relation {
 static RELATIONS: LazyLock<Vec<Relation>> = LazyLock::new(|| {
     let parse = |&(name, tier, left, right): &(&'static str, Tier, &str, &str)| {
         let left = pattern(left);
-        let trigger = left.iter().find_map(|node| match node {
-            ENodeOrVar::ENode(Term { head: Head::Unary(function), .. }) => Some(*function),
-            _ => None,
-        });
-        Relation { name, tier, trigger: trigger.expect("a relation is about a function"), left, right: pattern(right) }
+        let call_on = |variable: &str| {
+            let is_variable = |&arg: &Id| matches!(left[arg], ENodeOrVar::Var(name) if name.to_string() == variable);
+            left.iter().find_map(|node| match node {
+                ENodeOrVar::ENode(Term { head: Head::Unary(function), args }) if args.iter().any(is_variable) => {
+                    Some(*function)
+                }
+                _ => None,
+            })
+        };
+        Relation {
+            name,
+            tier,
+            triggers: ["?x", "?y"].into_iter().filter_map(call_on).collect(),
+            left,
+            right: pattern(right),
+        }
     };
     TABLE.iter().map(parse).collect()
 });
@@ -101,21 +122,25 @@ impl Algebra<'_> {
     fn one_step(&mut self, poly: &Poly) -> Vec<(&'static str, Poly)> {
         let mut calls = Vec::new();
         self.find_calls(poly, &mut calls);
-        let mut results = Vec::new();
-        for (function, argument) in calls {
-            let goal = self.goal;
-            for relation in
-                RELATIONS.iter().filter(|relation| relation.trigger == function && relation.tier.is_allowed(goal))
-            {
-                let Some(result) = self.relate(relation, &argument, poly).filter(|result| result != poly) else {
+        let arguments = |function: Unary| calls.iter().filter(move |call| call.0 == function).map(|call| &call.1);
+        let (goal, mut results, mut joint) = (self.goal, Vec::new(), None);
+        for relation in RELATIONS.iter().filter(|relation| relation.tier.is_allowed(goal)) {
+            for x in arguments(relation.triggers[0]) {
+                let Some(&second) = relation.triggers.get(1) else {
+                    results.extend(self.relate(relation, [x, x], poly).map(|result| (relation.name, result)));
                     continue;
                 };
-                let shapes: Vec<_> = self.reshaped(&result).into_iter().map(|(_, shape)| shape).collect();
-                let shortest = std::iter::once(result).chain(shapes).min_by_key(|shape| self.length(shape));
-                results.extend(shortest.map(|shape| (relation.name, shape)));
+                for y in arguments(second).filter(|&y| y != x).take(MAX_PARTNERS) {
+                    let so_far = joint.as_ref().map_or(poly, |(_, so_far)| so_far);
+                    joint = self.relate(relation, [x, y], so_far).map(|result| (relation.name, result)).or(joint);
+                }
             }
         }
-        results
+        let shortest = |(name, result): (&'static str, Poly)| {
+            let shapes: Vec<_> = self.reshaped(&result).into_iter().map(|(_, shape)| shape).collect();
+            Some((name, std::iter::once(result).chain(shapes).min_by_key(|shape| self.length(shape))?))
+        };
+        results.into_iter().chain(joint).filter_map(shortest).collect()
     }
 
     fn find_calls(&self, poly: &Poly, calls: &mut Vec<(Unary, Poly)>) {
@@ -130,17 +155,28 @@ impl Algebra<'_> {
         }
     }
 
-    fn relate(&mut self, relation: &Relation, argument: &Poly, poly: &Poly) -> Option<Poly> {
-        let left = self.evaluate(&relation.left, argument)?.single()?.clone();
-        let right = self.evaluate(&relation.right, argument)?;
+    /// `poly` with the relation applied for these values of `?x` and `?y`, if it applies.
+    fn relate(&mut self, relation: &Relation, arguments: [&Poly; 2], poly: &Poly) -> Option<Poly> {
+        let left = self.evaluate(&relation.left, arguments)?.single()?.clone();
+        // Taking a symbolic power out of a term could part it from the rest of its exponent.
+        let has_symbolic_power = left.monomial.iter().any(|&(atom, _)| self.symbolic_base(atom).is_some());
+        if has_symbolic_power || !self.contains(poly, &left.monomial) {
+            return None;
+        }
+        let right = self.evaluate(&relation.right, arguments)?;
         self.substitute(poly, &left, &right)
     }
 
-    fn evaluate(&mut self, pattern: &PatternAst<Term>, argument: &Poly) -> Option<Poly> {
+    fn contains(&self, poly: &Poly, factor: &Monomial) -> bool {
+        poly.iter().any(|term| multiplicity(&term.monomial, factor).is_some_and(|times| !times.is_zero()))
+            || poly.atoms().any(|atom| matches!(self.atom(atom), Atom::Group(inner) if self.contains(inner, factor)))
+    }
+
+    fn evaluate(&mut self, pattern: &PatternAst<Term>, [x, y]: [&Poly; 2]) -> Option<Poly> {
         let mut polys: Vec<Poly> = Vec::new();
         for node in pattern.iter() {
             polys.push(match node {
-                ENodeOrVar::Var(_) => argument.clone(),
+                ENodeOrVar::Var(name) => if name.to_string() == "?x" { x } else { y }.clone(),
                 ENodeOrVar::ENode(term) => match term.head.as_number() {
                     Some(number) => Product::constant(Rational::from_scalar(number)?).into(),
                     None => {

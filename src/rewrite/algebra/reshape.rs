@@ -7,6 +7,7 @@ use super::factor::Factoring;
 use super::poly::{AtomId, Monomial, Poly, Product};
 use super::rational::Rational;
 use super::{Algebra, Atom};
+use crate::ir::Unary;
 
 /// Longer polynomials are not multiplied out for speed: they are shared chains, which expansion can only make dearer.
 const MAX_LENGTH_FOR_SPEED: usize = 64;
@@ -63,15 +64,13 @@ impl Algebra<'_> {
     }
 
     /// Horner's scheme in many variables: takes out the factor that most terms share, again and again.
-    /// For reading, a variable is taken out only if all terms share it, so that polynomials stay polynomials.
     pub(super) fn nested(&mut self, poly: &Poly) -> Option<Poly> {
         let mut counts: FxHashMap<(AtomId, bool), usize> = FxHashMap::default();
         for &(atom, power) in poly.iter().flat_map(|term| term.monomial.iter()) {
             *counts.entry((atom, power.is_negative())).or_default() += 1;
         }
         let is_eligible = |&((atom, is_divisor), count): &((AtomId, bool), usize)| {
-            let is_variable = matches!(self.atom(atom), Atom::Class(_)) && !is_divisor;
-            count > 1 && (count == poly.len() || !self.is_reading() || !is_variable)
+            count > 1 && (!self.is_reading() || self.reads_well_outside(poly, atom, is_divisor))
         };
         let Some(((atom, is_divisor), _)) =
             counts.into_iter().filter(is_eligible).max_by_key(|&(key, count)| (count, key))
@@ -84,11 +83,45 @@ impl Algebra<'_> {
         };
         let (with, without): (Vec<_>, Vec<_>) = poly.iter().cloned().partition(shares);
         let power = with.iter().map(|term| term.monomial.exponent(atom)).min_by_key(|power| power.abs())?;
-        let factor = Product::of(Monomial::power(atom, power));
-        let inner = self.sum_of(Poly::collect(with)?.over(&factor)?.to_vec())?;
+        // The constant part of a symbolic exponent goes with it, as far as the terms agree on it.
+        let offset = self.symbolic_base(atom).and_then(|base| self.offset_of(base));
+        let offset = offset.map(|offset| (offset, with[0].monomial.exponent(offset)));
+        let offset = offset.filter(|&(offset, power)| with.iter().all(|term| term.monomial.exponent(offset) == power));
+        let offset = offset.map_or_else(Monomial::default, |(offset, power)| Monomial::power(offset, power));
+        let factor = Product::of(Monomial::power(atom, power).mul(&offset)?);
+        let inner = self.normalized_sum(&Poly::collect(with)?.over(&factor)?)?;
         let inner = self.nested(&inner)?;
         let term = self.verbatim_group(inner).mul(&factor)?;
         self.nested(&Poly::collect(without)?)?.add(&term.into())
+    }
+
+    /// The atom for the constant part of `base`'s symbolic exponents.
+    fn offset_of(&self, base: AtomId) -> Option<AtomId> {
+        self.atom_ids.get(&Atom::Power(base, Monomial::default())).copied()
+    }
+
+    /// Whether a formula gains from taking `atom` out of the terms that have it.
+    fn reads_well_outside(&self, poly: &Poly, atom: AtomId, is_divisor: bool) -> bool {
+        let sharing = || poly.iter().filter(|term| !term.monomial.exponent(atom).is_zero());
+        let is_level = |other: AtomId| {
+            let mut powers = sharing().map(|term| term.monomial.exponent(other));
+            powers.next().is_some_and(|first| powers.all(|power| power == first))
+        };
+        match self.atom(atom) {
+            // `x^n + n*x^(n - 1)` is defined at 0, and `x^n*(1 + n/x)` is not. With `log(x)` in it, neither is.
+            Atom::Power(_, exponent) if exponent.is_empty() => false,
+            Atom::Power(base, _) => {
+                let is_base = |poly: &Poly| poly.as_atom() == Some(*base) || self.sum_in(*base) == Some(poly);
+                let is_its_log = |other| matches!(self.atom(other), Atom::Call(Unary::Log, of) if is_base(of));
+                self.offset_of(*base).is_none_or(is_level) || poly.atoms().any(is_its_log)
+            }
+            Atom::Exp(_) => true,
+            // Otherwise it would leave a fraction within a fraction.
+            _ if is_divisor => is_level(atom),
+            // Polynomials stay polynomials.
+            Atom::Class(_) => sharing().count() == poly.len(),
+            Atom::Group(_) | Atom::Call(..) => true,
+        }
     }
 
     /// `2*a - 2*b` as `2*(a - b)`, and `-a - b` as `-(a + b)`.

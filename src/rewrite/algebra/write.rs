@@ -32,14 +32,19 @@ impl Algebra<'_> {
     fn in_reading_order(&self, poly: &Poly) -> Vec<Product> {
         let mut terms = poly.to_vec();
         terms.sort_by_cached_key(|term| Reverse((self.degree(&term.monomial), !self.is_constant(&term.monomial))));
-        let first_atom = poly.atoms().next();
-        let is_univariate =
-            poly.atoms().all(|atom| Some(atom) == first_atom && matches!(self.atom(atom), Atom::Class(_)));
-        let keeps_order = is_univariate && (terms.len() > 2 || terms.iter().all(|term| !term.monomial.is_empty()));
+        let keeps_order =
+            self.prints_by_degree(poly) || terms.first().is_some_and(|first| self.sign_absorber(first).is_some());
         if let Some(positive) = terms.iter().position(|term| !term.coefficient.is_negative()).filter(|_| !keeps_order) {
             terms[..=positive].rotate_right(1);
         }
         terms
+    }
+
+    /// Whether it is a polynomial of one variable, other than a power and a constant.
+    pub(super) fn prints_by_degree(&self, poly: &Poly) -> bool {
+        let first = poly.atoms().next();
+        let is_univariate = poly.atoms().all(|atom| Some(atom) == first && matches!(self.atom(atom), Atom::Class(_)));
+        is_univariate && poly.len() > 1 && (poly.len() > 2 || poly.iter().all(|term| !term.monomial.is_empty()))
     }
 
     /// Small tensors first, so that what is invariant is added once.
@@ -146,7 +151,7 @@ impl Algebra<'_> {
 
     fn rank(&self, atom: AtomId, power: Rational) -> u8 {
         match self.atom(atom) {
-            Atom::Call(..) => 5,
+            Atom::Call(function, _) => 5 + *function as u8,
             _ if self.is_constant(&Monomial::power(atom, power)) => 0,
             Atom::Class(class) if self.definitions.variables.contains(class) => 1,
             Atom::Group(_) if power.is_integer() => 2,
@@ -155,15 +160,20 @@ impl Algebra<'_> {
         }
     }
 
+    /// The factor that can take a term's minus sign: an odd power of a sum that has terms of both signs.
+    fn sign_absorber<'s>(&'s self, term: &Product) -> Option<(AtomId, Rational, &'s Poly)> {
+        let odd_powers = term.monomial.iter().filter(|(_, power)| power.is_integer() && !power.is_even());
+        let mut sums = odd_powers.filter_map(|&(atom, power)| Some((atom, power, self.sum_in(atom)?)));
+        sums.find(|(_, _, sum)| {
+            // Where the order is fixed, it must be the leading term that turns positive.
+            let turning = if self.prints_by_degree(sum) { &sum[..1] } else { &sum[..] };
+            term.coefficient.is_negative() && turning.iter().any(|term| term.coefficient.is_negative())
+        })
+    }
+
     /// `-2*(x - y)` as `2*(y - x)`.
     fn with_sign_absorbed(&mut self, term: &Product) -> Option<Product> {
-        let has_mixed_signs = |sum: &&Poly| sum.iter().any(|term| term.coefficient.is_negative());
-        let odd_powers = term.monomial.iter().filter(|(_, power)| power.is_integer() && !power.is_even());
-        let mut flippable =
-            odd_powers.filter_map(|&(atom, power)| Some((atom, power, self.sum_in(atom).filter(has_mixed_signs)?)));
-        let leads_with_minus = |sum: &Poly| self.in_reading_order(sum)[0].coefficient.is_negative();
-        let (atom, power, sum) =
-            flippable.find(|(_, _, sum)| term.coefficient.is_negative() && !leads_with_minus(&sum.neg()))?;
+        let (atom, power, sum) = self.sign_absorber(term)?;
         let flipped = self.verbatim_group(sum.neg()).pow(power)?;
         term.without(atom).neg().mul(&flipped)
     }
@@ -205,12 +215,10 @@ impl Algebra<'_> {
     fn merge_exponentials(&mut self, monomial: &Monomial) -> (Vec<Id>, Vec<(AtomId, Rational)>) {
         let mut exponents: Vec<(Option<AtomId>, Vec<Product>)> = Vec::new();
         let mut plain = Vec::new();
-        // A base comes before its powers in the atoms' order, so going backwards meets the powers first.
-        for &(atom, coefficient) in monomial.iter().rev() {
+        for &(atom, coefficient) in monomial.iter() {
             let (base, monomial) = match self.atom(atom) {
                 Atom::Exp(exponent) => (None, exponent.clone()),
                 Atom::Power(base, exponent) => (Some(*base), exponent.clone()),
-                _ if exponents.iter().any(|(base, _)| *base == Some(atom)) => (Some(atom), Monomial::default()),
                 _ => {
                     plain.push((atom, coefficient));
                     continue;
@@ -223,7 +231,7 @@ impl Algebra<'_> {
             }
         }
         let mut merged = Vec::new();
-        for (base, terms) in exponents.into_iter().rev() {
+        for (base, terms) in exponents {
             let sums = Poly::collect(terms.clone())
                 .map_or_else(|| terms.into_iter().map(Poly::from).collect(), |sum| vec![sum]);
             for sum in sums {
