@@ -13,7 +13,7 @@
 //! let df = jit(grad(f));
 //! assert_eq!(df.call(2.0)?.item::<f64>()?, 29.0);
 //! assert_eq!(df.function(2.0)?.simplify()?.formula().to_string(), "9*x^2 - 4*x + 1");
-//! # egrad::Result::Ok(())
+//! # Ok::<(), egrad::Error>(())
 //! ```
 //!
 //! | To | Use |
@@ -78,3 +78,8 @@ pub mod prelude {
         zeros,
     };
 }
+
+/// Runs the Rust in the manual as doctests.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+struct Manual;

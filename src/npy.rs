@@ -8,7 +8,7 @@
 //! let mut file = Cursor::new(Vec::new());
 //! npy::write_npz(&mut file, [("w", &weights)])?;
 //! assert_eq!(npy::read_npz(file)?, [("w".to_owned(), weights)]);
-//! # egrad::Result::Ok(())
+//! # Ok::<(), egrad::Error>(())
 //! ```
 
 use std::fmt::Display;

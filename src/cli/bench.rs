@@ -17,7 +17,7 @@ const BATCH: Duration = Duration::from_micros(20);
 pub fn bench(source: &Source, calls: Option<NonZeroUsize>, json: bool) -> Result<()> {
     let loaded = source.load()?;
     let start = Instant::now();
-    let function = source.results(&loaded.function)?.prune()?;
+    let function = source.results(&loaded.function)?.prune();
     let compiled = function.compile_with(&source.options())?;
     let compile_seconds = start.elapsed().as_secs_f64();
 

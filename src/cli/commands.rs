@@ -71,7 +71,7 @@ pub fn run(source: &Source, json: bool, file: Option<&Path>) -> Result<()> {
 
 /// Compiles and calls a function. Only the inputs that its results need must be given.
 fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
-    let function = function.prune()?;
+    let function = function.prune();
     let arguments = loaded.arguments(&function)?;
     Ok((function.outputs(), function.compile_with(&source.options())?.call(&arguments)?))
 }

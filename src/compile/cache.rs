@@ -23,7 +23,7 @@ const DEFAULT_CAPACITY: usize = 64;
 ///
 /// let hypot = jit(|(a, b): (Tensor, Tensor)| (a.square() + b.square()).sqrt());
 /// assert_eq!(hypot.call((3.0, 4.0))?.item::<f64>()?, 5.0);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub fn jit<A: Tensors, B: Tensors>(f: impl Fn(A) -> B + Send + Sync + 'static) -> Jit<A, B> {
     Jit { f: Box::new(f), options: Options::new(), capacity: DEFAULT_CAPACITY, cache: Mutex::default() }

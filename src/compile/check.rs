@@ -24,7 +24,7 @@ const SAFETY: f64 = 10.0;
 ///
 /// let error = check_gradient(|x: Tensor| (x * x.stop_gradient()).sum(), &at).unwrap_err();
 /// assert!(error.to_string().contains("the gradient by `x` at [0] is 0.5, but finite differences give 1"));
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub fn check_gradient<A: Tensors>(f: impl Fn(A) -> Tensor, at: impl Argument<Tensors = A>) -> Result<()> {
     let mut arguments = Arguments::default();

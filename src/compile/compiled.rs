@@ -95,7 +95,7 @@ impl fmt::Debug for Compiled {
 /// let (table, mut found) = (vec![0.5f32, 1.5, 2.5], [0.0f32; 2]);
 /// runner.call_into(&[&table, &[2, 0]], &mut [&mut found])?;
 /// assert_eq!(found, [2.5, 0.5]);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub struct Runner(Workspace);
 

@@ -23,7 +23,7 @@ use crate::trace::{Tensor, Tensors, record, record_function};
 ///     (x * x.sin()).grad(x)
 /// })?;
 /// assert_eq!(f.simplify()?.formula().to_string(), "x*cos(x) + sin(x)");
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub fn trace<B: Tensors>(body: impl FnOnce() -> B) -> Result<Function> {
     record_function(body).map(|(graph, _)| Function::new(graph))
@@ -140,7 +140,7 @@ impl Function {
     /// let steps = slope.explain()?;
     /// assert!(steps.iter().any(|step| step.rule() == "double-angle-cos"));
     /// assert_eq!(steps[steps.len() - 1].after().formula().bare().to_string(), "cos(2*x)");
-    /// # egrad::Result::Ok(())
+    /// # Ok::<(), egrad::Error>(())
     /// ```
     pub fn explain(&self) -> Result<Vec<Step>> {
         let mut log = Log { steps: Some(Vec::new()), ..Log::default() };
@@ -176,7 +176,7 @@ impl Function {
     /// let saved = Function::from_formula("x^3", DType::F64, &[])?;
     /// let slope = jit(grad(move |x: Tensor| saved.apply(&[x])[0]));
     /// assert_eq!(slope.call(2.0)?.item::<f64>()?, 12.0);
-    /// # egrad::Result::Ok(())
+    /// # Ok::<(), egrad::Error>(())
     /// ```
     #[track_caller]
     pub fn apply(&self, inputs: &[Tensor]) -> Vec<Tensor> {
@@ -208,23 +208,22 @@ impl Function {
         let names: Vec<_> = by.into_iter().collect();
         let builder = Builder::extending(Graph::clone(&self.graph));
         let gradients = self.gradients(&builder, 0, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        let named = self
-            .outputs()
-            .into_iter()
-            .zip(self.graph.output_values())
-            .map(|(port, value)| Output { name: Some(port.name), value });
-        builder.finish(named.chain(gradients).collect()).map(Self::new)
+        builder.finish(self.named_outputs().chain(gradients).collect()).map(Self::new)
     }
 
     /// The function without the ops and the inputs that no output needs.
-    pub fn prune(&self) -> Result<Self> {
-        let uses = self.graph.use_counts();
-        let mut is_used = self.graph.inputs().map(|(id, _)| uses[id.index()] > 0);
-        let mut pruned = self.graph.translate(Builder::new(), |b, node, args| {
-            if node.is_input() && is_used.next() == Some(false) { Default::default() } else { b.copy(node, args) }
-        })?;
-        pruned.outputs.iter_mut().zip(self.outputs()).for_each(|(output, port)| output.name = Some(port.name));
-        Ok(Self::new(pruned))
+    #[must_use]
+    pub fn prune(&self) -> Self {
+        Self::new(Graph { nodes: self.graph.nodes.clone(), outputs: self.named_outputs().collect() }.pruned(false))
+    }
+
+    /// The outputs, with the names that they have now fixed.
+    fn named_outputs(&self) -> impl Iterator<Item = Output> {
+        self.graph
+            .output_names()
+            .into_iter()
+            .zip(self.graph.output_values())
+            .map(|(name, value)| Output { name: Some(name), value })
     }
 
     fn rewritten(&self, goal: Goal, log: &mut Log) -> Result<Self> {

@@ -16,7 +16,7 @@ use crate::rewrite::{self, Log};
 /// let report = simplified.report().unwrap();
 /// assert_eq!((report.ops_before(), report.ops_after(), report.was_cut_short()), (3, 2, false));
 /// assert!(report.rules().any(|(rule, _)| rule == "collect"));
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct Report {

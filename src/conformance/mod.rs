@@ -55,6 +55,19 @@ fn every_op_survives_graph_text_and_formulas() {
     }
 }
 
+/// The file is what format version 1 wrote for each row on its known inputs, and must never change.
+#[test]
+fn every_op_of_format_version_1_opens() {
+    let saved: Function = include_str!("../../tests/data/formats/graph-1-ops.egrad").parse().unwrap();
+    let (rows, results) = (rows(), interpreted(&saved, &[]).unwrap());
+    assert_eq!(results.len(), 114);
+    for (port, found) in saved.outputs().iter().zip(results) {
+        let row = rows.iter().find(|row| row.name == port.name()).unwrap();
+        let wanted = Array::from_text(row.result, found.dtype()).unwrap();
+        compare(&found, &wanted, Tolerance::Ulps(2)).unwrap_or_else(|why| panic!("{}: {why}", row.name));
+    }
+}
+
 /// Every length up to 70 reaches the unrolled loop, the scalar tail and each length of that.
 fn compiled_code_matches_the_interpreter(dtype: DType) {
     let mut rng = Rng::new(1);

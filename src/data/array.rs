@@ -30,7 +30,7 @@ pub enum Data {
 /// let a = Array::from([[1.0, 2.0], [3.0, 4.5]]);
 /// assert_eq!(a, Array::new([2, 2], vec![1.0, 2.0, 3.0, 4.5])?);
 /// assert_eq!(a.to_string(), "Array([[1, 2], [3, 4.5]], shape=(2, 2), dtype=float64)");
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Array {

@@ -1,6 +1,8 @@
 //! Memory that a [`Runner`](crate::Runner) reads and writes in place.
 
-use super::{Array, DType, Element, Shape, with_element};
+use std::ptr::NonNull;
+
+use super::{Array, DType, Element, Shape, Type, with_element};
 
 /// Elements that a [`Runner`](crate::Runner) can read: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
 ///
@@ -13,24 +15,52 @@ pub trait BufferMut: Writable {}
 /// Where a buffer's elements are. Generated code trusts this, so only this file makes one.
 pub struct Region<'a> {
     pub(crate) dtype: DType,
-    pub(crate) start: *mut u8,
+    start: *mut u8,
     pub(crate) len: usize,
     /// Flat buffers have no shape, and fit any tensor of their size.
     pub(crate) shape: Option<&'a Shape>,
+}
+
+/// What a call needs of a buffer.
+pub struct Layout {
+    ty: Type,
+    len: usize,
+}
+
+impl Layout {
+    pub(crate) fn new(ty: &Type) -> Self {
+        Self { ty: ty.clone(), len: ty.shape.size() }
+    }
 }
 
 impl Region<'_> {
     fn flat<T: Element>(elements: *const [T]) -> Self {
         Self { dtype: T::DTYPE, start: elements.cast::<u8>().cast_mut(), len: elements.len(), shape: None }
     }
+
+    #[inline]
+    fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
+        let fits = (self.dtype, self.len) == (wanted.ty.dtype, wanted.len)
+            && self.shape.is_none_or(|shape| *shape == wanted.ty.shape);
+        NonNull::new(self.start).filter(|_| fits)
+    }
 }
 
+// The checks are provided methods, so that a call makes one virtual call for each buffer and gets one word back.
 pub trait Readable {
     fn region(&self) -> Region<'_>;
+
+    fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
+        self.region().start_if(wanted)
+    }
 }
 
 pub trait Writable {
     fn region_mut(&mut self) -> Region<'_>;
+
+    fn start_mut_if(&mut self, wanted: &Layout) -> Option<NonNull<u8>> {
+        self.region_mut().start_if(wanted)
+    }
 }
 
 impl<B: Readable> Buffer for B {}

@@ -7,8 +7,8 @@ mod scalar;
 mod shape;
 
 pub use array::Array;
-pub(crate) use buffer::Region;
 pub use buffer::{Buffer, BufferMut};
+pub(crate) use buffer::{Layout, Region};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use scalar::Scalar;

@@ -192,6 +192,7 @@ pub(crate) struct Site {
 }
 
 impl Site {
+    #[cold]
     pub fn error(&self, value: i64) -> Error {
         let cause = match self.need {
             Need::IndexBelow(len) => crate::interp::scalar::index_out_of_range(value, len),

@@ -1,8 +1,10 @@
 //! Appending nodes to a graph.
 
 use std::cell::{Ref, RefCell};
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, infer};
@@ -15,8 +17,8 @@ pub(crate) struct Builder {
     graph: RefCell<Graph>,
     /// The scope, location and origin that new nodes get.
     context: RefCell<Meta>,
-    /// In a sharing builder, the node that each op and operands already have.
-    shared: Option<RefCell<FxHashMap<(Op, Values), NodeId>>>,
+    /// In a sharing builder, all nodes but the inputs, by the hash of their op and operands.
+    shared: Option<RefCell<HashTable<(u64, NodeId)>>>,
     /// The first error of the methods that cannot return one.
     failure: RefCell<Option<Error>>,
 }
@@ -62,22 +64,24 @@ impl Builder {
 
     /// Adds a node, unless its operands are wrong. The error gives the cause only.
     pub fn try_add(&self, op: Op, args: &[Value]) -> Result<NodeId> {
-        let (id, meta) = (self.next_id(), self.context());
-        let mut graph = self.graph.borrow_mut();
+        let (id, mut graph) = (self.next_id(), self.graph.borrow_mut());
         let shared = self.shared.as_ref().filter(|_| !matches!(op, Op::Input(_)));
-        let key = (op, Values::from_slice(args));
-        if let Some(&existing) = shared.and_then(|shared| shared.borrow().get(&key).copied()).as_ref() {
-            let existing_meta = &mut graph.nodes[existing.index()].meta;
-            if meta.origin == Origin::User && existing_meta.origin != Origin::User {
-                *existing_meta = meta;
+        let shared = shared.map(|table| (table.borrow_mut(), FxBuildHasher.hash_one((&op, args))));
+        if let Some((table, hash)) = &shared
+            && let Some(&(_, existing)) =
+                table.find(*hash, |&(other, id)| other == *hash && graph[id].op == op && graph[id].args[..] == *args)
+        {
+            let meta = &mut graph.nodes[existing.index()].meta;
+            if self.context.borrow().origin == Origin::User && meta.origin != Origin::User {
+                *meta = self.context();
             }
             return Ok(existing);
         }
-        let types = infer(&key.0, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>())?;
-        if let Some(shared) = shared {
-            shared.borrow_mut().insert(key.clone(), id);
+        let types = infer(&op, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>())?;
+        if let Some((mut table, hash)) = shared {
+            table.insert_unique(hash, (hash, id), |&(hash, _)| hash);
         }
-        graph.nodes.push(Node { op: key.0, args: key.1, types, meta });
+        graph.nodes.push(Node { op, args: Values::from_slice(args), types, meta: self.context() });
         Ok(id)
     }
 
@@ -135,23 +139,17 @@ impl Builder {
     /// Nothing else may refer to those nodes.
     pub fn discard_unused(&self, start: NodeId, roots: &mut [Value]) {
         let mut graph = self.graph.borrow_mut();
-        let needed = graph.cone(roots.iter().copied(), |id| id < start);
-        let renumber = |id: NodeId| match needed.binary_search(&id) {
-            Ok(position) => Some(NodeId::new(start.index() + position)),
-            Err(_) => (id < start).then_some(id),
-        };
-        let update =
-            |value: &mut Value| value.node = renumber(value.node).expect("operands of needed nodes are needed");
-        for (offset, mut node) in graph.nodes.split_off(start.index()).into_iter().enumerate() {
-            if renumber(NodeId::new(start.index() + offset)).is_some() {
-                node.args.iter_mut().for_each(update);
-                if let Origin::Derivative(forward) = &mut node.meta.origin {
-                    *forward = forward.and_then(renumber);
-                }
-                graph.nodes.push(node);
-            }
+        let mut is_needed = vec![false; graph.nodes.len() - start.index()];
+        for id in graph.cone(roots.iter().copied(), |id| id < start) {
+            is_needed[id.index() - start.index()] = true;
         }
-        roots.iter_mut().for_each(update);
+        graph.retain(start, &is_needed, roots.iter_mut());
+    }
+
+    /// Makes room for about this many nodes.
+    pub fn reserve(&self, nodes: usize) {
+        self.graph.borrow_mut().nodes.reserve(nodes);
+        self.shared.iter().for_each(|table| table.borrow_mut().reserve(nodes, |&(hash, _)| hash));
     }
 
     /// The first error of [`add`](Self::add) since the last call.

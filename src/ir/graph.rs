@@ -218,7 +218,10 @@ impl Graph {
     }
 
     pub fn results(&self, id: NodeId) -> Values {
-        (0..self[id].types.len()).map(|result| id.result(result)).collect()
+        match self[id].types.len() {
+            1 => Values::from_slice(&[id.value()]),
+            results => (0..results).map(|result| id.result(result)).collect(),
+        }
     }
 
     pub fn ty(&self, value: Value) -> &Type {
@@ -287,6 +290,7 @@ impl Graph {
     ) -> Result<Graph> {
         let uses = self.use_counts();
         let mut translation = Translation::new(self);
+        builder.reserve(self.nodes.len());
         for (id, node) in self.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
             builder.set_context(translation.meta(&node.meta));
             let results = translate(&builder, node, &translation.values(&node.args));
@@ -295,9 +299,35 @@ impl Graph {
         builder.finish(translation.outputs(self))
     }
 
-    /// This graph without its dead nodes.
-    pub fn pruned(&self) -> Result<Graph> {
-        self.translate(Builder::new(), Builder::copy)
+    /// This graph without its dead nodes; and unless it `keeps_inputs`, without the inputs that no output needs.
+    pub fn pruned(mut self, keeps_inputs: bool) -> Self {
+        let uses = self.use_counts();
+        let is_needed: Vec<_> =
+            self.nodes.iter().zip(uses).map(|(node, uses)| uses > 0 || keeps_inputs && node.is_input()).collect();
+        let mut outputs = std::mem::take(&mut self.outputs);
+        self.retain(NodeId::new(0), &is_needed, outputs.iter_mut().map(|output| &mut output.value));
+        Self { outputs, ..self }
+    }
+
+    /// Of the nodes from `start` on, keeps those that are needed, and updates `roots`.
+    pub(super) fn retain<'v>(&mut self, start: NodeId, is_needed: &[bool], roots: impl Iterator<Item = &'v mut Value>) {
+        let mut free = start.index()..;
+        let new_ids: Vec<_> =
+            is_needed.iter().map(|&is_needed| is_needed.then(|| free.next()).flatten().map(NodeId::new)).collect();
+        let renumber = |id: NodeId| if id < start { Some(id) } else { new_ids[id.index() - start.index()] };
+        let update =
+            |value: &mut Value| value.node = renumber(value.node).expect("operands of needed nodes are needed");
+        for old in start.index()..self.nodes.len() {
+            let Some(new) = renumber(NodeId::new(old)) else { continue };
+            let node = &mut self.nodes[old];
+            node.args.iter_mut().for_each(update);
+            if let Origin::Derivative(forward) = &mut node.meta.origin {
+                *forward = forward.and_then(renumber);
+            }
+            self.nodes.swap(new.index(), old);
+        }
+        self.nodes.truncate(free.start);
+        roots.for_each(update);
     }
 }
 

@@ -155,6 +155,9 @@ fn common_dtype(args: &[&Type]) -> Result<DType> {
 
 fn common_shape(args: &[&Type]) -> Result<Shape> {
     args[1..].iter().try_fold(args[0].shape.clone(), |shape, arg| {
+        if arg.shape.rank() == 0 || arg.shape == shape {
+            return Ok(shape);
+        }
         shape.broadcast(&arg.shape).ok_or_else(|| error!(Shape, "shapes {shape} and {} do not broadcast", arg.shape))
     })
 }

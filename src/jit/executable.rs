@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
-use crate::data::{Buffer, BufferMut, Region, Type};
-use crate::error::{Result, count, ensure, error};
+use crate::data::{Buffer, BufferMut, Layout, Region, Type};
+use crate::error::{Error, Result, count, error};
 use crate::fuse::{Address, BufferId, Matmul, Place, Program, Step};
 use crate::runtime::{matmul, pool};
 
@@ -14,9 +14,14 @@ type Entry = unsafe extern "C" fn(table: *const *mut u8, task: usize, offender: 
 
 enum Action {
     Run(Entry),
-    RunTasks(Entry, usize),
+    /// Kept out of line, so that a call of a few nanoseconds does not pay for it.
+    Large(LargeAction),
+}
+
+enum LargeAction {
+    Tasks(Entry, usize),
     Zero(BufferId),
-    Multiply(Matmul),
+    Multiply(Box<Matmul>),
 }
 
 /// A compiled program.
@@ -52,16 +57,20 @@ impl Executable {
         let (mut actions, mut most_tasks) = (Vec::new(), 1);
         for step in std::mem::take(&mut program.steps) {
             match step {
-                Step::Zero(buffer) => actions.push(Action::Zero(buffer)),
+                Step::Zero(buffer) => actions.push(Action::Large(LargeAction::Zero(buffer))),
                 Step::Matmul(product) => {
                     most_tasks =
                         most_tasks.max(if matmul::is_worth_threads(&product) { matmul::tasks(&product) } else { 1 });
-                    actions.push(Action::Multiply(product));
+                    actions.push(Action::Large(LargeAction::Multiply(Box::new(product))));
                 }
                 Step::Kernel(kernel) => {
                     most_tasks = most_tasks.max(kernel.tasks);
                     let body = |entry| {
-                        if kernel.tasks > 1 { Action::RunTasks(entry, kernel.tasks) } else { Action::Run(entry) }
+                        if kernel.tasks > 1 {
+                            Action::Large(LargeAction::Tasks(entry, kernel.tasks))
+                        } else {
+                            Action::Run(entry)
+                        }
                     };
                     actions.extend(entries.by_ref().take(usize::from(!kernel.body.is_empty())).map(body));
                     actions.extend(entries.by_ref().take(usize::from(!kernel.finish.is_empty())).map(Action::Run));
@@ -80,39 +89,70 @@ impl Executable {
     /// ones overlapping no other.
     #[inline]
     unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
-        let call = |entry: Entry, task: usize| {
-            let mut offender = 0;
-            // SAFETY: kernels stay inside the buffers of the table, and tasks write disjoint elements.
-            match unsafe { entry(table.as_ptr().cast(), task, &raw mut offender) } {
-                0 => Ok(()),
-                site => Err(self.program.sites[site - 1].error(offender)),
+        // SAFETY: the caller's promise is handed on.
+        self.actions.iter().try_for_each(|action| unsafe {
+            match action {
+                Action::Run(entry) => self.enter(*entry, table, 0),
+                Action::Large(action) => self.run_large(action, table),
             }
-        };
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run); and no other thread may be running the same task.
+    #[inline]
+    unsafe fn enter(&self, entry: Entry, table: &[Pointer], task: usize) -> Result<()> {
+        let mut offender = 0;
+        // SAFETY: kernels stay inside the buffers of the table, and tasks write disjoint elements.
+        match unsafe { entry(table.as_ptr().cast(), task, &raw mut offender) } {
+            0 => Ok(()),
+            site => Err(self.program.sites[site - 1].error(offender)),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    #[inline(never)]
+    unsafe fn run_large(&self, action: &LargeAction, table: &[Pointer]) -> Result<()> {
         let start = |buffer: BufferId| {
             let (slot, offset) = self.program.locate(buffer);
             table[slot].0.wrapping_add(offset)
         };
-        for action in &self.actions {
-            match action {
-                Action::Run(entry) => call(*entry, 0)?,
-                Action::RunTasks(entry, tasks) => self.run_tasks(*tasks, &|task| call(*entry, task))?,
-                // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
-                Action::Zero(buffer) => unsafe {
-                    start(*buffer).write_bytes(0, self.program.buffer(*buffer).ty.bytes())
-                },
-                Action::Multiply(product) => {
-                    let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
-                    // SAFETY: the table gives the product's buffers, and the pool runs each task once.
-                    let task = |task| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
-                    pool::for_each(matmul::tasks(product), threads, &task);
-                }
+        match action {
+            LargeAction::Tasks(entry, tasks) => {
+                // SAFETY: the caller's promise is handed on, and the pool runs each task once.
+                self.run_tasks(*tasks, &|task| unsafe { self.enter(*entry, table, task) })?
+            }
+            // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
+            LargeAction::Zero(buffer) => unsafe {
+                start(*buffer).write_bytes(0, self.program.buffer(*buffer).ty.bytes())
+            },
+            LargeAction::Multiply(product) => {
+                let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
+                // SAFETY: the table gives the product's buffers, and the pool runs each task once.
+                let task = |task| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
+                pool::for_each(matmul::tasks(product), threads, &task);
             }
         }
         Ok(())
     }
 
+    #[cold]
+    fn misfit(&self, place: Place, region: &Region<'_>) -> Error {
+        let buffer = self.program.buffers.iter().find(|buffer| buffer.place == place).expect("each port has a buffer");
+        let kind = if let Place::Input(_) = place { "input" } else { "output" };
+        let given = match region.shape {
+            Some(shape) => Type::new(region.dtype, shape).to_string(),
+            None => format!("{} of {}", count(region.len, "element"), region.dtype),
+        };
+        let message =
+            format!("{kind} `{}` must be {}, not {given}", buffer.name.as_deref().unwrap_or_default(), buffer.ty);
+        if region.dtype == buffer.ty.dtype { error!(Shape, "{message}") } else { error!(DType, "{message}") }
+    }
+
     /// Reports the error of the first task that has one, whichever thread came to it first.
-    #[inline(never)]
     fn run_tasks(&self, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
         let first = Mutex::new((tasks, Ok(())));
         pool::for_each(tasks, self.threads, &|task| {
@@ -141,6 +181,8 @@ pub(crate) struct Workspace {
     executable: Arc<Executable>,
     scratch: Vec<u8>,
     table: Vec<Pointer>,
+    inputs: Vec<Layout>,
+    outputs: Vec<Layout>,
 }
 
 impl Workspace {
@@ -149,7 +191,9 @@ impl Workspace {
         let program = &executable.program;
         let mut table = vec![Pointer(std::ptr::null_mut()); 1 + program.inputs.len() + program.outputs.len()];
         table.extend(program.constants.iter().map(|constant| Pointer(constant.bytes().as_ptr().cast_mut())));
-        let mut workspace = Self { executable, scratch: Vec::new(), table };
+        let [inputs, outputs] =
+            [&program.inputs, &program.outputs].map(|types| types.iter().map(Layout::new).collect());
+        let mut workspace = Self { executable, scratch: Vec::new(), table, inputs, outputs };
         let _ = workspace.allocate();
         workspace
     }
@@ -169,44 +213,33 @@ impl Workspace {
         if self.scratch.is_empty() {
             self.allocate()?;
         }
-        let program = &self.executable.program;
-        for (kind, given, wanted) in
-            [("input", inputs.len(), &program.inputs), ("output", outputs.len(), &program.outputs)]
-        {
-            ensure!(
-                given == wanted.len(),
-                Argument,
-                "the function has {}, but the call has {given}",
-                count(wanted.len(), kind)
-            );
+        if (inputs.len(), outputs.len()) != (self.inputs.len(), self.outputs.len()) {
+            return Err(self.miscount(inputs.len(), outputs.len()));
         }
         let (input_slots, output_slots) = self.table[1..].split_at_mut(inputs.len());
-        for (position, (input, slot)) in inputs.iter().zip(input_slots).enumerate() {
-            *slot = accept(program, Place::Input(position), &program.inputs[position], &input.region())?;
+        for (position, ((input, layout), slot)) in inputs.iter().zip(&self.inputs).zip(input_slots).enumerate() {
+            let start = input
+                .start_if(layout)
+                .ok_or_else(|| self.executable.misfit(Place::Input(position), &input.region()))?;
+            *slot = Pointer(start.as_ptr());
         }
-        for (position, (output, slot)) in outputs.iter_mut().zip(output_slots).enumerate() {
-            *slot = accept(program, Place::Output(position), &program.outputs[position], &output.region_mut())?;
+        for (position, ((output, layout), slot)) in outputs.iter_mut().zip(&self.outputs).zip(output_slots).enumerate()
+        {
+            let start = output.start_mut_if(layout);
+            *slot = Pointer(
+                start.ok_or_else(|| self.executable.misfit(Place::Output(position), &output.region_mut()))?.as_ptr(),
+            );
         }
         // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
         unsafe { self.executable.run(&self.table) }
     }
-}
 
-#[inline]
-fn accept(program: &Program, place: Place, ty: &Type, region: &Region<'_>) -> Result<Pointer> {
-    let fits = region.dtype == ty.dtype
-        && region.shape.map_or_else(|| region.len == ty.shape.size(), |shape| *shape == ty.shape);
-    if fits { Ok(Pointer(region.start)) } else { Err(misfit(program, place, ty, region)) }
-}
-
-#[cold]
-fn misfit(program: &Program, place: Place, ty: &Type, region: &Region<'_>) -> crate::Error {
-    let name = program.buffers.iter().find(|buffer| buffer.place == place).and_then(|buffer| buffer.name.as_deref());
-    let kind = if let Place::Input(_) = place { "input" } else { "output" };
-    let given = match region.shape {
-        Some(shape) => Type::new(region.dtype, shape).to_string(),
-        None => format!("{} of {}", count(region.len, "element"), region.dtype),
-    };
-    let message = format!("{kind} `{}` must be {ty}, not {given}", name.unwrap_or_default());
-    if region.dtype == ty.dtype { error!(Shape, "{message}") } else { error!(DType, "{message}") }
+    #[cold]
+    fn miscount(&self, inputs: usize, outputs: usize) -> Error {
+        let (wanted, given) = match inputs == self.inputs.len() {
+            true => (count(self.outputs.len(), "output"), outputs),
+            false => (count(self.inputs.len(), "input"), inputs),
+        };
+        error!(Argument, "the function has {wanted}, but the call has {given}")
+    }
 }

@@ -67,6 +67,8 @@ pub(super) fn length(egraph: &EGraph, term: &Term, is_canonical: bool) -> f64 {
         Head::Powi(exponent) if exponent < 0 => 2.0 + 3.0 * NUDGE,
         Head::Unary(Unary::Rsqrt) => 2.0 + 3.0 * NUDGE,
         head if head.is_power() => 1.0 + 2.0 * nudge_if(!is_canonical),
+        // A product with a matrix of ones is a sum in disguise.
+        Head::Matmul if term.args.iter().any(|&arg| egraph[arg].data.number.is_some()) => 3.0,
         // Constant factors read better outside a matrix product or a sum.
         Head::Matmul | Head::Other(_) => 1.0 + 3.0 * nudge_if(any_operand(&is_scaled)),
         _ => 1.0 + nudge_if(!is_canonical) / 4.0,

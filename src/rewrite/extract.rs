@@ -4,7 +4,7 @@
 //! all outputs together, and the best such choice is NP-hard; so [`Extractor::cheapest_graph`] searches locally, from
 //! the best tree and from the graph that went in.
 
-use egg::Id;
+use egg::{Id, Language};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -30,6 +30,13 @@ pub(super) struct Selection {
 }
 
 impl Selection {
+    /// The terms that went in, in topological order with their classes. It is not priced.
+    pub fn as_given(egraph: &EGraph, originals: &[(Id, Term)]) -> Self {
+        // Where classes have merged, the earliest term wins: a later one could depend on its own class.
+        let canonical = |(id, term): &(Id, Term)| (egraph.find(*id), term.clone().map_children(|arg| egraph.find(arg)));
+        Self { terms: originals.iter().rev().map(canonical).collect(), cost: f64::INFINITY }
+    }
+
     /// The term for a class that was canonical when the selection was made.
     pub fn get(&self, class: Id) -> Option<&Term> {
         self.terms.get(&class)
@@ -68,13 +75,10 @@ impl<'e> Extractor<'e> {
     pub fn cheapest_graph(&self, originals: &[(Id, Term)]) -> Selection {
         let (trees, _) = self.tree_choice();
         let mut as_given = trees.clone();
-        // Where classes have merged, the earliest term wins: a later one could depend on its own class.
-        for (id, term) in originals.iter().rev() {
-            let class = self.classes[&self.egraph.find(*id)];
-            let args = term.args.iter().map(|&arg| self.classes[&self.egraph.find(arg)]);
-            let is_original =
-                |other: &Candidate| other.term.head == term.head && args.clone().eq(other.args.iter().copied());
-            as_given[class] = self.candidates[class].iter().position(is_original).unwrap_or(as_given[class]);
+        for (id, term) in Selection::as_given(self.egraph, originals).terms {
+            let class = self.classes[&id];
+            as_given[class] =
+                self.candidates[class].iter().position(|other| *other.term == term).unwrap_or(as_given[class]);
         }
         let [given, other] = [as_given, trees].map(|choice| Search::new(self, choice).improved());
         let best = if other.cost < given.cost * MARGIN { other } else { given };

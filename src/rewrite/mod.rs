@@ -67,7 +67,7 @@ impl Log {
 pub(crate) fn rewrite(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
     let shared = log.pass(graph, |log| share::share(&*prepare::prepare(graph, goal, log)?, goal, log))?;
     match region::rewrite_regions(&shared, goal, log)? {
-        Some(rewritten) => log.pass(&rewritten, |log| share::share(&rewritten, goal, log)?.pruned()),
-        None => shared.pruned(),
+        Some(rewritten) => log.pass(&rewritten, |log| Ok(share::share(&rewritten, goal, log)?.pruned(true))),
+        None => Ok(shared.pruned(true)),
     }
 }

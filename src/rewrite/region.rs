@@ -36,6 +36,7 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
         region: Vec::new(),
         waiting: Vec::new(),
     };
+    pass.builder.reserve(graph.nodes.len());
     for (id, node) in graph.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
         let reads = |nodes: &[NodeId]| node.args.iter().any(|arg| nodes.binary_search(&arg.node).is_ok());
         if rewritable[id.index()] {

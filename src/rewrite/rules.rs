@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 
 use egg::{ENodeOrVar, Id, Pattern, PatternAst, Searcher, Subst, Var};
 
-use super::tensor_rules::{self, TensorRule};
 use super::term::{Build, EGraph, Term, equate};
-use super::{Goal, Log};
+use super::{Goal, Log, tensor_rules};
 use crate::data::DType;
 use crate::options::Math;
 
@@ -120,6 +119,14 @@ impl Rule {
         Self { name, tier, guard, left: Pattern::new(left), numbers, right: pattern(right) }
     }
 
+    /// Whether all the ops of the left side occur, which is much quicker to ask than to search.
+    fn may_match(&self, egraph: &EGraph) -> bool {
+        self.left.ast.iter().all(|node| match node {
+            ENodeOrVar::ENode(term) => egraph.classes_for_op(&term.head).is_some_and(|classes| classes.len() > 0),
+            ENodeOrVar::Var(_) => true,
+        })
+    }
+
     /// The dtype of the rule's numbers, if the rule applies to this match.
     fn check(&self, egraph: &EGraph, subst: &Subst) -> Option<DType> {
         let is_number =
@@ -148,16 +155,12 @@ fn instantiate(egraph: &mut EGraph, pattern: &PatternAst<Term>, subst: &Subst, d
 /// Applies every allowed rule once, wherever it matches. Returns whether the e-graph learned anything.
 pub(super) fn apply_all(egraph: &mut EGraph, goal: Goal, log: &mut Log) -> bool {
     let mut matches = Vec::new();
-    for rule in RULES.iter().filter(|rule| rule.tier.is_allowed(goal)) {
+    for rule in RULES.iter().filter(|rule| rule.tier.is_allowed(goal) && rule.may_match(egraph)) {
         for subst in rule.left.search(egraph).into_iter().flat_map(|found| found.substs) {
             matches.extend(rule.check(egraph, &subst).map(|dtype| (rule, subst, dtype)));
         }
     }
-    let mut forms: Vec<_> = tensor_rules::RULES
-        .iter()
-        .filter(|rule| rule.tier.is_allowed(goal))
-        .flat_map(|rule: &TensorRule| rule.apply(egraph).into_iter().map(|(from, to)| (from, to, rule.name)))
-        .collect();
+    let mut forms = tensor_rules::apply_all(egraph, goal);
     for (rule, subst, dtype) in matches {
         let from = instantiate(egraph, &rule.left.ast, &subst, dtype);
         forms.push((from, instantiate(egraph, &rule.right, &subst, dtype), rule.name));

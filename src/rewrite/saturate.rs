@@ -17,8 +17,9 @@ use crate::ir::{Builder, Meta, Op, Origin, Value};
 pub(super) const MAX_ENODES: usize = 20_000;
 /// How often the directed rules run in a row.
 const RULE_PASSES: usize = 4;
-/// How many levels of products algebra sees below a value from outside the region.
-const EXPOSED_DEPTH: usize = 4;
+/// How many levels of products algebra sees below a value from outside the region, and how many such products in all.
+const EXPOSED_DEPTH: usize = 16;
+const MAX_EXPOSED: usize = 200;
 /// A formula longer than this is printed with temporaries, so its shared terms count once.
 const LONGEST_TREE: f64 = 400.0;
 
@@ -81,7 +82,7 @@ impl<'b> Problem<'b> {
         } else {
             self.leaf(Head::Leaf(value), value)
         };
-        if depth > 0 && is_product(&graph, node) {
+        if depth > 0 && self.exposed.len() < MAX_EXPOSED && is_product(&graph, node) {
             let args: Vec<_> = node.args.iter().map(|&arg| self.exposing(arg, depth - 1)).collect();
             let term = Term::new(self.egraph.analysis.head(&node.op), &args);
             let product = self.egraph.add_uncanonical(term.clone());
@@ -109,9 +110,9 @@ impl<'b> Problem<'b> {
     pub fn solve(mut self, roots: Vec<Id>, log: &mut Log) -> Option<Vec<Value>> {
         self.roots = roots;
         self.egraph.rebuild();
-        self.apply_rules(log);
+        let has_choices = self.apply_rules(log) || self.goal == Goal::Reading;
         // While searching, a sum that a rule has just made must not lose for want of order: it gets that next.
-        let mut best = self.extract(0.0);
+        let mut best = if has_choices { self.extract(0.0) } else { Selection::as_given(&self.egraph, &self.originals) };
         let rounds = match self.goal {
             goal if !Tier::Algebra.is_allowed(goal) => 0,
             Goal::Reading => 4,
@@ -143,14 +144,14 @@ impl<'b> Problem<'b> {
         Some(values)
     }
 
-    fn apply_rules(&mut self, log: &mut Log) {
-        for _ in 0..RULE_PASSES {
+    /// Returns whether the rules found anything.
+    fn apply_rules(&mut self, log: &mut Log) -> bool {
+        let productive = (0..RULE_PASSES).take_while(|_| {
             let is_full = self.egraph.total_size() > MAX_ENODES;
             log.cut_short |= is_full;
-            if is_full || !rules::apply_all(&mut self.egraph, self.goal, log) {
-                break;
-            }
-        }
+            !is_full && rules::apply_all(&mut self.egraph, self.goal, log)
+        });
+        productive.count() > 0
     }
 
     fn extract(&self, disorder: f64) -> Selection {

@@ -2,6 +2,7 @@
 
 use egg::Id;
 
+use super::Goal;
 use super::rules::Tier;
 use super::term::{Build, EGraph, Head, Term};
 use crate::data::{Dims, Scalar};
@@ -37,32 +38,39 @@ pub(super) const RULES: &[TensorRule] = &[
     TensorRule { name: "sum-view", tier: Tier::Algebra, outer: is_sum, rewrite: sum_view },
 ];
 
-impl TensorRule {
-    /// Adds the rule's results, and returns each with the term that it equals.
-    pub fn apply(&self, egraph: &mut EGraph) -> Vec<(Id, Id)> {
-        let mut nests = Vec::new();
-        let is_tensor_op = |term: &&Term| matches!(term.head, Head::Matmul | Head::Other(_));
-        for term in egraph.classes().flat_map(|class| class.iter()).filter(is_tensor_op) {
-            let Some(outer) = egraph.analysis.op(term.head).filter(self.outer) else { continue };
-            for (position, &arg) in term.args.iter().enumerate() {
-                for inner in egraph[arg].iter().filter(|inner| is_tensor_op(inner) || is_rearrangement(&outer)) {
-                    nests.extend(egraph.analysis.op(inner.head).map(|op| Nest {
-                        outer: outer.clone(),
-                        args: term.args.to_vec(),
-                        position,
-                        inner: op,
-                        inner_args: inner.args.to_vec(),
-                    }));
-                }
+/// Adds the results of the allowed rules. Returns each with the term that it equals, and the rule's name.
+pub(super) fn apply_all(egraph: &mut EGraph, goal: Goal) -> Vec<(Id, Id, &'static str)> {
+    let mut forms = Vec::new();
+    for nest in nests(egraph) {
+        for rule in RULES.iter().filter(|rule| rule.tier.is_allowed(goal) && (rule.outer)(&nest.outer)) {
+            let Some(to) = (rule.rewrite)(egraph, &nest) else { continue };
+            let mut args = nest.args.clone();
+            args[nest.position] = egraph.op(&nest.inner, &nest.inner_args);
+            forms.push((egraph.op(&nest.outer, &args), to, rule.name));
+        }
+    }
+    forms
+}
+
+fn nests(egraph: &EGraph) -> Vec<Nest> {
+    let mut nests = Vec::new();
+    let is_tensor_op = |term: &&Term| matches!(term.head, Head::Matmul | Head::Other(_));
+    for term in egraph.classes().flat_map(|class| class.iter()).filter(is_tensor_op) {
+        let Some(outer) = egraph.analysis.op(term.head) else { continue };
+        for (position, &arg) in term.args.iter().enumerate() {
+            for inner in egraph[arg].iter().filter(|inner| is_tensor_op(inner) || is_rearrangement(&outer)) {
+                let (outer, args, inner_args) = (outer.clone(), term.args.to_vec(), inner.args.to_vec());
+                nests.extend(egraph.analysis.op(inner.head).map(|inner| Nest {
+                    outer,
+                    args,
+                    position,
+                    inner,
+                    inner_args,
+                }));
             }
         }
-        let rewrite = |mut nest: Nest| {
-            let to = (self.rewrite)(egraph, &nest)?;
-            nest.args[nest.position] = egraph.op(&nest.inner, &nest.inner_args);
-            Some((egraph.op(&nest.outer, &nest.args), to))
-        };
-        nests.into_iter().filter_map(rewrite).collect()
     }
+    nests
 }
 
 fn is_transpose(op: &Op) -> bool {

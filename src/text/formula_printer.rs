@@ -24,7 +24,7 @@ const MIN_TEMPORARY: usize = 3;
 /// assert_eq!(slope.formula().to_string(), "dy_dx = 9*x^2 - 4*x + 1");
 /// assert_eq!(slope.formula().bare().unicode().to_string(), "9x² − 4x + 1");
 /// assert_eq!(slope.formula().bare().latex().to_string(), "9 x^{2} - 4 x + 1");
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Formula {

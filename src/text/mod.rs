@@ -36,7 +36,7 @@ impl Function {
     ///
     /// let f = Function::from_formula("sum((x - m)^2)", DType::F64, &[Port::new("x", DType::F64, [3])])?;
     /// assert_eq!(f.derivative("x")?.simplify()?.formula().to_string(), "dy_dx = 2*(x - m)");
-    /// # egrad::Result::Ok(())
+    /// # Ok::<(), egrad::Error>(())
     /// ```
     pub fn from_formula(text: &str, dtype: DType, inputs: &[Port]) -> Result<Self> {
         formula_reader::read(text, dtype, inputs).map(Self::new)

@@ -95,7 +95,7 @@ pub fn keep(axes: impl Axes) -> impl Axes + Clone {
 /// let x = arange(0, 6, 1);
 /// assert_eq!(x.slice(stride(1.., 2)).eval()?, Array::from([1, 3, 5]));
 /// assert_eq!(x.slice(stride(.., -2)).eval()?, Array::from([5, 3, 1]));
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub fn stride(range: impl Span, step: impl Integer) -> impl Subscript + Copy {
     range.span(step.get())

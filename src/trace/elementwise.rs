@@ -42,7 +42,7 @@ fn pointwise(op: Op, operands: &[TensorOrLiteral]) -> Tensor {
 ///
 /// let slope = jit(grad(|x: Tensor| select(x.gt(0.0), x.sqrt(), 0.0).sum()));
 /// assert_eq!(slope.call(Array::from([-4.0, 4.0]))?, Array::from([0.0, 0.25]));
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[track_caller]
 pub fn select(condition: Tensor, if_true: impl Operand, if_false: impl Operand) -> Tensor {

@@ -69,7 +69,7 @@ pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Ten
 ///
 /// let curvature = jit(grad(grad(|x: Tensor| x.powi(3))));
 /// assert_eq!(curvature.call(2.0)?.item::<f64>()?, 12.0);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[track_caller]
 pub fn grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> A {
@@ -105,7 +105,7 @@ impl Tensor {
 /// tape.watch(x);
 /// let slope = tape.gradient(x.powi(3), x);
 /// assert_eq!(tape.gradient(slope, x).eval()?.item::<f64>()?, 18.0);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct GradientTape {

@@ -76,7 +76,7 @@ impl Tensor {
     /// assert_eq!(m.slice(-1).eval()?, Array::from([4, 5, 6]));
     /// assert_eq!(m.slice((.., 1..)).eval()?, Array::from([[2, 3], [5, 6]]));
     /// assert_eq!(m.slice((0, stride(.., 2))).eval()?, Array::from([1, 3]));
-    /// # egrad::Result::Ok(())
+    /// # Ok::<(), egrad::Error>(())
     /// ```
     #[track_caller]
     pub fn slice(self, subscripts: impl Subscripts) -> Self {

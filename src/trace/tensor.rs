@@ -24,7 +24,7 @@ use crate::ir::{Builder, NodeId, Op, Output, Unary, Value, resolve};
 ///
 /// let error = (x + constant([1.0, 2.0, 3.0])).exp().eval().unwrap_err();
 /// assert!(error.to_string().starts_with("add: shapes (2, 2) and (3,) do not broadcast"));
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 #[must_use = "an op only records; it changes no tensor"]

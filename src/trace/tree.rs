@@ -27,7 +27,7 @@ impl Leaf for Array {}
 /// let steps = parameters.map_leaves(|&p| p * 0.5);
 /// let updated = parameters.zip_leaves(&steps, |&p, &step| p - step)?;
 /// assert_eq!(updated.1[1].eval()?.item::<f64>()?, 1.5);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 pub trait Tree: Sized {
     /// The type of the leaves.
@@ -248,7 +248,7 @@ tuples! {
 /// let at = Line { slope: Array::from(1.0), offset: Array::from(2.0) };
 /// let slopes: Line<Array> = gradient.call(&at)?;
 /// assert_eq!(slopes.slope.item::<f64>()?, 30.0);
-/// # egrad::Result::Ok(())
+/// # Ok::<(), egrad::Error>(())
 /// ```
 #[macro_export]
 macro_rules! tree {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use egrad::{Array, npy};
 use serde_json::{Value, json};
 
-use crate::support::data;
+use crate::support::{data, snapshot};
 
 /// The exit status, standard output and standard error.
 fn egrad(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
@@ -40,6 +40,11 @@ fn diff_prints_the_derivative_and_its_value() {
 #[test]
 fn the_value_comes_from_the_compiled_function_not_the_formula() {
     assert_eq!(printed(&["diff", "x^n", "--wrt", "x", "--at", "x=0", "--at", "n=0"]), "n*x^(n - 1)\n= 0\n");
+}
+
+#[test]
+fn explain_shows_the_steps_before_the_result() {
+    snapshot!("explain", printed(&["diff", "x*log(x) - x + sin(x)*cos(x)", "--explain", "--at", "x=1"]));
 }
 
 #[test]
@@ -108,7 +113,7 @@ fn show_prints_every_stage() {
         let (status, out, err) =
             egrad(&["show", "sum(x^2)", "--at", "x=[1,2,3,4]", "--grad", "x", "--stage", stage], b"");
         assert!(status == 0 && out.contains(sign), "{stage}: {out}");
-        assert_eq!(err.starts_with("ops: 5 before, 3 after\n"), ["simplified", "optimized"].contains(&stage), "{err}");
+        assert_eq!(err.starts_with("ops: 4 before, 3 after\n"), ["simplified", "optimized"].contains(&stage), "{err}");
     }
 }
 

@@ -1,15 +1,19 @@
 //! Tests of the public API and of the command. They are one binary, since linking Cranelift takes a while.
 
 mod calling;
+mod cheap;
 #[cfg(feature = "cli")]
 mod command;
 mod errors;
+mod explanations;
 mod formulas;
 mod gradients;
 mod graph_text;
 mod kernels;
+mod numerics;
 #[cfg(feature = "npy")]
 mod numpy;
+mod readable;
 mod stages;
 mod support;
 mod tracing;

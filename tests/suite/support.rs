@@ -1,5 +1,6 @@
 use egrad::prelude::*;
 use egrad::{Port, Result};
+use serde_json::Value;
 
 /// Compares text with the file `snapshots/<module>__<name>.snap`.
 macro_rules! snapshot {
@@ -16,6 +17,16 @@ pub fn data(file: &str) -> String {
     format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The objects of a file with one on each line.
+pub fn cases(file: &str) -> Vec<Value> {
+    std::fs::read_to_string(data(file)).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The derivative by each name in a case's `wrt`, in turn.
+pub fn differentiated(f: Function, case: &Value) -> Function {
+    case["wrt"].as_array().unwrap().iter().fold(f, |f, name| f.derivative(name.as_str().unwrap()).unwrap())
+}
+
 /// A formula of `f64` scalars.
 pub fn formula(text: &str) -> Function {
     Function::from_formula(text, DType::F64, &[]).unwrap()
@@ -29,7 +40,8 @@ pub fn shaped(text: &str, dtype: DType, shapes: &[(&str, &[usize])]) -> Function
 
 /// Compiles `f` and calls it on whichever of the named arrays it has as inputs.
 pub fn call(f: &Function, math: Math, at: &[(&str, Array)]) -> Result<Vec<Array>> {
-    let argument = |port: &Port| &at.iter().find(|(name, _)| *name == port.name()).expect(port.name()).1;
+    let argument =
+        |port: &Port| &at.iter().find(|(name, _)| *name == port.name()).unwrap_or_else(|| panic!("{}", port.name())).1;
     f.compile_with(&Options::new().math(math))?.call(&f.inputs().iter().map(argument).collect::<Vec<_>>())
 }
 

@@ -89,8 +89,8 @@ impl Algebra<'_> {
     /// The binomials that the rational root theorem allows, given the first and last terms; then the known sums.
     fn likely_divisors(&self, sum: &Poly) -> Vec<Poly> {
         let (first, last) = (&sum[0], &sum[sum.len() - 1]);
-        let powers = first.monomial.iter().chain(last.monomial.iter()).map(|factor| factor.1);
-        let degree = powers.fold(Some(Rational::ZERO), |gcd, power| gcd?.gcd(power)).unwrap_or(Rational::ONE);
+        let mut powers = first.monomial.iter().chain(last.monomial.iter()).map(|factor| factor.1);
+        let degree = powers.try_fold(Rational::ZERO, Rational::gcd).unwrap_or(Rational::ONE);
         let mut candidates = Vec::new();
         for root in divisors(degree).rev().filter(|&root| root > 1).filter_map(|root| Rational::new(1, root)) {
             let (Some(u), Some(v)) = (first.monomial.pow(root), last.monomial.pow(root)) else { continue };

@@ -58,6 +58,7 @@ enum Atom {
 struct Algebra<'a> {
     egraph: &'a mut EGraph,
     definitions: &'a Definitions<'a>,
+    exposed: FxHashMap<Id, &'a Term>,
     dtype: DType,
     goal: Goal,
     atoms: Vec<Atom>,
@@ -149,6 +150,7 @@ impl<'a> Algebra<'a> {
         let mut algebra = Self {
             egraph,
             definitions,
+            exposed: definitions.exposed.iter().rev().map(|(class, term)| (*class, term)).collect(),
             dtype,
             goal,
             atoms: Vec::new(),

@@ -137,7 +137,7 @@ impl Product {
 
 /// A sum of terms with distinct monomials, the greatest first. Zero has no terms.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Poly(Vec<Product>);
+pub(super) struct Poly(SmallVec<[Product; 1]>);
 
 impl Deref for Poly {
     type Target = [Product];
@@ -149,7 +149,7 @@ impl Deref for Poly {
 
 impl From<Product> for Poly {
     fn from(term: Product) -> Self {
-        Self(if term.coefficient.is_zero() { Vec::new() } else { vec![term] })
+        if term.coefficient.is_zero() { Self::default() } else { Self(SmallVec::from_buf([term])) }
     }
 }
 
@@ -157,7 +157,7 @@ impl Poly {
     /// The sum of any terms.
     pub fn collect(mut terms: Vec<Product>) -> Option<Self> {
         terms.sort_by(|a, b| b.monomial.compare(&a.monomial));
-        let mut sum: Vec<Product> = Vec::with_capacity(terms.len());
+        let mut sum: SmallVec<[Product; 1]> = SmallVec::with_capacity(terms.len());
         for term in terms {
             match sum.last_mut() {
                 Some(last) if last.monomial == term.monomial => {
@@ -233,6 +233,6 @@ impl Poly {
             remainder = remainder.add(&divisor.times(&term.neg())?)?;
             quotient.push(term);
         }
-        Some(Self(quotient))
+        Some(Self(quotient.into()))
     }
 }

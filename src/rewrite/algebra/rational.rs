@@ -6,12 +6,18 @@ use num_traits::{CheckedAdd, CheckedMul, Signed};
 use crate::data::Scalar;
 
 /// A fraction of two `i64`s, neither of them `i64::MIN`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Eq, PartialOrd, Ord)]
 pub(super) struct Rational(Ratio<i64>);
+
+// It is always in lowest terms, so its parts can be compared and hashed. That is much faster than `Ratio`'s own way.
+impl PartialEq for Rational {
+    fn eq(&self, other: &Self) -> bool {
+        (self.numerator(), self.denominator()) == (other.numerator(), other.denominator())
+    }
+}
 
 impl std::hash::Hash for Rational {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        // Always in lowest terms, so this is enough, and much faster than `Ratio`'s own.
         (self.numerator(), self.denominator()).hash(state);
     }
 }
@@ -110,6 +116,9 @@ impl Rational {
     }
 
     pub fn div(self, other: Self) -> Option<Self> {
+        if other == Self::ONE {
+            return Some(self);
+        }
         self.mul((!other.is_zero()).then(|| Self(other.0.recip()))?)
     }
 

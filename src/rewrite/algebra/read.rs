@@ -27,7 +27,7 @@ impl Algebra<'_> {
         if let Some(number) = self.egraph[class].data.number.and_then(Rational::from_scalar) {
             return Some(Product::constant(number).into());
         }
-        let exposed = self.definitions.exposed.iter().find(|(id, _)| *id == class).map(|(_, term)| term);
+        let exposed = self.exposed.get(&class).copied();
         let Term { head, args } = exposed.or(self.definitions.best.get(class))?;
         match (*head, self.egraph.analysis.op(*head)?) {
             (_, Op::Broadcast(_)) => Some(self.read(args[0])),

@@ -20,6 +20,7 @@ pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("sign-times",         Safe,    "(* (sign ?x) ?x)",        "(abs ?x)"),
     ("sign-times-abs",     Safe,    "(* (sign ?x) (abs ?x))",  "?x"),
     ("abs-over",           Safe,    "(/ (abs ?x) ?x)",         "(sign ?x)"),
+    ("over-abs",           Safe,    "(/ ?x (abs ?x))",         "(sign ?x)"),
     ("sign-over-abs",      Reading, "(/ (sign ?x) (abs ?x))",  "(/ 1 ?x)"),
 
     ("pythagoras-sin",     Reading, "(square (sin ?x))",       "(- 1 (square (cos ?x)))"),

@@ -65,6 +65,9 @@ impl Algebra<'_> {
 
     /// Horner's scheme in many variables: takes out the factor that most terms share, again and again.
     pub(super) fn nested(&mut self, poly: &Poly) -> Option<Poly> {
+        if poly.len() <= 1 {
+            return Some(poly.clone());
+        }
         let mut counts: FxHashMap<(AtomId, bool), usize> = FxHashMap::default();
         for &(atom, power) in poly.iter().flat_map(|term| term.monomial.iter()) {
             *counts.entry((atom, power.is_negative())).or_default() += 1;
@@ -126,7 +129,7 @@ impl Algebra<'_> {
 
     /// `2*a - 2*b` as `2*(a - b)`, and `-a - b` as `-(a + b)`.
     fn common_coefficient_out(&mut self, poly: &Poly) -> Option<Poly> {
-        let Some(first) = poly.first().filter(|_| poly.len() > 1) else { return Some(poly.clone()) };
+        let first = poly.first()?;
         let is_common = poly.iter().all(|term| term.coefficient.abs() == first.coefficient.abs());
         let magnitude = if is_common { first.coefficient.abs() } else { Rational::ONE };
         let is_negative = poly.iter().all(|term| term.coefficient.is_negative());

@@ -17,6 +17,9 @@ const LARGEST_PART: i64 = 1_000_000;
 
 impl Algebra<'_> {
     pub(super) fn write(&mut self, poly: &Poly) -> Id {
+        if let Some(term) = poly.single() {
+            return self.write_term(term);
+        }
         let terms = if self.is_reading() { self.in_reading_order(poly) } else { self.in_computing_order(poly) };
         let Some((first, rest)) = terms.split_first() else { return self.number(0.0) };
         let first = self.write_term(first);

@@ -1,0 +1,129 @@
+//! Simplified derivatives are right, and as short as a computer algebra system's.
+//!
+//! Each case gives the shortest form that SymPy's `diff`, `simplify` or `factor` finds, and its size.
+
+use egrad::prelude::*;
+
+use crate::support::{call, cases, differentiated, floats, formula, shaped, snapshot};
+
+/// The operators and calls in a printed formula.
+fn size(text: &str) -> usize {
+    let is_call = |pair: &[u8]| pair[0].is_ascii_alphanumeric() && pair[1] == b'(';
+    text.matches(['+', '-', '*', '/', '^']).count() + text.as_bytes().windows(2).filter(|pair| is_call(pair)).count()
+}
+
+/// Compares at points on both sides of zero, wherever the raw derivative is a number. Returns how many those were.
+fn assert_equivalent(printed: &str, reference: &str, raw: &Function) -> usize {
+    const POINTS: usize = 40;
+    let names: Vec<_> = raw.inputs().iter().map(|port| port.name().to_owned()).collect();
+    let value =
+        |i: usize, point: usize| 1.4 * ((point * point + 7 * i * point + 3 * i) as f64 * 0.77 + 0.4).sin() + 0.4;
+    let at =
+        |point| names.iter().enumerate().map(|(i, name)| (name.as_str(), value(i, point).into())).collect::<Vec<_>>();
+    let everywhere = |f: &Function| {
+        let compiled = f.compile_with(&Options::new().math(Math::Strict)).unwrap();
+        let arguments = |at: Vec<(&str, Array)>| -> Vec<Array> {
+            f.inputs().iter().map(|port| at.iter().find(|(name, _)| *name == port.name()).unwrap().1.clone()).collect()
+        };
+        (0..POINTS).map(|point| floats(&compiled.call(&arguments(at(point))).unwrap()[0])[0]).collect::<Vec<_>>()
+    };
+    let [found, wanted, raw] = [&formula(printed), &formula(reference), raw].map(everywhere);
+    let defined: Vec<_> = (0..POINTS).filter(|&point| raw[point].is_finite() && wanted[point].is_finite()).collect();
+    for &point in &defined {
+        let (a, b) = (found[point], wanted[point]);
+        assert!((a - b).abs() <= 1e-8 * (1.0 + b.abs()), "{printed} is {a}, but {reference} is {b}");
+    }
+    defined.len()
+}
+
+fn check_against_sympy(file: &str) {
+    let (mut listing, mut ratios) = (Vec::new(), Vec::new());
+    for case in cases(&format!("{file}.jsonl")) {
+        let (text, reference) = (case["expr"].as_str().unwrap(), case["reference"].as_str().unwrap());
+        let raw = differentiated(formula(text), &case);
+        let printed = raw.simplify().unwrap().formula().bare().to_string();
+        assert!(assert_equivalent(&printed, reference, &raw) >= 5, "{text} is defined at too few points");
+        assert_eq!(case["size"], size(reference));
+        let ratio = (size(&printed) + 1) as f64 / (size(reference) + 1) as f64;
+        assert!(ratio <= 1.6, "{printed} is much longer than {reference}");
+        ratios.push(ratio);
+        listing.push(format!("{text}  by {}\n    {printed}", case["wrt"].to_string().replace(['"', '[', ']'], "")));
+    }
+    let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
+    let worst = ratios.iter().copied().fold(0.0, f64::max);
+    assert!(mean <= 1.05, "the geometric mean is {mean}");
+    snapshot!(
+        file,
+        format!("size against SymPy: geometric mean {mean:.3}, worst {worst:.2}\n\n{}", listing.join("\n"))
+    );
+}
+
+#[test]
+fn sample_derivatives() {
+    check_against_sympy("derivatives");
+}
+
+#[test]
+fn textbook_derivatives() {
+    check_against_sympy("textbook");
+}
+
+#[test]
+fn tensor_and_piecewise_derivatives() {
+    let shapes: [(&str, &[usize]); 5] = [("a", &[4, 3]), ("s", &[3, 3]), ("w", &[3, 2]), ("x", &[3]), ("b", &[4])];
+    let cases = [
+        ("sum((matmul(a, x) - b)^2)", "x"),
+        ("mean((matmul(a, x) - b)^2)/2", "x"),
+        ("sum((matmul(a, x) - b)^2)", "a"),
+        ("matmul(x, matmul(s, x))", "x"),
+        ("sum(matmul(a, w))", "w"),
+        ("sum(tanh(matmul(a, w)))", "w"),
+        ("sum(transpose(a)^2)", "a"),
+        ("sum(reshape(a, [12])^3)", "a"),
+        ("sum(c*x^2)", "c"),
+        ("sum(x)^2", "x"),
+        ("norm(x)", "x"),
+        ("logsumexp(x)", "x"),
+        ("log(sum(exp(x)))", "x"),
+        ("sum(softplus(b) - t*b)", "b"),
+        ("sum(x[1:]*x[:-1])", "x"),
+        ("relu(t)^2", "t"),
+        ("where(t > 0, t^2, -t)*t", "t"),
+        ("maximum(t, c)", "t"),
+        ("abs(t)^3 + sqrt(t^2)", "t"),
+        ("1/(1 + exp(-t))", "t"),
+        ("2.5t^3 + 0.1t + t^2/3", "t"),
+    ];
+    let listing = cases.map(|(text, by)| {
+        let derivative = shaped(text, DType::F64, &shapes).derivative(by).unwrap().simplify().unwrap();
+        format!("{text}  by {by}\n    {}", derivative.formula().bare())
+    });
+    snapshot!("tensors", listing.join("\n"));
+}
+
+#[test]
+fn simplifying_never_narrows_a_domain_or_changes_a_value() {
+    let cases = [
+        ("sqrt(x^2)", -3.0, 3.0),
+        ("(x^2)^1.5", -2.0, 8.0),
+        ("sqrt(x*y*x*y)", -2.0, 4.0),
+        ("sqrt((x - 1)*(x - 4))", 0.0, 2.0),
+        ("log(x^2) - log(4)", -2.0, 0.0),
+        ("sqrt(x^y)", -3.0, 3.0),
+        ("x^y + y*x^(y - 1)", 0.0, 0.0),
+        ("(x^y)^y*x^(y - 1)", 0.0, 0.0),
+        ("(sin(x)^2 + cos(x)^2 - 1)*x + x", 2.0, 2.0),
+    ];
+    for (text, x, wanted) in cases {
+        let simplified = formula(text).simplify().unwrap();
+        let found = call(&simplified, Math::Strict, &[("x", x.into()), ("y", 2.0.into())]).unwrap();
+        assert_eq!(floats(&found[0]), [wanted], "{text} became {}", simplified.formula());
+    }
+}
+
+#[test]
+fn a_contradiction_through_zero_over_zero_leaves_the_formula_alone() {
+    let text = "z = sin(x)^2 + cos(x)^2 - 1\na = z*(1/z)\nb = z*2\nc = x + 1\nd = x + 2";
+    let results = call(&formula(text).simplify().unwrap(), Math::Strict, &[("x", 0.0.into())]).unwrap();
+    assert_eq!(results[1..], [0.0, 1.0, 2.0].map(Array::from));
+}
