@@ -109,15 +109,16 @@ impl Extent {
         Self { max: len, remaining: None }
     }
 
-    /// The length of piece number `piece`, when `total` is cut into pieces of `max`.
-    pub fn piece(total: usize, max: usize, piece: Affine) -> Self {
-        let remaining = (total % max != 0).then(|| Affine::constant(total) + piece * -(max as i64));
+    /// The length of the piece at `start`, when `total` is cut into pieces of `max`.
+    pub fn piece(total: usize, max: usize, start: Affine) -> Self {
+        let remaining = (!total.is_multiple_of(max)).then(|| Affine::constant(total) + start * -1);
         Self { max, remaining }
     }
 
     /// Whether the count is always a multiple of `step`.
     pub fn is_multiple_of(&self, step: usize) -> bool {
-        self.max % step == 0 && self.remaining.as_ref().is_none_or(|remaining| remaining.constant as usize % step == 0)
+        let total = self.remaining.as_ref().map_or(0, |remaining| remaining.constant as usize);
+        self.max.is_multiple_of(step) && total.is_multiple_of(step)
     }
 }
 

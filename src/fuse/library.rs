@@ -19,7 +19,7 @@ pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel
     let tile_len = width.min(TILE);
     let [row, tile, step, lane] = [1, 2, 3, 4].map(Var);
     let counting = |var, len| Loop { var, extent: Extent::fixed(len) };
-    let lanes = Loop { var: lane, extent: Extent::piece(width, tile_len, tile.into()) };
+    let lanes = Loop { var: lane, extent: Extent::piece(width, tile_len, Affine::from(tile) * tile_len as i64) };
 
     let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, tile_len, 1]);
     let sum = buffers.for_each_task(wide, tile_len, 1, lane.into());

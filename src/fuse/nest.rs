@@ -147,13 +147,15 @@ impl Nest {
         let mut nest = Self { levels: Vec::new() };
         nest.push(Extent::fixed(tasks), first_axis, if tasks > 1 { chunk * first_stride } else { 0 });
         for (position, &(axis, len, stride)) in outer.iter().enumerate() {
-            let extent =
-                if position == 0 { Extent::piece(len, chunk, Kernel::TASK.into()) } else { Extent::fixed(len) };
+            let extent = if position == 0 {
+                Extent::piece(len, chunk, Affine::from(Kernel::TASK) * chunk as i64)
+            } else {
+                Extent::fixed(len)
+            };
             nest.push(extent, axis, stride);
         }
         let tile_start = nest.substitute(&lanes.var.into());
-        let remaining = (lanes.len % tile != 0).then(|| Affine::constant(lanes.len) + tile_start * -1);
-        nest.push(Extent { max: tile, remaining }, lanes.var, 1);
+        nest.push(Extent::piece(lanes.len, tile, tile_start), lanes.var, 1);
         nest
     }
 

@@ -92,23 +92,14 @@ impl<'k> Body<'k> {
             let is_fixed = |reg: &Reg| body.is_invariant[reg.index()];
             match inst {
                 _ if body.step(inst) != 0 => {}
-                Inst::Store(..) => {}
-                Inst::Accumulate(combine, address, _) => {
-                    if address.indirect.is_none_or(|(index, _)| is_fixed(&index)) {
-                        let dtype = f.program.buffer(address.buffer).ty.dtype;
-                        let (cell, scalar) = (body.pointer(f, position, None, 0), f.b.declare_var(scalar_type(dtype)));
-                        let so_far = f.load_element(dtype, cell);
-                        f.b.def_var(scalar, so_far);
-                        body.totals.push(Total {
-                            position,
-                            combine: *combine,
-                            dtype,
-                            cell,
-                            scalar,
-                            vectors: Vec::new(),
-                        });
-                    }
+                Inst::Accumulate(combine, address, _) if address.indirect.is_none_or(|(index, _)| is_fixed(&index)) => {
+                    let dtype = f.program.buffer(address.buffer).ty.dtype;
+                    let (cell, scalar) = (body.pointer(f, position, None, 0), f.b.declare_var(scalar_type(dtype)));
+                    let so_far = f.load_element(dtype, cell);
+                    f.b.def_var(scalar, so_far);
+                    body.totals.push(Total { position, combine: *combine, dtype, cell, scalar, vectors: Vec::new() });
                 }
+                Inst::Store(..) | Inst::Accumulate(..) => {}
                 _ if inst.operands().iter().all(is_fixed) => {
                     body.cells[position] = body.one_lane(f, position, None, 0).map_or(Cell::Nothing, Cell::Scalar);
                     body.is_invariant[position] = true;

@@ -146,7 +146,10 @@ pub(super) fn array<'t>(source: Source<'t>, node: &Node<'t>, dtype: DType) -> Re
         flat: &mut Vec<(Literal<'t>, Span)>,
     ) -> Result<()> {
         match (&node.kind, lens) {
-            (Syntax::Literal(literal), []) => Ok(flat.push((*literal, node.span))),
+            (Syntax::Literal(literal), []) => {
+                flat.push((*literal, node.span));
+                Ok(())
+            }
             (Syntax::List(items), [len, inner @ ..]) if items.len() == *len => {
                 items.iter().try_for_each(|item| flatten(source, item, inner, flat))
             }

@@ -130,7 +130,10 @@ impl<'t> Parser<'t> {
 
     pub fn end_of_line(&mut self) -> Result<()> {
         match (self.peek(), self.ahead(1)) {
-            (Kind::Newline | Kind::End, _) => Ok(self.skip_newlines()),
+            (Kind::Newline | Kind::End, _) => {
+                self.skip_newlines();
+                Ok(())
+            }
             (Kind::Symbol(","), Kind::Number(_)) => Err(self
                 .source
                 .error(self.span(), "a comma is ambiguous here: write `1.5` for a decimal, `[1, 5]` for a list")),
