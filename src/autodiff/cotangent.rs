@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::slices::{Piece, assemble};
 use crate::data::Shape;
 use crate::ir::{Expr, Unary};
 
@@ -11,23 +12,34 @@ const MAX_MASKS: usize = 8;
 /// What a tangent's readers have handed back so far, summed for each mask. Shares under one mask meet before it is
 /// applied, where algebra can still collect them.
 #[derive(Default)]
-pub(super) struct Shares<'a>(SmallVec<[Cotangent<'a>; 1]>);
+pub(super) struct Shares<'a> {
+    by_mask: SmallVec<[Cotangent<'a>; 1]>,
+    /// Those of slices, which are put together at the end.
+    pieces: Vec<Piece<'a>>,
+}
 
 impl<'a> Shares<'a> {
     pub fn add(&mut self, share: Cotangent<'a>) {
         let mask = |cotangent: &Cotangent<'a>| cotangent.mask.map(|mask| mask.value);
-        let alike = self.0.iter().position(|other| mask(other) == mask(&share));
-        match alike.or((self.0.len() == MAX_MASKS).then_some(0)) {
-            Some(position) => self.0[position] = self.0[position].plus(share),
-            None => self.0.push(share),
+        let alike = self.by_mask.iter().position(|other| mask(other) == mask(&share));
+        match alike.or((self.by_mask.len() == MAX_MASKS).then_some(0)) {
+            Some(position) => self.by_mask[position] = self.by_mask[position].plus(share),
+            None => self.by_mask.push(share),
         }
     }
 
-    /// The whole cotangent, unless it is zero.
-    pub fn total(&self) -> Option<Cotangent<'a>> {
+    pub fn add_piece(&mut self, piece: Piece<'a>) {
+        self.pieces.push(piece);
+    }
+
+    /// The whole cotangent of a tangent of this shape, unless it is zero.
+    pub fn total(&mut self, shape: &Shape) -> Option<Cotangent<'a>> {
+        if let Some(sliced) = assemble(std::mem::take(&mut self.pieces), shape) {
+            self.add(sliced);
+        }
         // The masked shares go first, so that two branches of one condition can become one `where`.
         let (masked, dense): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
-            self.0.iter().copied().partition(|share| share.mask.is_some());
+            self.by_mask.iter().copied().partition(|share| share.mask.is_some());
         masked.into_iter().chain(dense).reduce(Cotangent::plus)
     }
 }
@@ -66,7 +78,7 @@ impl<'a> Cotangent<'a> {
         Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
     }
 
-    fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         match (self.mask, other.mask) {
             (Some(a), Some(b)) if a.value == b.value => {
                 Self { value: self.value + other.value, mask: Some(a), is_zeroed: self.is_zeroed && other.is_zeroed }

@@ -5,6 +5,7 @@
 
 mod cotangent;
 mod rules;
+mod slices;
 mod tape;
 mod transpose;
 

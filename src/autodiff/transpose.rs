@@ -1,9 +1,10 @@
 //! Reverse mode: the tape run backwards, with each linear map replaced by its transpose.
 
 use super::cotangent::{Cotangent, Shares};
+use super::slices::Piece;
 use super::tape::{Entry, Linear, Slot, Tangent, Tape};
 use crate::data::{DType, Dims, Shape, Type};
-use crate::ir::{Cut, Expr, Meta, Op, Over, Padding, Reduction, Value};
+use crate::ir::{Expr, Meta, Op, Over, Reduction, Value};
 
 /// The gradient of the sum of `target` by each source. `context` is for the seed and for gradients that are zero.
 pub(super) fn gradients<'a>(
@@ -22,12 +23,12 @@ pub(super) fn gradients<'a>(
     for (slot, entry) in entries.iter().enumerate().rev() {
         if !matches!(entry.map, Linear::Source) {
             b.set_context(entry.context.clone());
-            let Some(cotangent) = shares[slot].total() else { continue };
-            transpose(tape, entry, cotangent, |operand, share| shares[operand].add(share));
+            let Some(cotangent) = shares[slot].total(&entry.ty.shape) else { continue };
+            transpose(tape, entry, cotangent, &mut shares);
         }
     }
     b.set_context(context.clone());
-    let gradient = |slot: Slot| match shares[slot].total() {
+    let gradient = |slot: Slot| match shares[slot].total(&entries[slot].ty.shape) {
         Some(cotangent) => cotangent.full(&entries[slot].ty.shape).value,
         None => b.zeros(&entries[slot].ty).value,
     };
@@ -35,8 +36,9 @@ pub(super) fn gradients<'a>(
 }
 
 /// Hands each operand of `entry` its share of the cotangent `ct`.
-fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, mut give: impl FnMut(Slot, Cotangent<'a>)) {
+fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, shares: &mut [Shares<'a>]) {
     let shape = &entry.ty.shape;
+    let mut give = |operand: Slot, share| shares[operand].add(share);
     match entry.map {
         Linear::Source => {}
         Linear::Add(left, right) => [left, right].into_iter().for_each(|operand| give(operand, ct)),
@@ -46,6 +48,9 @@ fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, mut give
         Linear::Mask(x, condition) => {
             let mask = ct.mask.map_or(condition, |mask| mask & condition);
             give(x, Cotangent { mask: Some(mask), is_zeroed: false, ..ct });
+        }
+        Linear::Apply(x, Op::Slice(ref cuts)) => {
+            shares[x].add_piece(Piece::new(ct.moved(|x| x.broadcast_to(shape)), cuts))
         }
         Linear::Apply(x, ref op) => give(x, transpose_op(op, &tape.ty(x), shape, ct)),
         Linear::Gather { source, axis, indices } => {
@@ -89,7 +94,6 @@ fn transpose_op<'a>(op: &Op, operand: &Type, result: &Shape, ct: Cotangent<'a>) 
         Op::Pad(padding) => view(&|x| {
             x.apply(Op::Slice(padding.iter().zip(operand.shape.iter()).map(|(pad, &len)| pad.interior(len)).collect()))
         }),
-        Op::Slice(cuts) => ct.moved(|x| unslice(x.broadcast_to(result), cuts, &operand.shape)),
         _ => unreachable!("`{}` is not linear", op.name()),
     }
 }
@@ -109,28 +113,6 @@ fn unbroadcast<'a>(x: Expr<'a>, op: Reduction, shape: &Shape) -> Expr<'a> {
                 .reshape(&from[added..].iter().zip(aligned).map(|(&len, &to)| if to == 1 { 1 } else { len }).collect())
         }
     }
-}
-
-/// Puts `x` back where `cuts` took it from, among zeros of shape `whole`.
-fn unslice<'a>(x: Expr<'a>, cuts: &[Cut], whole: &Shape) -> Expr<'a> {
-    let ranges = cuts.iter().map(|cut| match *cut {
-        Cut::At(position) => (position, 1, 1),
-        Cut::Range { start, len, step } => (start, len, step),
-    });
-    let mut x = x.reshape(&ranges.clone().map(|(_, len, _)| len).collect());
-    let mut padding = Vec::new();
-    for (axis, (start, len, step)) in ranges.enumerate() {
-        let reach = len.saturating_sub(1) * step.unsigned_abs();
-        let before = if step < 0 { start - reach } else { start };
-        if step < 0 {
-            x = x.reverse(axis);
-        }
-        padding.push(match len {
-            0 => Padding { after: whole[axis], ..Padding::default() },
-            _ => Padding { before, after: whole[axis] - 1 - before - reach, between: step.unsigned_abs() - 1 },
-        });
-    }
-    x.apply(Op::Pad(padding))
 }
 
 /// The cotangent of the left operand, of shape `left`, of a product whose cotangent is `ct`.

@@ -38,7 +38,7 @@ impl Generator<'_> {
         let axes: Vec<_> = (0..rank).filter(|_| self.rng.below(2) == 0).collect();
         let len = shape.get(axis).copied();
         let pattern = arange(0, shape.size() as i32, 1).reshape(&shape) % 3;
-        Some(match self.rng.below(26) {
+        Some(match self.rng.below(27) {
             0 => x + y,
             1 => x - y * 0.5,
             2 | 3 => (x * y).tanh(),
@@ -64,8 +64,15 @@ impl Generator<'_> {
             23 => x.scatter_add(arange(0, len? as i32, 1) / 2, x.sin(), axis),
             24 => {
                 let inner = *shape.last()?;
-                let right = self.value(|other| (1..=2).contains(&other.rank()) && other[0] == inner)?;
+                let right = self.value(|other| {
+                    let work = shape.size() * other.get(1).unwrap_or(&1);
+                    (1..=2).contains(&other.rank()) && other[0] == inner && work <= MAX_ELEMENTS
+                })?;
                 x.matmul(right) / inner.max(1)
+            }
+            25 if rank >= 2 && (1..=30).contains(&shape.size()) => {
+                let mut element = || x.slice((self.rng.below(shape[0]), self.rng.below(shape[1])));
+                (0..6).fold(element(), |sum, _| sum * 0.5 + select(element().gt(9.0), y, element().sin()))
             }
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
@@ -98,6 +105,11 @@ fn check(seed: u64) -> Result<(), String> {
     let inputs: Vec<_> = shapes.iter().map(|shape| rng.array(DType::F64, shape, (-2.0, 2.0))).collect();
 
     let wanted = interpreted(&f, &inputs).map_err(|error| error.to_string())?;
+    if inputs.iter().all(|input| input.dims().size() <= 100) {
+        let loss =
+            |xs: Vec<Tensor>| f.apply(&xs)[..3].iter().map(|output| output.sin().sum()).reduce(|a, b| a + b).unwrap();
+        crate::check_gradient(loss, &inputs).map_err(|error| format!("{error}\n{f}"))?;
+    }
     let math = rng.pick(&[Math::Strict, Math::Default, Math::Default, Math::Fast]);
     let run = |f: &Function, threads| f.compile_with(&Options::new().math(math).threads(threads))?.call(&inputs);
     let agree = |what: &str, found: &crate::Result<Vec<Array>>, wanted: &[Array], tolerance| {

@@ -1,14 +1,11 @@
 //! Graphs: nodes in topological order, so that a pass is a loop.
 
-use std::panic::Location;
-use std::sync::Arc;
-
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Builder, Op};
+use super::{Builder, Meta, Op, Origin};
 use crate::data::{Scalar, Shape, Type};
-use crate::error::{Error, Result, ensure, list};
+use crate::error::{Error, Result};
 
 /// A node's position in its graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -41,95 +38,6 @@ pub(crate) struct Value {
 }
 
 pub(crate) type Values = SmallVec<[Value; 2]>;
-
-/// Whose arithmetic a node is, which decides how freely it may be rewritten.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Origin {
-    #[default]
-    User,
-    /// Made by differentiating this node, or one that is no longer in the graph.
-    Derivative(Option<NodeId>),
-}
-
-/// A path of nested name scopes, such as `encoder/layer_1`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Scope(Option<Arc<str>>);
-
-impl Scope {
-    pub fn new(path: &str) -> Self {
-        Self((!path.is_empty()).then(|| path.into()))
-    }
-
-    /// A full name as its scope and its last part.
-    pub fn split(full_name: &str) -> Result<(Self, &str)> {
-        ensure!(
-            full_name.split('/').all(|part| !part.is_empty()),
-            Argument,
-            "{full_name:?} is not a name: a part is empty"
-        );
-        let (path, name) = full_name.rsplit_once('/').unwrap_or(("", full_name));
-        Ok((Self::new(path), name))
-    }
-
-    pub fn path(&self) -> &str {
-        self.0.as_deref().unwrap_or("")
-    }
-
-    pub fn parts(&self) -> impl Iterator<Item = &str> {
-        self.path().split('/').filter(|part| !part.is_empty())
-    }
-
-    /// The full name of `name` in this scope.
-    pub fn qualify(&self, name: &str) -> String {
-        match &self.0 {
-            Some(path) if !name.is_empty() => format!("{path}/{name}"),
-            Some(path) => path.to_string(),
-            None => name.to_owned(),
-        }
-    }
-
-    pub fn nest(&self, path: &str) -> Self {
-        if path.is_empty() { self.clone() } else { Self::new(&self.qualify(path)) }
-    }
-}
-
-/// What a node carries besides its meaning. Two nodes that differ only in this compute the same thing.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Meta {
-    /// The name that the user gave, within `scope`.
-    pub name: Option<Arc<str>>,
-    pub scope: Scope,
-    pub location: Option<&'static Location<'static>>,
-    pub origin: Origin,
-}
-
-impl Meta {
-    pub fn full_name(&self) -> Option<String> {
-        self.name.as_ref().map(|name| self.scope.qualify(name))
-    }
-
-    /// The same, for a copy in a graph that lacks the forward node.
-    pub fn detached(&self) -> Self {
-        let origin = if self.origin == Origin::User { Origin::User } else { Origin::Derivative(None) };
-        Self { origin, ..self.clone() }
-    }
-
-    /// Says in `error` which op failed, on which operands, and where the user wrote it.
-    pub fn blame<'a>(&self, error: Error, op: &str, operands: impl IntoIterator<Item = &'a Type>) -> Error {
-        let mut error = error.about(op);
-        let operands = list(operands);
-        if !operands.is_empty() {
-            error = error.note(format_args!("operands: {operands}"));
-        }
-        if !self.scope.path().is_empty() {
-            error = error.note(format_args!("scope: {}", self.scope.path()));
-        }
-        match self.location {
-            Some(location) => error.note(format_args!("at {location}")).placed(),
-            None => error,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {

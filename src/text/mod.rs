@@ -3,6 +3,7 @@
 
 mod attributes;
 mod calls;
+mod expression;
 mod formula_printer;
 mod formula_reader;
 mod graph_printer;

@@ -66,6 +66,22 @@ fn matrix_chains_in_a_derivative_are_reordered() {
 }
 
 #[test]
+fn the_gradient_of_elementwise_indexing_is_linear_in_the_elements() {
+    const N: usize = 40;
+    let f = jit(grad(|x: Tensor| {
+        let diagonal = (1..N - 1).map(|i| select(x.slice((i, i)).gt(0), x.slice((i, i)).sqrt(), x.slice((i, i - 1))));
+        x.unstack(1).into_iter().map(Tensor::sum).chain(diagonal).reduce(|a, b| a + b).unwrap()
+    }));
+    let mut x = vec![0.25; N * N];
+    x[5 * N + 5] = -1.0;
+    let x = Array::new([N, N], x).unwrap();
+    assert!(f.compiled(&x).unwrap().scratch_bytes() < 8 * 8 * N * N);
+    let mut wanted = vec![1.0; N * N];
+    (1..N - 1).for_each(|i| wanted[i * N + i - usize::from(i == 5)] += 1.0);
+    assert_eq!(f.call(&x).unwrap(), Array::new([N, N], wanted).unwrap());
+}
+
+#[test]
 fn a_spent_budget_gives_a_correct_graph_and_says_so() {
     let sum = |terms: usize| formula(&(1..=terms).map(|n| format!("x*{n}")).collect::<Vec<_>>().join(" + "));
     let (small, large) = (sum(50).simplify().unwrap(), sum(10_500).simplify().unwrap());

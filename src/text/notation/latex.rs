@@ -5,7 +5,7 @@ use crate::data::{DType, Scalar, Shape};
 use crate::error::list;
 use crate::ir::{Binary, Compare, Graph, NodeId, Op, Reduction, Unary};
 use crate::text::attributes;
-use crate::text::parser::Precedence;
+use crate::text::expression::Precedence;
 
 const PARENTHESES: [&str; 2] = [r"\left(", r"\right)"];
 

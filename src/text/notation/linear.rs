@@ -4,8 +4,8 @@ use super::{Notation, Piece, sign_of_pi};
 use crate::data::{DType, Scalar, Shape};
 use crate::ir::{Binary, Compare, Graph, NodeId, Op, Unary};
 use crate::text::attributes;
+use crate::text::expression::Precedence;
 use crate::text::lexer::{SUPERSCRIPT_DIGITS, spelled};
-use crate::text::parser::Precedence;
 
 const PARENTHESES: [&str; 2] = ["(", ")"];
 

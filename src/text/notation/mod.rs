@@ -7,7 +7,7 @@ use std::f64::consts::PI;
 
 pub(super) use self::latex::Latex;
 pub(super) use self::linear::Linear;
-use super::parser::Precedence;
+use super::expression::Precedence;
 use crate::data::{DType, Scalar};
 use crate::ir::{Graph, NodeId};
 
