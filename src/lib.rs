@@ -65,9 +65,9 @@ pub use error::{Error, ErrorKind, Result};
 pub use options::{Math, Options};
 pub use text::Formula;
 pub use trace::{
-    Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Subscript, Subscripts, Tensor, Tensors,
-    Tree, Visitor, arange, concat, constant, eye, grad, input, keep, name_scope, ones, reset_default_graph, select,
-    stack, stride, value_and_grad, zeros,
+    Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,
+    Tensors, Tree, Visitor, arange, concat, constant, eye, grad, input, keep, name_scope, ones, reset_default_graph,
+    select, stack, stride, value_and_grad, zeros,
 };
 
 /// What most programs need: `use egrad::prelude::*`.

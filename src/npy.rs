@@ -136,6 +136,11 @@ pub fn write(mut writer: impl Write, array: &Array) -> Result<()> {
 
 /// Reads all arrays of an archive, compressed or not, with their names and in their order.
 pub fn read_npz(reader: impl Read + Seek) -> Result<Vec<(String, Array)>> {
+    read_npz_each(reader)?.into_iter().map(|(name, array)| Ok((name, array?))).collect()
+}
+
+/// As [`read_npz`], with an error for each array that cannot be read, so that the others can still be used.
+pub fn read_npz_each(reader: impl Read + Seek) -> Result<Vec<(String, Result<Array>)>> {
     let mut archive = ZipArchive::new(reader).map_err(|cause| malformed(".npz", cause))?;
     let mut arrays = Vec::new();
     for position in 0..archive.len() {
@@ -143,7 +148,7 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Vec<(String, Array)>> {
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         // Archivers add folders and files of their own.
         if let Some(name) = name.strip_suffix(".npy").filter(|name| !name.starts_with("__MACOSX/")) {
-            arrays.push((name.to_owned(), read(entry).map_err(|error| error.about(format_args!("array `{name}`")))?));
+            arrays.push((name.to_owned(), read(entry).map_err(|error| error.about(format_args!("array `{name}`")))));
         }
     }
     Ok(arrays)
@@ -153,7 +158,9 @@ pub fn read_npz(reader: impl Read + Seek) -> Result<Vec<(String, Array)>> {
 pub fn write_npz<'a>(writer: impl Write + Seek, arrays: impl IntoIterator<Item = (&'a str, &'a Array)>) -> Result<()> {
     let failed = |cause: zip::result::ZipError| error!(Io, "cannot write the .npz file: {cause}");
     let mut archive = ZipWriter::new(writer);
+    let mut names = std::collections::HashSet::new();
     for (name, array) in arrays {
+        ensure!(names.insert(name), Argument, "a .npz file cannot hold two arrays named `{name}`");
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         archive.start_file(format!("{name}.npy"), options.large_file(array.ty().bytes() >= 1 << 31)).map_err(failed)?;
         write(&mut archive, array)?;

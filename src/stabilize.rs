@@ -3,6 +3,9 @@
 
 use crate::ir::{Binary, Builder, Expr, Op, Reduction, Unary, Value, Values};
 
+/// How deep two expressions are compared.
+const SAME_DEPTH: usize = 4;
+
 /// Adds and returns the stable form of `op` on `args`, if they end one of the idioms.
 ///
 /// An idiom never reaches through one of the `opaque` values: a derivative by such a value needs it to stay in the graph.
@@ -11,7 +14,7 @@ pub(crate) fn stable_form<'b>(b: &'b Builder, op: &Op, args: &[Value], opaque: &
     match op {
         Op::Unary(Unary::Log) => m.logarithm(args[0]),
         Op::Unary(Unary::Log1p) => Some(m.unary(args[0], Unary::Exp)?.softplus()),
-        Op::Binary(Binary::Div) => Some(m.logistic(args[0], args[1])?.sigmoid()),
+        Op::Binary(Binary::Div) => m.quotient(args[0], args[1]),
         Op::Powi(2) => m.squared_norm(args[0]),
         Op::Binary(Binary::Pow) if m.is(args[1], 2.0) => m.squared_norm(args[0]),
         _ => None,
@@ -42,6 +45,34 @@ impl<'b> Matcher<'b, '_> {
         }
     }
 
+    /// Anything over `1 + exp(x)` is a multiple of a sigmoid.
+    fn quotient(&self, numerator: Value, denominator: Value) -> Option<Expr<'b>> {
+        if let Some(x) = self.logistic(numerator, denominator) {
+            return Some(x.sigmoid());
+        }
+        let x = self.one_plus_exp(denominator)?;
+        let cofactor =
+            self.open(numerator).filter(|(op, _)| *op == Op::Binary(Binary::Mul)).and_then(|(_, factors)| {
+                (0..2).find(|&side| self.is_exp_of(factors[side], x)).map(|side| self.b.expr(factors[1 - side]))
+            });
+        Some(cofactor.map_or_else(|| self.b.expr(numerator) * self.negate(x).sigmoid(), |factor| factor * x.sigmoid()))
+    }
+
+    fn is_exp_of(&self, value: Value, x: Expr<'b>) -> bool {
+        self.unary(value, Unary::Exp).is_some_and(|other| self.is_same(other.value, x.value, SAME_DEPTH))
+    }
+
+    /// Whether two values are one, or were written alike: a traced graph shares nothing by itself.
+    fn is_same(&self, a: Value, b: Value, depth: usize) -> bool {
+        let literal = |value| self.b.expr(value).fixed_literal();
+        if a == b || literal(a).is_some() {
+            return literal(a) == literal(b);
+        }
+        self.open(a).zip(self.open(b)).filter(|_| depth > 0).is_some_and(|((op, left), (other, right))| {
+            op == other && op.is_pointwise() && left.iter().zip(&right).all(|(&a, &b)| self.is_same(a, b, depth - 1))
+        })
+    }
+
     /// A norm has a kink at zero, which its square does not.
     fn squared_norm(&self, norm: Value) -> Option<Expr<'b>> {
         let (Op::Reduce(Reduction::Norm, over), args) = self.open(norm)? else { return None };
@@ -63,7 +94,7 @@ impl<'b> Matcher<'b, '_> {
         if self.is(numerator, 1.0) {
             return Some(self.negate(exponent));
         }
-        self.unary(numerator, Unary::Exp).filter(|x| x.value == exponent.value)
+        self.is_exp_of(numerator, exponent).then_some(exponent)
     }
 
     /// The `x` of `1 + exp(x)` or of `exp(x) + 1`.
@@ -84,7 +115,7 @@ impl<'b> Matcher<'b, '_> {
     }
 
     fn is(&self, value: Value, number: f64) -> bool {
-        self.unaliased(value).and_then(Expr::literal).is_some_and(|literal| literal.is(number))
+        self.b.expr(value).fixed_literal().is_some_and(|literal| literal.is(number))
     }
 
     fn open(&self, value: Value) -> Option<(Op, Values)> {

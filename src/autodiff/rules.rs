@@ -128,7 +128,7 @@ fn tie_share<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
 }
 
 fn power_by_base<'a>(base: Expr<'a>, tangent: Tangent<'a>, exponent: Expr<'a>) -> Tangent<'a> {
-    match exponent.literal().and_then(|exponent| exponent.as_i32()) {
+    match exponent.fixed_literal().and_then(|exponent| exponent.as_i32()) {
         Some(0) => tangent.zero(),
         Some(n) if n > i32::MIN => tangent * (exponent * base.powi(n - 1)),
         _ => (tangent * (exponent * base.pow(exponent - 1.0))).except_at(base.eq(0.0) & exponent.eq(0.0)),

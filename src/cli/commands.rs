@@ -57,6 +57,11 @@ fn only_input(function: &Function) -> Result<String> {
 }
 
 pub fn run(source: &Source, json: bool, file: Option<&Path>) -> Result<()> {
+    if file.and_then(Path::extension).is_some_and(|extension| extension == "npy") {
+        return Err(Failure::WrongCall(
+            "-o writes an archive of named arrays, so its name should end in .npz".to_owned(),
+        ));
+    }
     let loaded = source.load()?;
     let (ports, arrays) = evaluate(source, &loaded, &source.results(&loaded.function)?)?;
     if let Some(path) = file {

@@ -139,11 +139,13 @@ fn parse_at(argument: &str) -> Result<Vec<Given>> {
                 "{argument} holds one array, which needs a name: --at NAME={argument}"
             )));
         }
-        let arrays = npy::read_npz(file).map_err(|error| unreadable(argument, error))?;
-        return Ok(arrays
-            .into_iter()
-            .map(|(name, array)| Given { name, value: Value::Stored(array), is_explicit: false })
-            .collect());
+        let arrays = npy::read_npz_each(file).map_err(|error| unreadable(argument, error))?;
+        let given = |(name, array): (String, egrad::Result<Array>)| {
+            let array =
+                array.inspect_err(|error| remark(format_args!("warning: {argument}: skipping {error}"))).ok()?;
+            Some(Given { name, value: Value::Stored(array), is_explicit: false })
+        };
+        return Ok(arrays.into_iter().filter_map(given).collect());
     };
     let is_file = is_file_name(text) || Array::from_text(text, DType::F64).is_err() && Path::new(text).is_file();
     let value = match is_file {

@@ -78,7 +78,7 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
     /// Calls the function on a tree of arrays, references to them, or Rust scalars, and returns a tree of arrays.
     pub fn call(&self, argument: impl Argument<Tensors = A>) -> Result<B::With<Array>> {
         self.with_instance(&argument, |instance, arguments| {
-            let mut outputs = self.code(instance)?.call(&arguments.arrays)?.into_iter();
+            let mut outputs = self.code(instance)?.call_borrowed(&arguments.arrays)?.into_iter();
             Ok(instance.results.map_leaves(|_| outputs.next().expect("one output for each leaf")))
         })
     }

@@ -30,7 +30,7 @@ pub fn check_gradient<A: Tensors>(f: impl Fn(A) -> Tensor, at: impl Argument<Ten
     let mut arguments = Arguments::default();
     at.bind(&mut arguments);
     let types = arguments.types();
-    let gradients = trace_call(grad(&f), &at, &types)?.0.compile()?.call(&arguments.arrays)?;
+    let gradients = trace_call(grad(&f), &at, &types)?.0.compile()?.call_borrowed(&arguments.arrays)?;
     let value = trace_call(&f, &at, &types)?.0.compile()?;
     let mut point: Vec<Array> = arguments.arrays.into_iter().map(|array| array.into_owned()).collect();
     let is_single =

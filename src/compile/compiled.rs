@@ -31,8 +31,13 @@ impl Compiled {
         Ok(Self(Arc::new(Shared { executable, inputs, outputs, idle: Mutex::new(None) })))
     }
 
-    /// Computes the outputs into new arrays. `inputs` are arrays or references to them, in the function's order.
-    pub fn call(&self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
+    /// Computes the outputs into new arrays. `inputs` are in the function's order.
+    pub fn call(&self, inputs: &[Array]) -> Result<Vec<Array>> {
+        self.call_borrowed(inputs)
+    }
+
+    /// As [`call`](Self::call), on arrays that are not side by side.
+    pub fn call_borrowed(&self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
         let mut outputs = self.allocate_outputs()?;
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().take();

@@ -180,13 +180,14 @@ impl Function {
     /// ```
     #[track_caller]
     pub fn apply(&self, inputs: &[Tensor]) -> Vec<Tensor> {
-        let call = Op::Call(Subgraph(Arc::clone(&self.graph)));
+        let call = Op::Call(Subgraph::new(Arc::clone(&self.graph)));
         record("apply", inputs, self.graph.outputs.len(), |b, values| b.try_add(call, values)).into_vec()
     }
 
     /// The same graph with other outputs: any named tensors, inputs and outputs included.
     pub fn fetch(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let output = |name: &str| Ok(Output { name: Some(name.to_owned()), value: self.find(name)? });
+        let output =
+            |name: &str| Ok(Output { name: Some(name.to_owned()), value: self.find(name, self.named_outputs())? });
         let outputs = names.into_iter().map(|name| output(name.as_ref())).collect::<Result<_>>()?;
         Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
     }
@@ -237,7 +238,8 @@ impl Function {
         autodiff::check_differentiable(&ty, || target_name.clone())?;
         let mut sources = Vec::new();
         for &name in by {
-            sources.push(self.find(name)?);
+            // A name that an output has only by default is more likely a slip than meant.
+            sources.push(self.find(name, self.graph.outputs.iter().cloned())?);
             autodiff::check_differentiable(self.graph.ty(sources[sources.len() - 1]), || name.to_owned())?;
         }
         let gradients = autodiff::gradients(builder, self.graph.outputs[output].value, &sources);
@@ -248,10 +250,10 @@ impl Function {
             .collect())
     }
 
-    fn find(&self, name: &str) -> Result<Value> {
+    /// A named node, or one of `outputs`.
+    fn find(&self, name: &str, outputs: impl Iterator<Item = Output>) -> Result<Value> {
         let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
-        let known: Vec<_> =
-            nodes.chain(self.graph.output_names().into_iter().zip(self.graph.output_values())).collect();
+        let known: Vec<_> = nodes.chain(outputs.filter_map(|output| Some((output.name?, output.value)))).collect();
         known.iter().find(|(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| {
             let hint = match (suggestion(name, known.iter().map(|(known, _)| known)), self.inputs()) {
                 (hint, _) if !hint.is_empty() => hint,

@@ -38,5 +38,5 @@ pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array]) -> Result<Vec<Array>> {
     if elements <= MAX_INTERPRETED {
         return interp::run(&optimized, inputs);
     }
-    Compiled::new(graph, fuse::fuse(&optimized, Math::Default)?, &Options::new())?.call(inputs)
+    Compiled::new(graph, fuse::fuse(&optimized, Math::Default)?, &Options::new())?.call_borrowed(inputs)
 }

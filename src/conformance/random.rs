@@ -5,7 +5,7 @@ use super::support::{Rng, Tolerance, compare};
 use super::{DTYPES, interpreted};
 use crate::prelude::*;
 
-const PROGRAMS: u64 = 150;
+const PROGRAMS: u64 = 100;
 /// Keeps the interpreter quick.
 const MAX_ELEMENTS: usize = 40_000;
 

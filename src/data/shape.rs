@@ -157,6 +157,18 @@ impl From<Vec<usize>> for Shape {
     }
 }
 
+impl<const N: usize> From<&[usize; N]> for Shape {
+    fn from(dims: &[usize; N]) -> Self {
+        Self::from(*dims)
+    }
+}
+
+impl From<&Vec<usize>> for Shape {
+    fn from(dims: &Vec<usize>) -> Self {
+        Self::from(&dims[..])
+    }
+}
+
 impl From<&Shape> for Shape {
     fn from(shape: &Shape) -> Self {
         shape.clone()

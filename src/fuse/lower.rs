@@ -9,6 +9,9 @@ use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
 /// A product of fewer multiplications than this is not worth a library call, and fuses with its neighbours instead.
 const LIBRARY_PRODUCT: usize = 1 << 13;
 
+/// This many `f32` additions in a row are still right to 1e-6.
+const MAX_NARROW_UPDATES: usize = 16;
+
 pub(super) fn lower(graph: &Graph) -> Result<Graph> {
     let mut lowered: Option<Graph> = None;
     loop {
@@ -45,6 +48,10 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value]) -> Option<Expr<'b>> 
         Op::Reduce(op, _) if is_empty(&args[0]) => b.fill(op.monoid(ty.dtype)?.1, &ty.shape),
         Op::Pad(_) | Op::Matmul if is_empty(&args[0]) => b.zeros(ty),
         Op::ScatterAdd(_) if is_empty(&args[1]) => x,
+        // Any element may get all the updates, so more than a few are summed as a reduction's are.
+        Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > MAX_NARROW_UPDATES => b
+            .apply(node.op.clone(), &[x.cast(DType::F64), b.expr(args[1]), b.expr(args[2]).cast(DType::F64)])
+            .cast(ty.dtype),
         Op::Matmul => return small_product(x, b.expr(args[1]), node),
         _ => return None,
     })

@@ -94,12 +94,12 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         }),
         Op::Gather(axis) => tabulate(&|i| Ok(at(args[0], &gathered(args[0].dims(), *axis, args[1], i)?))),
         Op::ScatterAdd(axis) => {
-            let mut sums = args[0].clone();
+            let mut sums = args[0].cast(accumulator(ty.dtype));
             for index in ty.shape.splice(*axis, args[1].dims()).indices() {
                 let target = position(&ty.shape, &gathered(&ty.shape, *axis, args[1], &index)?);
                 sums.set(target, scalar::binary(Binary::Add, sums.get(target), at(args[2], &index))?);
             }
-            Ok(sums)
+            Ok(sums.cast(ty.dtype))
         }
         Op::Matmul => matmul(args[0], args[1])?.cast(ty.dtype).reshape(&ty.shape),
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),

@@ -61,7 +61,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         Op::Unstack(axis) => {
             return Some((0..arg(0).shape()[axis]).map(|i| arg(0).slice_axis(axis, Cut::At(i)).value).collect());
         }
-        Op::Call(ref body) => return Some(b.inline(&body.0, args)),
+        Op::Call(ref body) => return Some(b.inline(&body.graph, args)),
         _ => return None,
     };
     Some(smallvec![result.value])

@@ -81,6 +81,13 @@ impl<'b> Expr<'b> {
         self.builder.graph().literal(self.value)
     }
 
+    /// The value of a literal that has neither a handle nor a name. Any other constant may yet be differentiated by, so
+    /// a derivative must not build on its value.
+    pub fn fixed_literal(self) -> Option<Scalar> {
+        let node = &self.builder.graph()[self.value.node];
+        self.literal().filter(|_| matches!(node.op, Op::Fill(..)) && node.meta.name.is_none())
+    }
+
     /// The op and operands that define this value.
     pub fn definition(self) -> (Op, SmallVec<[Self; 2]>) {
         let graph = self.builder.graph();

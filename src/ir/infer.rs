@@ -9,6 +9,9 @@ use crate::error::{Result, bail, count, ensure, error, list};
 /// The most results that `unstack` may have.
 const MAX_RESULTS: usize = 1 << 20;
 
+/// Passes recurse into subgraphs, and their text must read back.
+const MAX_CALL_DEPTH: usize = 64;
+
 /// The types of the results of `op`. The error gives the cause only; the caller adds the op and its place.
 pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
     match arity(op) {
@@ -104,13 +107,14 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         }
         Op::Matmul => Type::new(within(Domain::Number, common_dtype(args)?)?, matmul(&args[0].shape, &args[1].shape)?),
         Op::Call(body) => {
-            for ((_, input), &given) in body.0.inputs().zip(args) {
+            ensure!(body.depth <= MAX_CALL_DEPTH, Limit, "calls nest more than {MAX_CALL_DEPTH} deep");
+            for ((_, input), &given) in body.graph.inputs().zip(args) {
                 let (name, wanted) = (input.meta.full_name().unwrap_or_default(), input.ty());
                 ensure!(wanted.dtype == given.dtype, DType, "input `{name}` must be {wanted}, not {given}");
                 ensure!(wanted.shape == given.shape, Shape, "input `{name}` must be {wanted}, not {given}");
             }
-            ensure!(!body.0.outputs.is_empty(), Argument, "the function has no outputs");
-            return Ok(body.0.output_values().map(|value| body.0.ty(value).clone()).collect());
+            ensure!(!body.graph.outputs.is_empty(), Argument, "the function has no outputs");
+            return Ok(body.graph.output_values().map(|value| body.graph.ty(value).clone()).collect());
         }
     };
     ty.shape.check()?;
@@ -126,7 +130,7 @@ fn arity(op: &Op) -> Option<usize> {
         Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) => 1,
         Binary(_) | Compare(_) | Gather(_) | Matmul => 2,
         Select | Clip | ScatterAdd(_) => 3,
-        Call(body) => body.0.inputs().count(),
+        Call(body) => body.graph.inputs().count(),
         Concat(_) | Stack(_) => return None,
     })
 }

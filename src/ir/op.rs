@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::pointwise::op_table;
 use super::{Binary, Compare, Graph, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
+use crate::error::Result;
 
 /// What a node computes. Elementwise ops broadcast their operands.
 ///
@@ -205,11 +206,22 @@ impl Hash for Constant {
 
 /// A closed graph that a node owns: its inputs are the node's operands. Two are equal if they are the same object.
 #[derive(Clone, Debug)]
-pub(crate) struct Subgraph(pub Arc<Graph>);
+pub(crate) struct Subgraph {
+    pub graph: Arc<Graph>,
+    /// How many levels of subgraphs this is, itself included.
+    pub depth: usize,
+}
+
+impl Subgraph {
+    pub fn new(graph: Arc<Graph>) -> Self {
+        let inner = graph.nodes.iter().map(|node| if let Op::Call(body) = &node.op { body.depth } else { 0 });
+        Self { depth: 1 + inner.max().unwrap_or(0), graph }
+    }
+}
 
 impl PartialEq for Subgraph {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.graph, &other.graph)
     }
 }
 
@@ -217,13 +229,23 @@ impl Eq for Subgraph {}
 
 impl Hash for Subgraph {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
+        Arc::as_ptr(&self.graph).hash(state);
     }
 }
 
 impl Op {
     pub fn literal(value: Scalar) -> Self {
         Self::Fill(value, Shape::default())
+    }
+
+    /// A fill that the user gets a handle to. A scalar one is data, and not a literal.
+    pub fn user_fill(value: Scalar, shape: Shape) -> Result<Self> {
+        shape.check()?;
+        Ok(if shape.rank() == 0 {
+            Self::constant(Array::collect(&Type::new(value.dtype(), shape), [Ok(value)])?)
+        } else {
+            Self::Fill(value, shape)
+        })
     }
 
     pub fn constant(array: Array) -> Self {

@@ -31,7 +31,7 @@ impl Graph {
             ensure!(forward < id, Internal, "it comes before the node that it is a derivative of");
         }
         match &node.op {
-            Op::Call(body) => body.0.verify(),
+            Op::Call(body) => body.graph.verify(),
             _ => Ok(()),
         }
     }

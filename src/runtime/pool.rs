@@ -10,6 +10,9 @@ use std::thread;
 /// How long a helper looks for the next kernel before it sleeps. Waking takes longer than many kernels do.
 const SPINS: usize = 2000;
 
+/// Helpers live as long as the process, so a wild request does not get all it asks for.
+const MAX_THREADS_A_CORE: usize = 4;
+
 type Job<'a> = &'a (dyn Fn() + Sync);
 
 struct Board {
@@ -37,7 +40,7 @@ fn board() -> MutexGuard<'static, Board> {
 /// Starts helpers until `threads` can work together, or the system refuses.
 pub(crate) fn prepare(threads: usize) {
     let mut board = board();
-    while board.helpers + 1 < threads {
+    while board.helpers + 1 < threads.min(MAX_THREADS_A_CORE * *CORES) {
         let (started, has_started) = std::sync::mpsc::channel::<()>();
         let helper = move || {
             drop(started);

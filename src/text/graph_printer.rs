@@ -35,7 +35,7 @@ fn write_body(f: &mut Formatter<'_>, graph: &Graph, depth: usize) -> fmt::Result
         write!(f, "{}{targets} = {}", margin(indent), definition(graph, node, &operands))?;
         if let Op::Call(body) = &node.op {
             writeln!(f, " {{")?;
-            write_body(f, &body.0, indent + 1)?;
+            write_body(f, &body.graph, indent + 1)?;
             write!(f, "{}}}", margin(indent))?;
         }
         match node.meta.origin {

@@ -164,7 +164,7 @@ impl<'p, 't> Reader<'p, 't> {
                 self.parser.end_of_line()?;
                 let body = self.parser.nested(4, |parser| Reader::new(parser).graph())?;
                 self.parser.expect("}")?;
-                (Op::Call(Subgraph(Arc::new(body))), operands)
+                (Op::Call(Subgraph::new(Arc::new(body))), operands)
             }
             _ => {
                 let node = self.parser.subscripted()?;

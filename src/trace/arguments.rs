@@ -102,7 +102,11 @@ pub fn stride(range: impl Span, step: impl Integer) -> impl Subscript + Copy {
 }
 
 /// A range of [`Integer`]s.
-pub trait Span {
+pub trait Span: ToSpan {}
+
+impl<T: ToSpan> Span for T {}
+
+pub trait ToSpan {
     fn span(self, step: i64) -> Pick;
 }
 
@@ -217,7 +221,7 @@ fn one_past(last: i64, step: i64) -> Option<i64> {
 
 macro_rules! spans {
     ($([$($generics:tt)*] $type:ty, |$range:tt, $step:ident| $start:expr, $stop:expr;)*) => {$(
-        impl<$($generics)*> Span for $type {
+        impl<$($generics)*> ToSpan for $type {
             fn span(self, $step: i64) -> Pick {
                 let $range = self;
                 Pick::Range { start: $start, stop: $stop, step: $step }

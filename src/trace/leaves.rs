@@ -32,13 +32,13 @@ pub fn constant(values: impl Into<Array>) -> Tensor {
 /// A tensor of zeros.
 #[track_caller]
 pub fn zeros(dtype: DType, shape: impl Into<Shape>) -> Tensor {
-    leaf("zeros", Ok(Op::Fill(Scalar::new(dtype, 0), shape.into())))
+    leaf("zeros", Op::user_fill(Scalar::new(dtype, 0), shape.into()))
 }
 
 /// A tensor of ones.
 #[track_caller]
 pub fn ones(dtype: DType, shape: impl Into<Shape>) -> Tensor {
-    leaf("ones", Ok(Op::Fill(Scalar::new(dtype, 1), shape.into())))
+    leaf("ones", Op::user_fill(Scalar::new(dtype, 1), shape.into()))
 }
 
 /// The identity matrix of `n` rows.

@@ -10,7 +10,7 @@ mod reshape;
 mod tensor;
 mod tree;
 
-pub use arguments::{Axes, Integer, Integers, Operand, Subscript, Subscripts, keep, stride};
+pub use arguments::{Axes, Integer, Integers, Operand, Span, Subscript, Subscripts, keep, stride};
 pub use elementwise::select;
 pub use gradient::{GradientTape, grad, value_and_grad};
 pub use leaves::{arange, constant, eye, input, ones, zeros};

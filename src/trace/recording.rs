@@ -1,4 +1,4 @@
-//! The graphs that tensors record into, and the rules for which one an op goes to.
+//! The graphs that tensors record into, and the copying of captured tensors between them.
 //!
 //! A handle holds only a graph's number. A registry finds the graph for as long as it lives, so a stale handle is an
 //! error and not a dangling pointer.
@@ -18,7 +18,7 @@ use crate::error::{Error, Result, error};
 use crate::ir::{Builder, Graph, Meta, Node, NodeId, Origin, Output, Scope, Value, Values};
 
 /// Never used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct GraphId(u64);
 
 impl GraphId {
@@ -40,8 +40,9 @@ pub(super) struct State {
     scope: Scope,
     /// The full names and scopes in use, each with the last suffix that it was given.
     names: FxHashMap<String, u32>,
-    /// The copies of other graphs' nodes.
-    imports: FxHashMap<(GraphId, NodeId), NodeId>,
+    /// The copy of each imported node, by the place where it was first recorded; and the other way round.
+    copies: FxHashMap<(GraphId, NodeId), NodeId>,
+    originals: FxHashMap<NodeId, (GraphId, NodeId)>,
 }
 
 static REGISTRY: LazyLock<Mutex<FxHashMap<GraphId, Weak<Recording>>>> = LazyLock::new(Mutex::default);
@@ -64,7 +65,7 @@ impl Recording {
         recording
     }
 
-    /// The graph that leaves record into.
+    /// The innermost open trace, or else the thread's default graph.
     pub fn current() -> Arc<Self> {
         OPEN.with_borrow(|open| Arc::clone(&open[open.len() - 1]))
     }
@@ -73,13 +74,13 @@ impl Recording {
         let open = OPEN.with_borrow(|open| open.iter().find(|recording| recording.id == id).cloned());
         let found = open.or_else(|| lock(&REGISTRY).get(&id).and_then(Weak::upgrade));
         found.ok_or_else(|| {
-            error!(Graph, "a tensor's graph is gone: it was kept from a finished trace, or from before a reset")
+            error!(Graph, "a tensor's graph is gone: its trace or its thread has ended, or it was reset")
         })
     }
 
-    /// How deep a graph is among this thread's open ones.
-    fn depth(id: GraphId) -> Option<usize> {
-        OPEN.with_borrow(|open| open.iter().position(|recording| recording.id == id))
+    /// Whether a graph is this thread's default one, or a trace that is open on it.
+    fn is_open(id: GraphId) -> bool {
+        OPEN.with_borrow(|open| open.iter().any(|recording| recording.id == id))
     }
 
     /// The graph and the value behind a handle, or the error that poisoned it.
@@ -101,40 +102,45 @@ impl Recording {
         if source.id == self.id {
             return Ok(value);
         }
-        let copy_of = |state: &State, id: NodeId| state.imports.get(&(source.id, id)).copied();
-        if let Some(node) = copy_of(&self.state(), value.node) {
-            return Ok(Value { node, ..value });
-        }
-        // Copied out first: holding two graphs' locks at once could deadlock.
-        let nodes: Vec<(NodeId, Node)> = {
-            let state = source.state();
-            let graph = state.builder.graph();
-            graph.cone([value], |_| false).into_iter().map(|id| (id, graph[id].clone())).collect()
+        // Locking in the order of the ids rules out a deadlock between two threads that import from each other.
+        let (from, mut state) = if source.id < self.id {
+            (source.state(), self.state())
+        } else {
+            let state = self.state();
+            (source.state(), state)
         };
-        let encloses = Self::depth(source.id).zip(Self::depth(self.id)).is_some_and(|(outer, inner)| outer < inner);
-        if let Some((_, input)) = nodes.iter().find(|(_, node)| node.is_input() && !encloses) {
-            let name = input.meta.full_name().unwrap_or_default();
+        // A node that arrives by two routes must still be one node, or its gradient would be split.
+        let original = |id: NodeId| from.originals.get(&id).copied().unwrap_or((source.id, id));
+        let copy_of = |state: &State, id: NodeId| match original(id) {
+            (graph, node) if graph == self.id => Some(node),
+            elsewhere => state.copies.get(&elsewhere).copied(),
+        };
+        let translated =
+            |state: &State, value: Value| Value { node: copy_of(state, value.node).expect("copied before"), ..value };
+        let graph = from.builder.graph();
+        let missing = graph.cone([value], |id| copy_of(&state, id).is_some());
+        let encloses = Self::is_open(source.id);
+        if let Some(&input) = missing.iter().find(|&&id| graph[id].is_input() && !encloses) {
+            let name = graph.display_name(input);
             return Err(error!(Graph, "a tensor belongs to another graph, where it depends on the input `{name}`"));
         }
-        let mut state = self.state();
-        let mut copy = value.node;
-        for (id, Node { op, mut args, mut meta, .. }) in nodes {
-            if let Some(known) = copy_of(&state, id) {
-                copy = known;
-                continue;
-            }
-            args.iter_mut().for_each(|arg| arg.node = state.imports[&(source.id, arg.node)]);
-            if let Origin::Derivative(forward) = &mut meta.origin {
-                *forward = forward.and_then(|forward| copy_of(&state, forward));
-            }
-            state.builder.set_context(meta.clone());
-            copy = state.builder.try_add(op, &args)?;
+        for id in missing {
+            let Node { op, args, meta, .. } = &graph[id];
+            let origin = match meta.origin {
+                Origin::Derivative(forward) => Origin::Derivative(forward.and_then(|forward| copy_of(&state, forward))),
+                Origin::User => Origin::User,
+            };
+            state.builder.set_context(Meta { origin, ..meta.clone() });
+            let copy = state
+                .builder
+                .try_add(op.clone(), &args.iter().map(|&arg| translated(&state, arg)).collect::<Values>())?;
             if let Some(name) = &meta.name {
                 state.name(copy, &meta.scope, name)?;
             }
-            state.imports.insert((source.id, id), copy);
+            state.copies.insert(original(id), copy);
+            state.originals.insert(copy, original(id));
         }
-        Ok(Value { node: copy, ..value })
+        Ok(translated(&state, value))
     }
 }
 
@@ -197,7 +203,8 @@ impl Call {
     }
 }
 
-/// Runs `build` on the graph of the innermost operand, or on the default graph if there is none.
+/// Runs `build` on the current graph, into which operands from other graphs are imported. A trace thus leaves nothing
+/// behind in the graphs that it captures from, and tracing twice gives the same names.
 /// An error of its own is blamed on the call; an operand's earlier error is handed on as it is.
 pub(super) fn record_in_state(
     call: Call,
@@ -209,11 +216,7 @@ pub(super) fn record_in_state(
         Recording::resolve(operand)?;
     }
     let blame = |error| context.blame(error, op, []);
-    let recording = match operands.iter().map(|operand| operand.graph).rev().max_by_key(|&id| Recording::depth(id)) {
-        // A graph that is not open here, such as another thread's, is only read.
-        Some(id) if Recording::depth(id).is_some() => Recording::find(id)?,
-        _ => Recording::current(),
-    };
+    let recording = Recording::current();
     let values =
         operands.iter().map(|&operand| recording.import(operand)).collect::<Result<Values>>().map_err(blame)?;
     let mut state = recording.state();

@@ -142,7 +142,7 @@ impl Tensor {
         match value.operand() {
             TensorOrLiteral::Literal(value) => record("full_like", &[self], 1, |b, values| {
                 let ty = b.ty(values[0]);
-                b.try_add(Op::Fill(value.literal_as(ty.dtype)?, ty.shape), &[])
+                b.try_add(Op::user_fill(value.literal_as(ty.dtype)?, ty.shape)?, &[])
             })[0],
             TensorOrLiteral::Tensor(value) => record("full_like", &[self, value], 1, |b, values| {
                 let (like, given) = (b.ty(values[0]), b.ty(values[1]).dtype);

@@ -139,8 +139,9 @@ fn bench_reports_its_four_figures() {
 
 #[test]
 fn failures_go_to_standard_error_with_their_status() {
-    let failures: [(&[&str], i32, &str); 12] = [
+    let failures: [(&[&str], i32, &str); 13] = [
         (&["diff", "1/2x"], 1, "ambiguous"),
+        (&["diff", "x^2", "--wrt", "y"], 1, "no tensor is named `y`"),
         (&["diff", "x*y"], 2, "choose one with --wrt"),
         (&["diff", "rate^2", "--wrt", "rat"], 1, "did you mean `rate`?"),
         (&["diff", "x*y", "--wrt", "x", "--at", "x=1"], 1, "no value for `y`"),

@@ -3,7 +3,7 @@
 use egrad::prelude::*;
 use egrad::{ErrorKind, Result, check_gradient};
 
-use crate::support::{formula, values};
+use crate::support::{formula, is_close, values};
 
 #[test]
 fn equal_values_are_still_two_nodes() {
@@ -47,6 +47,30 @@ fn an_unwatched_integer_or_unconnected_source_is_an_error() {
     }
     assert_eq!(values(tape.gradient_or_zeros(other.exp(), x)), [0.0]);
     assert_eq!(values(y.grad_or_zeros(other)), [0.0]);
+}
+
+#[test]
+fn a_constant_is_not_taken_for_a_literal() {
+    let (x, ln_2) = (constant(2.0), 2f64.ln());
+    for (y, wanted) in [(constant(3.0), 4.0 + 12.0 * ln_2), (constant(0.0), 0.5), (zeros(DType::F64, []), 0.5)] {
+        assert!(is_close(values(x.pow(y).grad(x).grad(y))[0], wanted, 1e-15));
+    }
+    let z = constant(0.0);
+    for one in [constant(1.0), ones(DType::F64, []), z.full_like(1)] {
+        assert_eq!(values((one + z.exp()).log().grad(z).grad(one)), [-0.25]);
+    }
+    let named = formula("n = 3\nx^n").derivative("x").and_then(|f| f.derivative("n")?.compile()?.call(&[2.0.into()]));
+    assert!(is_close(named.unwrap()[0].item().unwrap(), 4.0 + 12.0 * ln_2, 1e-15));
+}
+
+#[test]
+fn a_tensor_captured_by_two_routes_has_one_gradient() {
+    let w = constant(3.0);
+    let on_thread = std::thread::spawn(move || {
+        let h = w * 2.0;
+        jit(move |x: Tensor| (h * x + w * x).grad(w)).call(1.0)
+    });
+    assert_eq!(on_thread.join().unwrap().unwrap(), Array::from(3.0));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn constants_keep_every_bit() -> Result<()> {
             constant([[0u8; 0]; 2]),
         )
     })?;
-    let results = f.to_string().parse::<Function>()?.compile()?.call(&[] as &[Array])?;
+    let results = f.to_string().parse::<Function>()?.compile()?.call(&[])?;
     assert!(results[0].as_slice::<f64>()?.iter().map(|x| x.to_bits()).eq(doubles.map(f64::to_bits)));
     assert!(results[1].as_slice::<f32>()?.iter().map(|x| x.to_bits()).eq(singles.map(f32::to_bits)));
     assert_eq!(results[2], Array::from([i64::MIN, i64::MAX]));

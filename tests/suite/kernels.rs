@@ -103,10 +103,10 @@ fn an_elements_result_does_not_depend_on_its_position() -> Result<()> {
     let text = "erf(x)*exp(sin(3*x)) + log1p(x^2)*tanh(x) + cos(x)/(2 + expm1(x))";
     for dtype in [DType::F32, DType::F64] {
         let x = noise(dtype, &[1037]);
-        let all = floats(&shaped(text, dtype, &[("x", &[1037])]).derivative("x")?.compile()?.call(&[&x])?[0]);
+        let all = floats(&shaped(text, dtype, &[("x", &[1037])]).derivative("x")?.compile()?.call_borrowed(&[&x])?[0]);
         let reversed = format!("x = z[::-1]\n{text}");
         let backwards =
-            floats(&shaped(&reversed, dtype, &[("z", &[1037])]).derivative("z")?.compile()?.call(&[&x])?[0]);
+            floats(&shaped(&reversed, dtype, &[("z", &[1037])]).derivative("z")?.compile()?.call_borrowed(&[&x])?[0]);
         assert_eq!(all, backwards);
     }
     Ok(())

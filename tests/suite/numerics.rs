@@ -141,6 +141,11 @@ fn compiled_algebra_costs_neither_range_nor_accuracy() {
         ("(x/1e200)^3", 1, 2e200, 1.2e-199),
         ("log(x)^2/x", 1, 1e150, -1.1860193195786574e-295),
         ("(x - 9)^13 + (x - 9)^14", 1, 9.0009765625, 13.013671875 * 2f64.powi(-120)),
+        ("(1e-200*x)^2", 1, 1e200, 2e-200),
+        ("(x/1e-160)^2", 1, 1e-160, 2e160),
+        ("exp(-(x/1e-170)^2)", 1, 0.0, 0.0),
+        ("x/(1 + exp(-x))", 1, -1000.0, 0.0),
+        ("3*exp(2*x)/(1 + exp(2*x))", 1, 20.0, 6.0 * 4.248354255291589e-18),
         ("sigmoid(x)", 2, 40.0, -4.248354255291589e-18),
         ("asin(x)", 1, 1.0 - 2f64.powi(-40), 741455.2001896338),
         ("atan2(x, 3e-200)", 1, 4e-200, 1.2e199),
@@ -150,4 +155,23 @@ fn compiled_algebra_costs_neither_range_nor_accuracy() {
         let found = value(text, order, Math::Default, x)[0];
         assert!(is_close(found, wanted, 1e-9), "{text}: {found:e}, not {wanted:e}");
     }
+}
+
+#[test]
+fn a_factor_is_not_squared_before_it_meets_the_others() -> Result<()> {
+    let ports = [Port::new("x", DType::F64, [8])];
+    let f = Function::from_formula("sum((s*x)^2)", DType::F64, &ports)?.with_gradients(["x"])?;
+    let found = call(&f, Math::Default, &[("s", 1e160.into()), ("x", [1e-160; 8].into())])?;
+    assert!(is_close(floats(&found[1])[0], 2e160, 1e-15), "{found:?}");
+    assert!(value("log(cosh(x))", 2, Math::Default, 46.0f32)[0].abs() < 1e-4);
+    Ok(())
+}
+
+#[test]
+fn the_gradient_of_gather_is_summed_accurately() -> Result<()> {
+    let indices = Array::from((0..3_000_000).map(|i| i % 2).collect::<Vec<i32>>());
+    let slope =
+        jit(|(w, i): (Tensor, Tensor)| w.gather(i, 0).mean().grad(w)).call((Array::from([1.0f32, 2.0]), indices))?;
+    assert!(floats(&slope).iter().all(|&share| is_close(share, 0.5, 1e-6)), "{slope}");
+    Ok(())
 }

@@ -42,7 +42,7 @@ pub fn shaped(text: &str, dtype: DType, shapes: &[(&str, &[usize])]) -> Function
 pub fn call(f: &Function, math: Math, at: &[(&str, Array)]) -> Result<Vec<Array>> {
     let argument =
         |port: &Port| &at.iter().find(|(name, _)| *name == port.name()).unwrap_or_else(|| panic!("{}", port.name())).1;
-    f.compile_with(&Options::new().math(math))?.call(&f.inputs().iter().map(argument).collect::<Vec<_>>())
+    f.compile_with(&Options::new().math(math))?.call_borrowed(&f.inputs().iter().map(argument).collect::<Vec<_>>())
 }
 
 pub fn floats(array: &Array) -> Vec<f64> {

@@ -98,6 +98,23 @@ fn constants_and_enclosing_tensors_can_be_captured() -> Result<()> {
 }
 
 #[test]
+fn tracing_twice_gives_the_same_text() -> Result<()> {
+    let captured = constant(2.0);
+    let body = || (captured * 3.0).named("y");
+    assert_eq!(trace(body)?.to_string(), trace(body)?.to_string());
+    Ok(())
+}
+
+#[test]
+fn calls_nest_only_as_deep_as_their_text_reads_back() {
+    let wrap = |f: &Function| trace(|| f.apply(&[input("x", DType::F64, [])]));
+    let innermost = trace(|| input("x", DType::F64, [])).unwrap();
+    let deepest = std::iter::successors(Some(innermost), |f| wrap(f).ok()).last().unwrap();
+    assert_eq!(wrap(&deepest).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(deepest.to_string().parse::<Function>().unwrap().to_string(), deepest.to_string());
+}
+
+#[test]
 fn a_handle_from_a_dropped_or_foreign_graph_is_an_error() -> Result<()> {
     let mut kept = None;
     trace(|| *kept.insert(constant(1.0)))?;

@@ -36,7 +36,9 @@ impl Algebra<'_> {
         let power = if exponent.is_integer() {
             let base = self.as_factor(base)?;
             // `(a*b)^9` can be in range when `a^9` is not.
-            if !self.is_reading() && base.monomial.len() > 1 && exponent.abs() != Rational::ONE {
+            let is_scaled = base.coefficient.abs() != Rational::ONE && exponent.abs() > Rational::integer(2);
+            let factors = base.monomial.len() + usize::from(is_scaled);
+            if !self.is_reading() && factors > 1 && exponent.abs() != Rational::ONE {
                 return None;
             }
             base.pow(exponent)?

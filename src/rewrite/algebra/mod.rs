@@ -30,6 +30,10 @@ use super::{Goal, Log, explain};
 use crate::data::DType;
 use crate::ir::Unary;
 
+/// Searching for relations is slow, and is for formulas that someone might read: those of at most this many expressions.
+const MAX_RELATED_EXPRESSIONS: usize = 40;
+const MAX_RELATION_TRIALS: usize = 3000;
+
 /// The terms that algebra starts from, by canonical class.
 pub(super) struct Definitions<'s> {
     pub best: &'s Selection,
@@ -72,6 +76,8 @@ struct Algebra<'a> {
     atom_classes: FxHashMap<AtomId, Id>,
     /// Whether the formula has decimal fractions, so that coefficients should print as such too.
     prefers_decimals: bool,
+    /// How many more times a relation may be tried.
+    relation_budget: usize,
     written: Vec<Term>,
 }
 
@@ -85,6 +91,9 @@ pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, g
             continue;
         }
         let mut algebra = Algebra::new(egraph, definitions, dtype, goal);
+        if goal == Goal::Reading && classes.len() > MAX_RELATED_EXPRESSIONS {
+            algebra.relation_budget = 0;
+        }
         // Reading all first lets the sums under roots, wherever they are, stand for their multiples.
         let polys: Vec<_> = classes.iter().map(|&class| algebra.read(class)).collect();
         for (class, poly) in classes.into_iter().zip(polys) {
@@ -103,6 +112,7 @@ pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, g
                 forms.push((source, algebra.write(&form), rule));
             }
         }
+        log.cut_short |= algebra.relation_budget == 0 && algebra.has_calls();
         written.append(&mut algebra.written);
     }
     for (class, form, rule) in forms {
@@ -161,6 +171,7 @@ impl<'a> Algebra<'a> {
             factored: FxHashMap::default(),
             atom_classes: FxHashMap::default(),
             prefers_decimals,
+            relation_budget: MAX_RELATION_TRIALS,
             written: Vec::new(),
         };
         for &variable in &definitions.variables {

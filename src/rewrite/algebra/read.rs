@@ -5,7 +5,7 @@ use egg::Id;
 use super::poly::{AtomId, Poly, Product};
 use super::rational::Rational;
 use super::{Algebra, Atom};
-use crate::data::Shape;
+use crate::data::{DType, Scalar, Shape};
 use crate::ir::{Binary, Op, Reduction, Unary};
 use crate::rewrite::term::{Build, Head, Term};
 
@@ -33,14 +33,22 @@ impl Algebra<'_> {
             (_, Op::Broadcast(_)) => Some(self.read(args[0])),
             (Head::Matmul | Head::Other(_), op) if exposed.is_none() => self.read_linear(&op, args),
             (Head::Unary(_) | Head::Binary(_) | Head::Powi(_), _) => {
-                // Infinities and NaN do not cancel.
-                let is_finite = |&arg: &Id| self.egraph[arg].data.number.is_none_or(|x| x.to::<f64>().is_finite());
-                let is_finite = args.iter().all(is_finite);
+                let is_tame =
+                    args.iter().all(|&arg| self.egraph[arg].data.number.is_none_or(|number| self.is_tame(number)));
                 let operands: Vec<_> = args.iter().map(|&arg| self.read(arg)).collect();
-                self.apply(*head, &operands).filter(|_| is_finite)
+                self.apply(*head, &operands).filter(|_| is_tame)
             }
             _ => None,
         }
+    }
+
+    /// Whether algebra may move a number about. Infinities and NaN do not cancel; and in compiled code, a few extreme
+    /// factors would fold to zero or infinity once they met.
+    fn is_tame(&self, number: Scalar) -> bool {
+        let (magnitude, limit) = (number.to::<f64>().abs(), if self.dtype == DType::F32 { 1e7 } else { 1e50 });
+        // A fraction is safe: its products give up at the range of `i64`.
+        let is_moderate = || Rational::from_scalar(number).is_some() || (1.0 / limit..limit).contains(&magnitude);
+        magnitude.is_finite() && (self.is_reading() || is_moderate())
     }
 
     /// An elementwise op on polynomials, if the normal form knows it.

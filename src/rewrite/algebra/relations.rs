@@ -49,6 +49,9 @@ pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("product-to-sum",     Reading, "(* (cos ?x) (cos ?y))",   "(/ (+ (cos (- ?x ?y)) (cos (+ ?x ?y))) 2)"),
 
     ("expm1-apart",        Reading, "(expm1 ?x)",              "(- (exp ?x) 1)"),
+    ("exp-hyperbolic",     Reading, "(exp ?x)",                "(+ (cosh ?x) (sinh ?x))"),
+    ("exp-tanh",           Reading, "(exp ?x)",                "(/ (+ 1 (tanh (/ ?x 2))) (- 1 (tanh (/ ?x 2))))"),
+    ("sigmoid-apart",      Reading, "(sigmoid ?x)",            "(/ (exp ?x) (+ (exp ?x) 1))"),
     ("sigmoid-complement", Reading, "(sigmoid ?x)",            "(- 1 (sigmoid (neg ?x)))"),
 ];
 
@@ -93,14 +96,21 @@ static RELATIONS: LazyLock<Vec<Relation>> = LazyLock::new(|| {
 });
 
 impl Algebra<'_> {
+    pub(super) fn has_calls(&self) -> bool {
+        self.atoms.iter().any(|atom| matches!(atom, Atom::Call(..) | Atom::Exp(_)))
+    }
+
     /// The shortest polynomials that a few relations in a row make of `poly`, each named for the last relation.
     pub(super) fn related(&mut self, poly: &Poly) -> Vec<(&'static str, Poly)> {
-        let has_calls = self.atoms.iter().any(|atom| matches!(atom, Atom::Call(..)));
-        if !has_calls || self.length(poly) > MAX_LENGTH {
+        if !self.has_calls() || self.relation_budget == 0 || self.length(poly) > MAX_LENGTH {
             return Vec::new();
         }
         let mut seen = vec![poly.clone()];
-        seen.extend(self.expanded(poly).filter(|expanded| expanded != poly));
+        for (_, shape) in self.reshaped(poly) {
+            if !seen.contains(&shape) {
+                seen.push(shape);
+            }
+        }
         let (mut frontier, mut found) = (seen.clone(), Vec::new());
         for _ in 0..DEPTH {
             let mut next = Vec::new();
@@ -122,7 +132,7 @@ impl Algebra<'_> {
     /// The results of applying one relation, to one argument, throughout `poly`; each in its shortest shape.
     fn one_step(&mut self, poly: &Poly) -> Vec<(&'static str, Poly)> {
         let mut calls = Vec::new();
-        self.find_calls(poly, &mut calls);
+        self.find_calls(poly, false, &mut calls);
         let arguments = |function: Unary| calls.iter().filter(move |call| call.0 == function).map(|call| &call.1);
         let (goal, mut results, mut joint) = (self.goal, Vec::new(), None);
         for relation in RELATIONS.iter().filter(|relation| relation.tier.is_allowed(goal)) {
@@ -144,12 +154,22 @@ impl Algebra<'_> {
         results.into_iter().chain(joint).filter_map(shortest).collect()
     }
 
-    fn find_calls(&self, poly: &Poly, calls: &mut Vec<(Unary, Poly)>) {
-        for atom in poly.atoms() {
+    /// The calls among the factors of `poly`, at any depth. An exponential counts only in a sum that `is_divisor`:
+    /// anywhere else it reads better than the hyperbolic functions that it is made of.
+    fn find_calls(&self, poly: &Poly, is_divisor: bool, calls: &mut Vec<(Unary, Poly)>) {
+        for &(atom, power) in poly.iter().flat_map(|term| term.monomial.iter()) {
+            let mut found = |function: Unary, argument: Poly| {
+                if calls.iter().all(|(known, of)| *known != function || *of != argument) {
+                    calls.push((function, argument));
+                }
+            };
             match self.atom(atom) {
-                Atom::Group(inner) => self.find_calls(inner, calls),
-                Atom::Call(function, argument) if !calls.iter().any(|(f, a)| f == function && a == argument) => {
-                    calls.push((*function, argument.clone()));
+                Atom::Group(inner) => self.find_calls(inner, power.is_negative(), calls),
+                Atom::Call(function, argument) => found(*function, argument.clone()),
+                Atom::Exp(monomial) if is_divisor => {
+                    for coefficient in [Some(power.abs()), power.abs().mul(Rational::HALF)].into_iter().flatten() {
+                        found(Unary::Exp, Product { coefficient, monomial: monomial.clone() }.into());
+                    }
                 }
                 _ => {}
             }
@@ -158,6 +178,7 @@ impl Algebra<'_> {
 
     /// `poly` with the relation applied for these values of `?x` and `?y`, if it applies.
     fn relate(&mut self, relation: &Relation, arguments: [&Poly; 2], poly: &Poly) -> Option<Poly> {
+        self.relation_budget = self.relation_budget.checked_sub(1)?;
         let left = self.evaluate(&relation.left, arguments)?.single()?.clone();
         // Taking a symbolic power out of a term could part it from the rest of its exponent.
         let has_symbolic_power = left.monomial.iter().any(|&(atom, _)| self.symbolic_base(atom).is_some());

@@ -26,7 +26,8 @@ impl Algebra<'_> {
             for (name, factoring) in [("cancel", Factoring::WhereShorter), ("factor", Factoring::Full)] {
                 let fraction = self.one_fraction(poly, factoring);
                 let absorbed = fraction.as_ref().and_then(|fraction| self.coefficient_absorbed(fraction));
-                shapes.extend([(name, fraction), (name, absorbed)]);
+                let merged = fraction.as_ref().and_then(|fraction| self.conjugates_merged(fraction));
+                shapes.extend([(name, fraction), (name, absorbed), (name, merged)]);
             }
         }
         shapes.into_iter().filter_map(|(name, shape)| Some((name, shape?))).collect()
@@ -138,6 +139,24 @@ impl Algebra<'_> {
             return Some(poly.clone());
         }
         Some(self.verbatim_group(poly.over(&factor)?).mul(&factor)?.into())
+    }
+
+    /// `1/((1 - x)*(1 + x))` as `1/(1 - x^2)`.
+    fn conjugates_merged(&mut self, poly: &Poly) -> Option<Poly> {
+        let term = poly.single()?;
+        let is_binomial = |&(atom, power): &(AtomId, Rational)| {
+            power.is_integer() && self.sum_in(atom).is_some_and(|sum| sum.len() == 2)
+        };
+        let binomials: Vec<_> = term.monomial.iter().copied().filter(is_binomial).collect();
+        for (position, &(a, power)) in binomials.iter().enumerate() {
+            for &(b, _) in binomials[..position].iter().filter(|other| other.1 == power) {
+                let pair = Monomial::power(a, Rational::ONE).mul(&Monomial::power(b, Rational::ONE))?;
+                if let Some(merged) = self.expanded(&Product::of(pair).into()).filter(|merged| merged.len() == 2) {
+                    return Some(term.without(a).without(b).mul(&self.verbatim_group(merged).pow(power)?)?.into());
+                }
+            }
+        }
+        None
     }
 
     /// `2*x*(2*x + 3)` as `x*(4*x + 6)`.

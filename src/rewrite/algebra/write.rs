@@ -12,6 +12,8 @@ use crate::data::Scalar;
 use crate::ir::{Binary, Unary};
 use crate::rewrite::term::{Build, Head, Term};
 
+/// The highest power that compiled code applies one factor at a time.
+const MAX_REPEATS: i64 = 4;
 /// A fraction with a larger part than this reads worse than its digits.
 const LARGEST_PART: i64 = 1_000_000;
 
@@ -88,25 +90,30 @@ impl Algebra<'_> {
         if self.is_reading() { self.write_fraction(term) } else { self.write_chain(term) }
     }
 
-    /// Small factors first. Multiplications and divisions alternate, and divisors are never merged, to stay in range.
+    /// Small factors first. To stay in range, multiplications and divisions alternate, and divisors are never merged;
+    /// nor is a factor raised to its power before it has met the others: `s*x*s` can be a number when `s^2` is not.
     fn write_chain(&mut self, term: &Product) -> Id {
+        let variables = term.monomial.iter().filter(|&&(atom, _)| self.size_of(atom) > 0).count();
         let mut steps = Vec::new();
         for &(atom, power) in term.monomial.iter() {
             let (base, size) = (self.write_atom(atom), self.size_of(atom));
-            let (whole, magnitude) = (power.abs().floor(), power.abs());
-            let (op, factors) = match magnitude.denominator() {
-                1 | 2 if power.is_negative() && whole.numerator() <= 4 => {
+            let whole = power.abs().floor();
+            let is_spread = (power.is_negative() || variables > 1) && whole.numerator() <= MAX_REPEATS;
+            let (op, factors) = match power.denominator() {
+                1 | 2 if is_spread => {
                     let root = (!power.is_integer()).then(|| self.write_power(base, Rational::HALF));
-                    (Binary::Div, std::iter::repeat_n(base, whole.numerator() as usize).chain(root).collect())
+                    let op = if power.is_negative() { Binary::Div } else { Binary::Mul };
+                    (op, std::iter::repeat_n(base, whole.numerator() as usize).chain(root).collect())
                 }
                 2 if !power.is_negative() && !whole.is_zero() => {
                     (Binary::Mul, vec![self.write_power(base, whole), self.write_power(base, Rational::HALF)])
                 }
                 _ => (Binary::Mul, vec![self.write_power(base, power)]),
             };
-            for factor in factors {
-                let turn = steps.iter().filter(|&&((other, _, kind), _)| other == size && kind == op).count();
-                steps.push(((size, turn, op), factor));
+            for (repeat, factor) in factors.into_iter().enumerate() {
+                let round = (if size == 0 { 0 } else { repeat }, size);
+                let turn = steps.iter().filter(|&&((other, _, kind), _)| other == round && kind == op).count();
+                steps.push(((round, turn, op), factor));
             }
         }
         steps.sort_by_key(|&(order, _)| order);
