@@ -63,6 +63,7 @@ impl Array {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         match self.data {
             Data::F32(_) => DType::F32,
@@ -122,6 +123,7 @@ impl Array {
         fmt::from_fn(|f| self.write_lists(f, false, &|f, value| write!(f, "{value}")))
     }
 
+    #[inline]
     pub(crate) fn dims(&self) -> &Shape {
         &self.shape
     }

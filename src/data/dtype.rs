@@ -110,10 +110,12 @@ macro_rules! elements {
                 Data::$variant(values)
             }
 
+            #[inline]
             fn slice(data: &Data) -> Option<&[Self]> {
                 if let Data::$variant(values) = data { Some(values) } else { None }
             }
 
+            #[inline]
             fn vec(data: &mut Data) -> Option<&mut Vec<Self>> {
                 if let Data::$variant(values) = data { Some(values) } else { None }
             }

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use crate::data::DType;
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
+use crate::ir::{Binary, Builder, Expr, Graph, Node, Op, Origin, Over, Unary, Value, composite};
 
 /// A product of fewer multiplications than this is not worth a library call, and fuses with its neighbours instead.
 const LIBRARY_PRODUCT: usize = 1 << 13;
@@ -42,6 +42,13 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value]) -> Option<Expr<'b>> 
     let is_empty = |&arg: &Value| b.graph().shape(arg).size() == 0;
     Some(match node.op {
         Op::Unary(Unary::Identity | Unary::StopGradient | Unary::Singular) => x,
+        // The same bits, on the adder, since polynomials keep the multiplier busier. A derivative's product stays one,
+        // to be contracted.
+        Op::Binary(Binary::Mul)
+            if x.literal().is_some_and(|factor| factor.is(2.0)) && node.meta.origin == Origin::User =>
+        {
+            b.expr(args[1]) + b.expr(args[1])
+        }
         Op::Cast(dtype) if dtype == x.dtype() => x,
         Op::Cast(DType::Bool) => x.ne(0.0),
         Op::Cast(dtype) if x.dtype() == DType::Bool => x.select(b.number(dtype, 1.0), 0.0),
