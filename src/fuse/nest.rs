@@ -141,7 +141,7 @@ impl Nest {
                 _ => {}
             }
         }
-        let chunk = trips.div_ceil(tasks.max(1));
+        let chunk = trips.div_ceil(1 << tasks.max(1).ilog2());
         let tasks = trips.div_ceil(chunk);
 
         let mut nest = Self { levels: Vec::new() };

@@ -25,6 +25,9 @@ use crate::error::{Result, list};
 use crate::ir::Graph;
 use crate::options::Math;
 
+/// How often a long formula goes through its regions.
+const MAX_SWEEPS: usize = 4;
+
 /// What a rewritten graph is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Goal {
@@ -65,9 +68,17 @@ impl Log {
 
 /// An equivalent graph with the same inputs and outputs.
 pub(crate) fn rewrite(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
-    let shared = log.pass(graph, |log| share::share(&*prepare::prepare(graph, goal, log)?, goal, log))?;
-    match region::rewrite_regions(&shared, goal, log)? {
-        Some(rewritten) => log.pass(&rewritten, |log| Ok(share::share(&rewritten, goal, log)?.pruned(true))),
-        None => Ok(shared.pruned(true)),
+    let mut graph =
+        log.pass(graph, |log| Ok(share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?.pruned(true)))?;
+    for _ in 0..MAX_SWEEPS {
+        let Some(rewritten) = region::rewrite_regions(&graph, goal, log)? else { break };
+        let before = graph.nodes.len();
+        graph = log.pass(&rewritten, |log| Ok(share::share(&rewritten, goal, log)?.pruned(true)))?;
+        // A formula that has shrunk has fewer borders between regions, across which its terms can now meet.
+        let is_worth_repeating = before > region::REGION_NODES && graph.nodes.len() * 20 <= before * 19;
+        if goal != Goal::Reading || !is_worth_repeating {
+            break;
+        }
     }
+    Ok(graph)
 }

@@ -12,7 +12,7 @@ use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Origin, Translation, U
 use crate::options::Math;
 
 /// The most nodes in one region.
-const REGION_NODES: usize = 200;
+pub(super) const REGION_NODES: usize = 200;
 /// The most nodes of one graph that go through an e-graph. The rest have had the linear pass.
 const GRAPH_NODES: usize = 20_000;
 

@@ -52,6 +52,11 @@ thread_local! {
     static OPEN: RefCell<Vec<Arc<Recording>>> = RefCell::new(vec![Recording::new()]);
 }
 
+/// While the thread ends, another thread-local's destructor may still make tensors. Their graph is gone at once.
+fn with_open<R>(mut then: impl FnMut(&mut Vec<Arc<Recording>>) -> R) -> R {
+    OPEN.try_with(|open| then(&mut open.borrow_mut())).unwrap_or_else(|_| then(&mut vec![Recording::new()]))
+}
+
 /// A panic in a user's closure never happens under one of these locks, so a poisoned one is still consistent.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -67,11 +72,11 @@ impl Recording {
 
     /// The innermost open trace, or else the thread's default graph.
     pub fn current() -> Arc<Self> {
-        OPEN.with_borrow(|open| Arc::clone(&open[open.len() - 1]))
+        with_open(|open| Arc::clone(&open[open.len() - 1]))
     }
 
     fn find(id: GraphId) -> Result<Arc<Self>> {
-        let open = OPEN.with_borrow(|open| open.iter().find(|recording| recording.id == id).cloned());
+        let open = with_open(|open| open.iter().find(|recording| recording.id == id).cloned());
         let found = open.or_else(|| lock(&REGISTRY).get(&id).and_then(Weak::upgrade));
         found.ok_or_else(|| {
             error!(Graph, "a tensor's graph is gone: its trace or its thread has ended, or it was reset")
@@ -80,7 +85,7 @@ impl Recording {
 
     /// Whether a graph is this thread's default one, or a trace that is open on it.
     fn is_open(id: GraphId) -> bool {
-        OPEN.with_borrow(|open| open.iter().any(|recording| recording.id == id))
+        with_open(|open| open.iter().any(|recording| recording.id == id))
     }
 
     /// The graph and the value behind a handle, or the error that poisoned it.
@@ -251,13 +256,13 @@ pub(crate) fn record(
 /// Runs `body` in a new graph, and returns that graph with the resulting tensors as its outputs.
 pub(crate) fn record_function<B: Tensors>(body: impl FnOnce() -> B) -> Result<(Graph, B)> {
     let recording = Recording::new();
-    OPEN.with_borrow_mut(|open| open.push(Arc::clone(&recording)));
+    with_open(|open| open.push(Arc::clone(&recording)));
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         let results = body();
         let values: Result<Vec<_>> = results.leaves().into_iter().map(|&tensor| recording.import(tensor)).collect();
         (values, results)
     }));
-    OPEN.with_borrow_mut(Vec::pop);
+    with_open(Vec::pop);
     let State { builder, errors, unreported, .. } = std::mem::take(&mut *recording.state());
     // A panic after a mistake is most likely its consequence, such as an assertion on a poisoned tensor's shape.
     if let Some(first) = errors.into_iter().next().or(unreported) {
@@ -305,6 +310,5 @@ pub fn name_scope<R>(name: &str, body: impl FnOnce() -> R) -> R {
 /// Replaces the thread's default graph, which holds the tensors made outside any trace, by an empty one.
 /// That frees its memory; using one of its tensors afterwards is an error.
 pub fn reset_default_graph() {
-    let fresh = Recording::new();
-    OPEN.with_borrow_mut(|open| open[0] = fresh);
+    with_open(|open| open[0] = Recording::new());
 }

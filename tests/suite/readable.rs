@@ -102,6 +102,16 @@ fn tensor_and_piecewise_derivatives() {
 }
 
 #[test]
+fn a_polynomial_longer_than_a_region_prints_in_falling_degree() {
+    let text = (1..=64).map(|n| format!("{n}*x^{n}")).collect::<Vec<_>>().join(" + ");
+    let wanted: String = (3..=64).rev().map(|n| format!("{}*x^{} + ", n * n, n - 1)).collect();
+    assert_eq!(
+        formula(&text).derivative("x").unwrap().simplify().unwrap().formula().bare().to_string(),
+        wanted + "4*x + 1"
+    );
+}
+
+#[test]
 fn simplifying_never_narrows_a_domain_or_changes_a_value() {
     let cases = [
         ("sqrt(x^2)", -3.0, 3.0),

@@ -137,6 +137,26 @@ fn a_panic_in_a_closure_leaves_the_library_usable() {
 }
 
 #[test]
+fn a_tensor_made_while_its_thread_ends_is_an_error_and_no_abort() {
+    struct OnExit(std::sync::mpsc::Sender<Result<Array>>);
+    impl Drop for OnExit {
+        fn drop(&mut self) {
+            self.0.send((constant(1.0) + 1.0).eval()).unwrap();
+        }
+    }
+    thread_local!(static ON_EXIT: std::cell::Cell<Option<OnExit>> = const { std::cell::Cell::new(None) });
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::spawn(|| {
+        ON_EXIT.set(Some(OnExit(sender)));
+        values(constant(1.0))
+    });
+    // Which thread-local goes first is up to the platform.
+    assert!(
+        receiver.recv().unwrap().map_or_else(|error| error.kind() == ErrorKind::Graph, |sum| sum == Array::from(2.0))
+    );
+}
+
+#[test]
 fn sizes_that_cannot_exist_are_refused() {
     let huge = zeros(DType::F32, [1 << 40]);
     let refused = [

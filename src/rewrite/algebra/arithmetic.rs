@@ -8,7 +8,7 @@ use super::{Algebra, Atom};
 use crate::ir::Unary;
 
 /// The most terms in one sum.
-pub(super) const MAX_TERMS: usize = 64;
+pub(super) const MAX_TERMS: usize = 100;
 
 impl Algebra<'_> {
     pub(super) fn sum(&mut self, a: &Poly, b: &Poly) -> Option<Poly> {
