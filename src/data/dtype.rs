@@ -43,6 +43,11 @@ impl DType {
         matches!(self, Self::I32 | Self::I64 | Self::U8)
     }
 
+    /// The dtype in which sums of this one are kept, so that ten million `f32` terms still add up accurately.
+    pub(crate) fn for_sums(self) -> Self {
+        if self == Self::F32 { Self::F64 } else { self }
+    }
+
     /// The name in NumPy and TensorFlow.
     pub(crate) fn numpy_name(self) -> &'static str {
         match self {

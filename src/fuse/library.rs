@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::body::address;
 use super::memory::Buffers;
-use super::nest::{TILE, sum_dtype};
+use super::nest::TILE;
 use super::schedule::Schedule;
 use super::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Stmt, Var, view};
 use crate::data::Scalar;
@@ -14,7 +14,7 @@ use crate::ir::{Binary, Graph, NodeId, Op};
 pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
     let node = &graph[id];
     let Op::Cumsum(axis) = node.op else { unreachable!("scheduled as a running sum") };
-    let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, sum_dtype(node.ty().dtype));
+    let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, node.ty().dtype.for_sums());
     let (len, width) = (shape[axis], shape.strides()[axis]);
     let tile_len = width.min(TILE);
     let [row, tile, step, lane] = [1, 2, 3, 4].map(Var);

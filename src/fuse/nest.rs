@@ -183,7 +183,7 @@ impl Nest {
             kept.iter().fold(Affine::default(), |sum, inner| sum * inner.extent.max as i64 + inner.var.into());
         let cells = kept.iter().map(|inner| inner.extent.max).product();
         let dtype = buffers.ty(result.buffer).dtype;
-        let wide = if combine == Binary::Add { sum_dtype(dtype) } else { dtype };
+        let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
         Accumulator {
             combine,
             identity: combine.identity(wide),
@@ -194,11 +194,6 @@ impl Nest {
             kept,
         }
     }
-}
-
-/// The dtype in which sums of `dtype` are kept, so that ten million `f32` terms still add up accurately.
-pub(super) fn sum_dtype(dtype: DType) -> DType {
-    if dtype == DType::F32 { DType::F64 } else { dtype }
 }
 
 struct Accumulator {

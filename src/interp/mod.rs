@@ -4,7 +4,7 @@ pub(crate) mod scalar;
 
 use std::borrow::Cow;
 
-use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
+use crate::data::{Array, Dims, Scalar, Shape, Type};
 use crate::error::{Result, error};
 use crate::ir::{Binary, Builder, Cut, Graph, Op, Output, Over, composite, infer};
 
@@ -57,11 +57,11 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
 
         Op::Reduce(_, over) if over.count(args[0].dims()) == 1 => args[0].clone().reshape(&ty.shape),
         Op::Reduce(op, over) => {
-            let (combine, identity) = op.monoid(accumulator(ty.dtype)).expect("composites are expanded");
+            let (combine, identity) = op.monoid(ty.dtype.for_sums()).expect("composites are expanded");
             reduce(combine, identity, args[0], over)?.cast(ty.dtype).reshape(&ty.shape)
         }
         Op::Cumsum(axis) => {
-            let mut sums = args[0].cast(accumulator(ty.dtype));
+            let mut sums = args[0].cast(ty.dtype.for_sums());
             let stride = ty.shape.strides()[*axis];
             for (position, _) in ty.shape.indices().enumerate().filter(|(_, index)| index[*axis] > 0) {
                 sums.set(position, scalar::binary(Binary::Add, sums.get(position - stride), sums.get(position))?);
@@ -94,7 +94,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         }),
         Op::Gather(axis) => tabulate(&|i| Ok(at(args[0], &gathered(args[0].dims(), *axis, args[1], i)?))),
         Op::ScatterAdd(axis) => {
-            let mut sums = args[0].cast(accumulator(ty.dtype));
+            let mut sums = args[0].cast(ty.dtype.for_sums());
             for index in ty.shape.splice(*axis, args[1].dims()).indices() {
                 let target = position(&ty.shape, &gathered(&ty.shape, *axis, args[1], &index)?);
                 sums.set(target, scalar::binary(Binary::Add, sums.get(target), at(args[2], &index))?);
@@ -104,11 +104,6 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         Op::Matmul => matmul(args[0], args[1])?.cast(ty.dtype).reshape(&ty.shape),
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),
     }
-}
-
-/// The dtype in which sums of `dtype` are kept, so that long ones stay accurate.
-fn accumulator(dtype: DType) -> DType {
-    if dtype == DType::F32 { DType::F64 } else { dtype }
 }
 
 /// The row-major position of `index` in `shape`, which is broadcast to it.
@@ -153,7 +148,7 @@ fn reduce(combine: Binary, identity: Scalar, x: &Array, over: &Over) -> Result<A
 
 /// Multiplies in the accumulator's dtype, and keeps the unit axes that stand for vectors.
 fn matmul(a: &Array, b: &Array) -> Result<Array> {
-    let wide = accumulator(a.dtype());
+    let wide = a.dtype().for_sums();
     let a = a.cast(wide).reshape(if a.dims().rank() == 1 { a.dims().insert(0, 1) } else { a.shape() })?;
     let b = b.cast(wide).reshape(if b.dims().rank() == 1 { b.dims().insert(1, 1) } else { b.shape() })?;
     let ty = &infer(&Op::Matmul, &[&a.ty(), &b.ty()])?[0];

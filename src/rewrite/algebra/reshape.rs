@@ -112,8 +112,8 @@ impl Algebra<'_> {
             powers.next().is_some_and(|first| powers.all(|power| power == first))
         };
         match self.atom(atom) {
-            // `x^n + n*x^(n - 1)` is defined at 0, and `x^n*(1 + n/x)` is not. With `log(x)` in it, neither is.
             Atom::Power(_, exponent) if exponent.is_empty() => false,
+            // `x^n + n*x^(n - 1)` is defined at 0, and `x^n*(1 + n/x)` is not. With `log(x)` in it, neither is.
             Atom::Power(base, _) => {
                 let is_base = |poly: &Poly| poly.as_atom() == Some(*base) || self.sum_in(*base) == Some(poly);
                 let is_its_log = |other| matches!(self.atom(other), Atom::Call(Unary::Log, of) if is_base(of));
