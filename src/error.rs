@@ -133,10 +133,14 @@ pub(crate) fn count(n: usize, noun: &str) -> String {
 pub(crate) fn suggestion<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
     let tolerance = unknown.chars().count().div_ceil(3).min(3);
     let unknown = unknown.to_lowercase();
-    known
-        .into_iter()
-        .map(|name| (strsim::damerau_levenshtein(&unknown, &name.as_ref().to_lowercase()), name))
-        .filter(|(distance, _)| *distance <= tolerance && *distance < unknown.len())
-        .min_by_key(|(distance, _)| *distance)
+    let distance = |name: &str| {
+        let name = name.to_lowercase();
+        // The right name in a scope that was left out is as near as one wrong letter.
+        let lacks_scope = name.strip_suffix(&unknown).is_some_and(|scope| scope.ends_with('/'));
+        let distance = if lacks_scope { 1 } else { strsim::damerau_levenshtein(&unknown, &name) };
+        (lacks_scope || distance <= tolerance && distance < unknown.len()).then_some(distance)
+    };
+    let near = known.into_iter().filter_map(|name| Some((distance(name.as_ref())?, name)));
+    near.min_by_key(|(distance, _)| *distance)
         .map_or_else(String::new, |(_, name)| format!("; did you mean `{}`?", name.as_ref()))
 }

@@ -23,11 +23,15 @@
 //! | call it on [`Array`]s | [`jit`](fn@jit), on any [`Tree`] of tensors |
 //! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
 //! | call it without allocating | [`Compiled`] and [`Runner`] |
+//! | work as in TensorFlow 1 | [`Graph`], [`Variable`] and [`Session`] |
+//! | train | an [`Optimizer`] |
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_code)]
 
 // The layers, bottom first. Each imports only from those before it.
+#[cfg(any(feature = "safetensors", feature = "tensorflow"))]
+mod atomic_file;
 mod error;
 
 mod data;
@@ -52,8 +56,15 @@ mod runtime;
 mod compile;
 mod trace;
 
+mod graph;
 #[cfg(feature = "npy")]
 pub mod npy;
+#[cfg(feature = "safetensors")]
+pub mod safetensors;
+
+mod optimizer;
+mod session;
+
 mod text;
 
 #[cfg(test)]
@@ -62,7 +73,13 @@ mod conformance;
 pub use compile::{Compiled, Function, Jit, Listing, Port, Report, Runner, Step, check_gradient, jit, trace};
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
 pub use error::{Error, ErrorKind, Result};
+pub use graph::{
+    Collection, Fetch, Graph, GraphKeys, Handle, InitialValue, Operation, Variable, add_to_collection,
+    add_to_collections, default_graph, global_variables_initializer, group,
+};
+pub use optimizer::{Adam, Optimizer, OptimizerState, Sgd};
 pub use options::{Math, Options};
+pub use session::Session;
 pub use text::Formula;
 pub use trace::{
     Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,
@@ -73,9 +90,10 @@ pub use trace::{
 /// What most programs need: `use egrad::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        Array, Compiled, DType, Function, GradientTape, Jit, Math, Options, Runner, Shape, Tensor, Tree, arange,
-        concat, constant, eye, grad, input, jit, keep, name_scope, ones, select, stack, stride, trace, value_and_grad,
-        zeros,
+        Adam, Array, Compiled, DType, Function, GradientTape, Graph, GraphKeys, Jit, Math, Operation, Optimizer,
+        OptimizerState, Options, Runner, Session, Sgd, Shape, Tensor, Tree, Variable, add_to_collection, arange,
+        concat, constant, default_graph, eye, grad, group, input, jit, keep, name_scope, ones, select, stack, stride,
+        trace, value_and_grad, zeros,
     };
 }
 

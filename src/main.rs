@@ -1,5 +1,6 @@
 //! The `egrad` command. It uses the library's public API only.
 
+mod atomic_file;
 mod cli;
 
 use std::process::ExitCode;

@@ -99,18 +99,15 @@ fn read_up_to(reader: &mut impl Read, len: usize) -> Result<Vec<u8>> {
 /// Reads one array, in either byte order and in C or Fortran order. Its dtype must be one that egrad has.
 pub fn read(mut reader: impl Read) -> Result<Array> {
     let Header { ty, is_big_endian, is_fortran } = Header::read(&mut reader)?;
-    let mut bytes = read_up_to(&mut reader, ty.bytes() + 1)?;
+    let bytes = read_up_to(&mut reader, ty.bytes() + 1)?;
     let (needed, found) = (ty.bytes(), bytes.len());
     ensure!(found >= needed, Parse, "the file is cut off: {ty} needs {needed} bytes of data, but there are {found}");
     ensure!(found == needed, Parse, "the file goes on after its array of {ty}");
-    if is_big_endian != cfg!(target_endian = "big") {
-        bytes.chunks_exact_mut(ty.dtype.size()).for_each(<[u8]>::reverse);
+    let array = Array::from_bytes(&ty, &bytes, is_big_endian).map_err(|cause| malformed(".npy", cause))?;
+    if !is_fortran {
+        return Ok(array);
     }
-    with_element!(ty.dtype, T => {
-        let elements = bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::try_pod_read_unaligned);
-        let values: Vec<T> = elements.collect::<Result<_, _>>().map_err(|_| malformed(".npy", "a bool is neither 0 nor 1"))?;
-        Array::new(&ty.shape, if is_fortran { row_major(&values, &ty.shape) } else { values })
-    })
+    with_element!(ty.dtype, T => Array::new(&ty.shape, row_major(array.as_slice::<T>()?, &ty.shape)))
 }
 
 fn row_major<T: Copy>(column_major: &[T], shape: &Shape) -> Vec<T> {

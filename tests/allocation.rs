@@ -1,4 +1,4 @@
-//! A runner's calls do not allocate. This is a binary of its own, with one test, so that it can count the allocations
+//! A runner's calls do not allocate, and a session's copy no variable. This is a binary of its own, with one test, so that it can count the allocations
 //! of every thread.
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -8,12 +8,12 @@ use egrad::prelude::*;
 
 struct Counting;
 
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
+static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: it hands every request on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.fetch_add(1, Ordering::Relaxed);
+        ALLOCATED_BYTES.fetch_add(layout.size(), Ordering::Relaxed);
         // SAFETY: the caller's promises are those that `System` needs.
         unsafe { System.alloc(layout) }
     }
@@ -27,13 +27,35 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn allocations_during(work: impl FnOnce()) -> usize {
-    let before = ALLOCATIONS.load(Ordering::Relaxed);
+fn bytes_allocated_by(work: impl FnOnce()) -> usize {
+    let before = ALLOCATED_BYTES.load(Ordering::Relaxed);
     work();
-    ALLOCATIONS.load(Ordering::Relaxed) - before
+    ALLOCATED_BYTES.load(Ordering::Relaxed) - before
 }
 
 #[test]
+fn calls_reuse_their_memory() -> egrad::Result<()> {
+    a_runner_does_not_allocate()?;
+    updates_copy_no_variable()
+}
+
+fn updates_copy_no_variable() -> egrad::Result<()> {
+    const LEN: usize = 1 << 20;
+    let w = Variable::new("w", vec![1f32; LEN]);
+    let (increment, train) = (w.assign_add(1), Adam::new(0.1).minimize(w.read().square().sum()));
+    let mut session = Session::new(&default_graph());
+    let mut steps = || {
+        for _ in 0..3 {
+            session.run(&train).unwrap();
+            assert_eq!(session.run(increment).unwrap(), session.run(w).unwrap());
+        }
+    };
+    // Each variable gets its two buffers in the first steps.
+    assert!(bytes_allocated_by(&mut steps) > LEN);
+    assert!(bytes_allocated_by(&mut steps) < LEN / 10);
+    Ok(())
+}
+
 fn a_runner_does_not_allocate() -> egrad::Result<()> {
     // The larger size runs on threads.
     for rows in [5, 20_000] {
@@ -53,10 +75,10 @@ fn a_runner_does_not_allocate() -> egrad::Result<()> {
                 runner.call_into(&[&x, &w, &[1, 6]], &mut [&mut loss, &mut dx, &mut dw]).unwrap();
             }
         };
-        assert_eq!(allocations_during(calls), 0);
+        assert_eq!(bytes_allocated_by(calls), 0);
 
         let mut allocated = Vec::new();
-        assert!(allocations_during(|| allocated = compiled.call(&[x, w.into(), [1, 6].into()]).unwrap()) > 0);
+        assert!(bytes_allocated_by(|| allocated = compiled.call(&[x, w.into(), [1, 6].into()]).unwrap()) > 0);
         assert_eq!(allocated, [loss.into(), Array::new([rows, 8], dx)?, dw]);
     }
     Ok(())

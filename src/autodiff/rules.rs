@@ -69,6 +69,7 @@ fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a
         Cosh => dx * x.sinh(),
         Tanh => dx * (1.0 - y.square()),
         Erf => dx * (2.0 / x.number(PI).sqrt() * (-x.square()).exp()),
+        Erfc => -unary(Erf, x, dx, y),
         Sigmoid => dx * (y * (-x).sigmoid()),
         Softplus => dx * x.sigmoid(),
     }

@@ -1,7 +1,6 @@
 //! Writing to standard output and to files.
 
 use std::fmt::Display;
-use std::fs::{self, File};
 use std::io::{self, BufWriter, Cursor, ErrorKind, Write};
 use std::path::Path;
 
@@ -26,22 +25,7 @@ pub fn remark(text: impl Display) {
 
 /// Replaces a file in one step, so that a failure leaves the old one whole.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    let replace = || {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            // A device or a pipe is written to, not replaced.
-            return fs::write(path, bytes);
-        }
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let folder = target.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        draft.write_all(bytes)?;
-        if let Some(metadata) = existing {
-            draft.as_file().set_permissions(metadata.permissions())?;
-        }
-        draft.persist(target).map(drop).map_err(|failure| failure.error)
-    };
-    replace().map_err(|cause| Failure::Failed(format!("cannot write {}: {cause}", path.display())))
+    crate::atomic_file::replace(path, bytes).map_err(|cause| Failure::Failed(cause.to_string()))
 }
 
 pub fn save_npz(path: &Path, ports: &[Port], arrays: &[Array]) -> Result<()> {

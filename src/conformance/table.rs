@@ -148,6 +148,7 @@ pub(super) fn rows() -> Vec<Row> {
         elementary("cosh", |x| x[0].cosh(), &["0.75"], "1.2946832846768448"),
         elementary("tanh", |x| x[0].tanh(), &["0.75"], "0.6351489523872873"),
         elementary("erf", |x| x[0].erf(), &["0.75"], "0.7111556336535151"),
+        elementary("erfc", |x| x[0].erfc(), &["5"], "1.537459794428035e-12"),
         elementary("sigmoid", |x| x[0].sigmoid(), &["0.75"], "0.679178699175393"),
         elementary("softplus", |x| x[0].softplus(), &["0.75"], "1.1368710061148999"),
         elementary("atan2", |x| x[0].atan2(x[1]), &["1", "-2"], "2.677945044588987").on(POSITIVE),

@@ -1,6 +1,8 @@
 //! Arrays: the data that goes into and comes out of compiled functions.
 
 use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 
 use super::dtype::Stored;
 use super::{DType, Element, Scalar, Shape, Type, with_element};
@@ -22,6 +24,42 @@ pub enum Data {
     Bool(Vec<bool>),
 }
 
+/// Elements that an array has to itself, or shares until one of the arrays is changed. Only a session's are shared, so
+/// that fetching a variable copies nothing, while writing to any other array costs no atomic operation.
+#[derive(Clone)]
+enum Storage {
+    Own(Data),
+    Shared(Arc<Data>),
+}
+
+impl Deref for Storage {
+    type Target = Data;
+
+    #[inline]
+    fn deref(&self) -> &Data {
+        match self {
+            Self::Own(data) => data,
+            Self::Shared(data) => data,
+        }
+    }
+}
+
+impl DerefMut for Storage {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Data {
+        match self {
+            Self::Own(data) => data,
+            Self::Shared(data) => Arc::make_mut(data),
+        }
+    }
+}
+
+impl PartialEq for Storage {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
 /// An owned, row-major array of any dtype and rank.
 ///
 /// ```
@@ -35,7 +73,7 @@ pub enum Data {
 #[derive(Clone, PartialEq)]
 pub struct Array {
     shape: Shape,
-    data: Data,
+    data: Storage,
 }
 
 impl Array {
@@ -50,7 +88,7 @@ impl Array {
         shape.check()?;
         let data = with_element!(dtype, T => bytemuck::try_zeroed_vec(shape.size()).map(T::into_data));
         let data = data.map_err(|()| error!(Limit, "out of memory for an array of {}", Type::new(dtype, &shape)))?;
-        Ok(Self { shape, data })
+        Ok(Self { shape, data: Storage::Own(data) })
     }
 
     /// An array of `values`, each converted to the type's dtype.
@@ -62,10 +100,39 @@ impl Array {
         Ok(array)
     }
 
+    /// An array of the elements in `bytes`, which must be exactly as many as the type holds.
+    #[cfg(any(feature = "npy", feature = "safetensors", feature = "tensorflow"))]
+    pub(crate) fn from_bytes(ty: &Type, bytes: &[u8], is_big_endian: bool) -> Result<Self> {
+        ty.shape.check()?;
+        ensure!(bytes.len() == ty.bytes(), Parse, "{ty} needs {}, not {}", count(ty.bytes(), "byte"), bytes.len());
+        let mut bytes = std::borrow::Cow::Borrowed(bytes);
+        if is_big_endian != cfg!(target_endian = "big") {
+            bytes.to_mut().chunks_exact_mut(ty.dtype.size()).for_each(<[u8]>::reverse);
+        }
+        with_element!(ty.dtype, T => {
+            let elements = bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::try_pod_read_unaligned);
+            let values = elements.collect::<Result<Vec<T>, _>>().map_err(|_| error!(Parse, "a bool is neither 0 nor 1"));
+            Self::new(&ty.shape, values?)
+        })
+    }
+
+    /// The same array, whose clones share its elements.
+    pub(crate) fn into_shared(self) -> Self {
+        match self.data {
+            Storage::Own(data) => Self { shape: self.shape, data: Storage::Shared(Arc::new(data)) },
+            Storage::Shared(_) => self,
+        }
+    }
+
+    /// Whether changing this array would first copy it.
+    pub(crate) fn has_sharers(&self) -> bool {
+        matches!(&self.data, Storage::Shared(data) if Arc::strong_count(data) > 1)
+    }
+
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
-        match self.data {
+        match *self.data {
             Data::F32(_) => DType::F32,
             Data::F64(_) => DType::F64,
             Data::I32(_) => DType::I32,
@@ -115,7 +182,7 @@ impl Array {
     /// A copy in another dtype, converted as Rust's `as` does. Anything but zero is `true`.
     pub fn cast(&self, dtype: DType) -> Self {
         let data = with_element!(dtype, T => T::into_data(self.scalars().map(Scalar::to).collect()));
-        Self { shape: self.shape(), data }
+        Self { shape: self.shape(), data: Storage::Own(data) }
     }
 
     /// The elements as nested lists, such as `[[1, 2], [nan, -inf]]`, with every digit that matters.
@@ -134,7 +201,7 @@ impl Array {
 
     /// The element at a row-major position.
     pub(crate) fn get(&self, position: usize) -> Scalar {
-        match &self.data {
+        match &*self.data {
             Data::F32(values) => Scalar::F32(values[position]),
             Data::F64(values) => Scalar::F64(values[position]),
             Data::I32(values) => Scalar::I32(values[position]),
@@ -155,6 +222,16 @@ impl Array {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         with_element!(self.dtype(), T => bytemuck::cast_slice(T::slice(&self.data).expect("own dtype")))
+    }
+
+    /// The elements as files store them.
+    #[cfg(any(feature = "safetensors", feature = "tensorflow"))]
+    pub(crate) fn little_endian_bytes(&self) -> std::borrow::Cow<'_, [u8]> {
+        let mut bytes = std::borrow::Cow::Borrowed(self.bytes());
+        if cfg!(target_endian = "big") {
+            bytes.to_mut().chunks_exact_mut(self.dtype().size()).for_each(<[u8]>::reverse);
+        }
+        bytes
     }
 
     fn vec<T: Element>(&mut self) -> Result<&mut Vec<T>> {
@@ -215,13 +292,13 @@ impl fmt::Debug for Array {
 
 impl<T: Element> From<T> for Array {
     fn from(value: T) -> Self {
-        Self { shape: Shape::default(), data: T::into_data(vec![value]) }
+        Self { shape: Shape::default(), data: Storage::Own(T::into_data(vec![value])) }
     }
 }
 
 impl<T: Element> From<Vec<T>> for Array {
     fn from(values: Vec<T>) -> Self {
-        Self { shape: [values.len()].into(), data: T::into_data(values) }
+        Self { shape: [values.len()].into(), data: Storage::Own(T::into_data(values)) }
     }
 }
 
@@ -239,13 +316,16 @@ impl<T: Element, const N: usize> From<[T; N]> for Array {
 
 impl<T: Element, const M: usize, const N: usize> From<[[T; N]; M]> for Array {
     fn from(rows: [[T; N]; M]) -> Self {
-        Self { shape: [M, N].into(), data: T::into_data(rows.as_flattened().to_vec()) }
+        Self { shape: [M, N].into(), data: Storage::Own(T::into_data(rows.as_flattened().to_vec())) }
     }
 }
 
 impl<T: Element, const L: usize, const M: usize, const N: usize> From<[[[T; N]; M]; L]> for Array {
     fn from(matrices: [[[T; N]; M]; L]) -> Self {
-        Self { shape: [L, M, N].into(), data: T::into_data(matrices.as_flattened().as_flattened().to_vec()) }
+        Self {
+            shape: [L, M, N].into(),
+            data: Storage::Own(T::into_data(matrices.as_flattened().as_flattened().to_vec())),
+        }
     }
 }
 

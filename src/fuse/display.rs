@@ -25,6 +25,14 @@ impl fmt::Display for Program {
 impl Program {
     fn write_step(&self, f: &mut Formatter<'_>, position: usize, step: &Step) -> fmt::Result {
         write!(f, "\nkernel {position}")?;
+        let scopes = match step {
+            Step::Zero(_) => String::new(),
+            Step::Matmul(product) => product.scope.path().to_owned(),
+            Step::Kernel(kernel) => list(kernel.scopes.iter().map(|scope| scope.path())),
+        };
+        if !scopes.is_empty() {
+            write!(f, " ({scopes})")?;
+        }
         match step {
             Step::Zero(buffer) => writeln!(f, ": {} = 0", self.name(*buffer)),
             Step::Matmul(product) => {
@@ -34,10 +42,7 @@ impl Program {
                 let text = format!("{result} = sum of {left} * {right} for {}", list(ranges)).replace("task", "i0");
                 writeln!(f, ": matmul {text}")
             }
-            Step::Kernel(Kernel { tasks, body, finish, scopes }) => {
-                if !scopes.is_empty() {
-                    write!(f, " ({})", list(scopes.iter().map(|scope| scope.path())))?;
-                }
+            Step::Kernel(Kernel { tasks, body, finish, .. }) => {
                 writeln!(f, ":")?;
                 if *tasks > 1 {
                     writeln!(f, "  parallel {} in 0..{tasks}:", Kernel::TASK)?;

@@ -286,6 +286,7 @@ pub(crate) struct Matmul {
     pub left: Address,
     pub right: Address,
     pub result: Address,
+    pub scope: Scope,
 }
 
 impl Step {

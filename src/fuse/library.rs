@@ -54,5 +54,5 @@ pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &m
         address(graph, schedule, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
     });
     let result = Address::new(buffers.of(id), Affine::dot(&vars, &shape.strides()));
-    Matmul { dtype: node.ty().dtype, lens, left, right, result }
+    Matmul { dtype: node.ty().dtype, lens, left, right, result, scope: node.meta.scope.clone() }
 }

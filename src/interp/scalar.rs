@@ -45,6 +45,7 @@ pub(crate) fn real_unary(op: Unary, x: f64) -> f64 {
         Unary::Cosh => libm::cosh(x),
         Unary::Tanh => libm::tanh(x),
         Unary::Erf => libm::erf(x),
+        Unary::Erfc => libm::erfc(x),
         Unary::Identity | Unary::StopGradient | Unary::Singular | Unary::Not => unreachable!("not arithmetic"),
         Unary::Relu | Unary::Rsqrt | Unary::Sigmoid | Unary::Softplus => unreachable!("composites are expanded"),
     }

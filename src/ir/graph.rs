@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::{Builder, Meta, Op, Origin};
+use super::{Builder, Meta, Names, Op, Origin};
 use crate::data::{Scalar, Shape, Type};
 use crate::error::{Error, Result};
 
@@ -111,18 +111,9 @@ impl Graph {
         self.outputs.iter().enumerate().filter_map(name).collect()
     }
 
-    /// A node's full name; or for one without, its op and a count within its scope: `add`, `add_1`.
+    /// A node's full name; or for one without, the name that an export would give it: `add`, `add_1`.
     pub fn display_name(&self, id: NodeId) -> String {
-        let node = &self[id];
-        node.meta.full_name().unwrap_or_else(|| {
-            let is_alike = |other: &&Node| {
-                other.meta.name.is_none() && other.op.name() == node.op.name() && other.meta.scope == node.meta.scope
-            };
-            node.meta.scope.qualify(&match self.nodes[..id.index()].iter().filter(is_alike).count() {
-                0 => node.op.name().to_owned(),
-                earlier => format!("{}_{earlier}", node.op.name()),
-            })
-        })
+        self[id].meta.full_name().or_else(|| Some(Names::of(self).get(id)?.to_string())).unwrap_or_default()
     }
 
     pub fn results(&self, id: NodeId) -> Values {

@@ -2,19 +2,25 @@
 
 mod builder;
 pub(crate) mod composite;
+mod excerpt;
 mod expr;
 mod graph;
 mod infer;
 mod meta;
+mod names;
 mod op;
 mod pointwise;
 pub(crate) mod resolve;
+mod roles;
 mod verify;
 
 pub(crate) use builder::Builder;
+pub(crate) use excerpt::{Constants, Excerpt, Source};
 pub(crate) use expr::Expr;
 pub(crate) use graph::{Graph, Node, NodeId, Output, Translation, Value, Values};
 pub(crate) use infer::infer;
 pub(crate) use meta::{Meta, Origin, Scope};
+pub(crate) use names::Names;
 pub(crate) use op::{Cut, Op, Over, Padding, Reduction, Subgraph};
 pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
+pub(crate) use roles::{Operations, Role, Roles};

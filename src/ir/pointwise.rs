@@ -40,6 +40,13 @@ macro_rules! op_table {
                 }
             }
 
+            /// The name of the variant, which for most ops is TensorFlow's too.
+            pub fn variant(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($variant),)*
+                }
+            }
+
             pub fn domain(self) -> $crate::ir::Domain {
                 match self {
                     $(Self::$variant => $crate::ir::Domain::$domain,)*
@@ -88,6 +95,7 @@ op_table! {
         Cosh "cosh" Float,
         Tanh "tanh" Float,
         Erf "erf" Float,
+        Erfc "erfc" Float,
         Sigmoid "sigmoid" Float,
         Softplus "softplus" Float,
     }

@@ -55,6 +55,7 @@ pub(crate) fn routine(operation: Operation, dtype: DType) -> Routine {
         Operation::Unary(Unary::Atan) => libm!(Unary::Atan),
         Operation::Unary(Unary::Sinh) => libm!(Unary::Sinh),
         Operation::Unary(Unary::Cosh) => libm!(Unary::Cosh),
+        Operation::Unary(Unary::Erfc) => libm!(Unary::Erfc),
         Operation::Binary(Binary::Pow) => libm!(Binary::Pow),
         Operation::Binary(Binary::Atan2) => libm!(Binary::Atan2),
         Operation::Binary(Binary::Rem) => libm!(Binary::Rem),

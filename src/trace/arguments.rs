@@ -58,7 +58,7 @@ pub trait ToOperand {
     fn operand(self) -> TensorOrLiteral;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum TensorOrLiteral {
     Tensor(Tensor),
     Literal(Scalar),

@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::arguments::{Operand, TensorOrLiteral, ToOperand};
-use super::recording::record;
+use super::call::record;
 use super::tensor::Tensor;
 use crate::data::DType;
 use crate::error::Result;
@@ -96,6 +96,7 @@ impl Tensor {
         cosh Cosh "The hyperbolic cosine."
         tanh Tanh "The hyperbolic tangent."
         erf Erf "The error function."
+        erfc Erfc "`1 - erf(x)`, accurate where that is small."
         sigmoid Sigmoid "`1/(1 + exp(-x))`, without overflow."
         softplus Softplus "`log(1 + exp(x))`, without overflow."
         relu Relu "`maximum(x, 0)`. Its derivative at 0 is 0."

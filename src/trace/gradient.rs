@@ -1,11 +1,12 @@
 //! The three ways to ask for a derivative. All of them add it to the graph as ordinary ops, so they nest freely.
 
-use super::recording::{Call, poison, record_in_state};
+use super::call::{Call, poison};
+use super::recording::{Recording, State};
 use super::tensor::{Slot, Tensor};
 use super::tree::Tensors;
 use crate::autodiff;
 use crate::error::{Result, ensure, error};
-use crate::ir::{Builder, Op, Unary, Value};
+use crate::ir::{Op, Unary, Value};
 
 /// What a gradient is when the target does not depend on the source.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,16 +18,16 @@ enum Unconnected {
 /// The gradient of the sum of `target` by each of `sources`.
 fn gradients<S: Tensors>(op: Call, target: Tensor, sources: &S, unconnected: Unconnected) -> S {
     let operands: Vec<_> = [target].into_iter().chain(sources.leaves().into_iter().copied()).collect();
-    let recorded = record_in_state(op, &operands, |state, values| {
-        check(&state.builder, values[0], &values[1..], unconnected)?;
+    let recorded = op.record_all(&operands, |state, values| {
+        check(state, values[0], &values[1..], unconnected)?;
         Ok(autodiff::gradients(&state.builder, values[0], &values[1..]).into())
     });
     let mut gradients = recorded.unwrap_or_else(|error| smallvec::smallvec![poison(error); operands.len()]).into_iter();
     sources.map_leaves(|&source| gradients.next().unwrap_or(source))
 }
 
-fn check(b: &Builder, target: Value, sources: &[Value], unconnected: Unconnected) -> Result<()> {
-    let name = |value: Value| b.graph().display_name(value.node);
+fn check(state: &State, target: Value, sources: &[Value], unconnected: Unconnected) -> Result<()> {
+    let (b, name) = (&state.builder, |value: Value| state.view(|operations| operations.name(value.node)));
     for &value in [target].iter().chain(sources) {
         autodiff::check_differentiable(&b.ty(value), || name(value))?;
     }
@@ -46,10 +47,7 @@ pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Ten
     move |argument: A| {
         // A fresh alias, so that the same tensor captured by `f` is a constant to it.
         let alias = argument.map_leaves(|&tensor| {
-            let alias = record_in_state(call, &[tensor], |state, values| {
-                Ok(state.builder.add(Op::Unary(Unary::Identity), values))
-            });
-            alias.map_or_else(poison, |tensors| tensors[0])
+            call.record(&[tensor], |state, values| state.builder.try_add(Op::Unary(Unary::Identity), values))
         });
         let mut value = f(alias.map_leaves(|&tensor| tensor));
         if let Some(ty) = value.ty().ok().filter(|ty| ty.shape.rank() > 0) {
@@ -95,7 +93,7 @@ impl Tensor {
 }
 
 /// TensorFlow's way to ask for gradients. The graph is the record, so a tape only remembers what it watches; it can be
-/// asked any number of times, and tapes nest.
+/// asked any number of times, and tapes nest. [Variables](crate::Variable) are watched without being asked for.
 ///
 /// ```
 /// use egrad::prelude::*;
@@ -142,7 +140,10 @@ impl GradientTape {
     fn unless_unwatched(&self, target: Tensor, sources: &impl Tensors) -> Tensor {
         let is_unwatched = |source: &&Tensor| {
             let is_it = |watched: &Tensor| (watched.graph, watched.slot) == (source.graph, source.slot);
-            matches!(source.slot, Slot::Value(_)) && !self.watched.iter().any(is_it)
+            let is_variable = |(graph, value): (std::sync::Arc<Recording>, Value)| {
+                graph.state().view(|operations| operations.is_variable(value.node))
+            };
+            !self.watched.iter().any(is_it) && Recording::resolve(**source).is_ok_and(|found| !is_variable(found))
         };
         match sources.leaves().into_iter().find(is_unwatched) {
             Some(source) if matches!(target.slot, Slot::Value(_)) => {

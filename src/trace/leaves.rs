@@ -1,6 +1,6 @@
-//! Tensors without operands. They record into the current trace or, outside any, the thread's default graph.
+//! Tensors without operands. They record into the innermost open graph or trace.
 
-use super::recording::{Call, poison, record, record_in_state};
+use super::call::{Call, record};
 use super::tensor::Tensor;
 use crate::data::{Array, DType, Element, Scalar, Shape, Type};
 use crate::error::Result;
@@ -11,16 +11,16 @@ fn leaf(name: &'static str, op: Result<Op>) -> Tensor {
     record(name, &[], 1, |b, _| b.try_add(op?, &[]))[0]
 }
 
-/// A named input of the function being [traced](crate::trace). A call gives the inputs in the order they were made.
+/// A named input: TensorFlow's placeholder. A [traced](crate::trace) function takes its inputs in the order they were
+/// made, and a [`Session`](crate::Session) takes them as feeds.
 #[track_caller]
 pub fn input(name: &str, dtype: DType, shape: impl Into<Shape>) -> Tensor {
     let ty = Type::new(dtype, shape);
-    let recorded = record_in_state(Call::here("input"), &[], |state, _| {
+    Call::here("input").record(&[], |state, _| {
         let id = state.builder.try_add(Op::Input(ty), &[])?;
         state.name(id, &state.builder.context().scope, name)?;
-        Ok(smallvec::smallvec![id.value()])
-    });
-    recorded.map_or_else(poison, |tensors| tensors[0])
+        Ok(id)
+    })
 }
 
 /// A tensor of the given values: a scalar, a Rust array of up to three axes, a `Vec` or an [`Array`].

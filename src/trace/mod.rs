@@ -1,21 +1,27 @@
 //! Tracing: [`Tensor`] handles that record the user's calls into a graph.
 
 mod arguments;
+mod call;
 mod elementwise;
 mod gradient;
 mod leaves;
+mod nesting;
 mod recording;
 mod reduce;
 mod reshape;
 mod tensor;
 mod tree;
 
+pub(crate) use arguments::TensorOrLiteral;
 pub use arguments::{Axes, Integer, Integers, Operand, Span, Subscript, Subscripts, keep, stride};
+pub(crate) use call::{Call, home, poison, record, record_function};
 pub use elementwise::select;
 pub use gradient::{GradientTape, grad, value_and_grad};
 pub use leaves::{arange, constant, eye, input, ones, zeros};
-pub use recording::{name_scope, reset_default_graph};
-pub(crate) use recording::{record, record_function};
+pub(crate) use nesting::{current, current_graph, enter, in_scope, take_unreported};
+pub use nesting::{name_scope, reset_default_graph};
+pub(crate) use recording::{Purpose, Recording, State};
 pub use reshape::{concat, stack};
 pub use tensor::Tensor;
+pub(crate) use tree::Sealed;
 pub use tree::{Argument, Arguments, Leaf, Tensors, Tree, Visitor};

@@ -1,7 +1,7 @@
 //! Ops that combine the elements along axes.
 
 use super::arguments::{Axes, Integer};
-use super::recording::record;
+use super::call::record;
 use super::tensor::Tensor;
 use crate::data::{Shape, Type};
 use crate::error::Result;

@@ -1,7 +1,7 @@
 //! Ops that move elements without changing them.
 
 use super::arguments::{Axes, Integer, Integers, Operand, Subscript, Subscripts, TensorOrLiteral};
-use super::recording::record;
+use super::call::record;
 use super::tensor::Tensor;
 use crate::data::DType;
 use crate::error::{Result, ensure, error};

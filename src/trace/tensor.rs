@@ -1,15 +1,14 @@
 //! The handle, and what can be asked of it without recording an op.
 
 use std::fmt;
-use std::sync::Arc;
-
-use smallvec::smallvec;
 
 use super::arguments::Integer;
-use super::recording::{Call, GraphId, Recording, poison, record, record_in_state};
+use super::call::{Call, poison, record};
+use super::nesting::{take_unreported, with_innermost};
+use super::recording::{GraphId, Recording};
 use crate::data::{Array, DType, Shape, Type};
 use crate::error::{Result, bail};
-use crate::ir::{Builder, NodeId, Op, Output, Unary, Value, resolve};
+use crate::ir::{Constants, Excerpt, Op, Output, Source, Unary, Value, resolve};
 
 /// A handle to a value in a graph. It is `Copy` and has no lifetime; the data is an [`Array`].
 ///
@@ -64,9 +63,7 @@ impl Tensor {
         match resolve::axis(axis.get(), ty.shape.rank()) {
             Ok(axis) => ty.shape[axis],
             Err(error) => {
-                let error = Call::here("dim").blame(error, [&ty]);
-                let _ = poison(error.clone());
-                Recording::current().state().unreported.get_or_insert(error);
+                poison(Call::here("dim").blame(error, [&ty])).report_if_poisoned();
                 1
             }
         }
@@ -76,7 +73,7 @@ impl Tensor {
     /// A name that is taken gets a suffix: `y`, `y_1`.
     #[track_caller]
     pub fn named(self, name: &str) -> Self {
-        let named = record_in_state(Call::here("named"), &[self], |state, values| {
+        Call::here("named").record(&[self], |state, values| {
             let (meta, results) = {
                 let node = &state.builder.graph()[values[0].node];
                 (node.meta.clone(), node.types.len())
@@ -85,51 +82,60 @@ impl Tensor {
             let id =
                 if is_fresh { values[0].node } else { state.builder.try_add(Op::Unary(Unary::Identity), values)? };
             state.name(id, &state.builder.context().scope, name)?;
-            Ok(smallvec![id.value()])
-        });
-        named.map_or_else(poison, |tensors| tensors[0])
+            Ok(id)
+        })
     }
 
-    /// Computes a tensor that depends on no [`input`](crate::input), as a compiled function would.
+    /// The name that [`Graph::tensor_by_name`](crate::Graph::tensor_by_name) finds it by, such as `add:0`.
+    pub fn name(self) -> Result<String> {
+        let (recording, value) = Recording::resolve(self)?;
+        Ok(format!("{}:{}", recording.state().view(|operations| operations.name(value.node)), value.result))
+    }
+
+    /// Computes a tensor that depends on no [`input`](crate::input) or variable, as a compiled function would.
     pub fn eval(self) -> Result<Array> {
-        let unreported = Recording::current().state().unreported.take();
+        let unreported = take_unreported();
         let (recording, value) = Recording::resolve(self)?;
         unreported.map_or(Ok(()), Err)?;
-        // The user's constants become inputs: folding them would compute a derivative before it is simplified.
-        let (builder, mut arrays) = (Builder::new(), Vec::<Arc<Array>>::new());
-        let result = {
-            let state = recording.state();
-            let graph = state.builder.graph();
-            let cone = graph.cone([value], |_| false);
-            let copy_of =
-                |value: Value| NodeId::new(cone.partition_point(|&id| id < value.node)).result(value.result as usize);
-            for node in cone.iter().map(|&id| &graph[id]) {
-                builder.set_context(node.meta.detached());
-                match &node.op {
-                    Op::Input(_) => {
-                        let name = node.meta.full_name().unwrap_or_default();
-                        bail!(
-                            Graph,
-                            "eval: the tensor depends on the input `{name}`; compile a function and call that"
-                        );
-                    }
-                    Op::Constant(constant) => {
-                        builder.input(&arrays.len().to_string(), node.ty().clone());
-                        arrays.push(constant.0.clone());
-                    }
-                    op => _ = builder.add(op.clone(), &node.args.iter().map(|&arg| copy_of(arg)).collect::<Vec<_>>()),
-                }
+        let state = recording.state();
+        let Excerpt { graph, sources } = state.view(|operations| match state.input_behind(value) {
+            Some(id) if operations.roles.contains_key(&id) => {
+                let variable = operations.describe_input(operations.assigned(id).unwrap_or(id));
+                bail!(Graph, "eval: the tensor depends on {variable}; run it in a `Session`")
             }
-            copy_of(value)
-        };
-        let graph = builder.finish(vec![Output { name: None, value: result }])?;
-        Ok(crate::compile::evaluate(&graph, &arrays.iter().map(|array| &**array).collect::<Vec<_>>())?.remove(0))
+            Some(id) => {
+                let input = operations.describe_input(id);
+                bail!(
+                    Graph,
+                    "eval: the tensor depends on {input}; compile a function and call that, or feed a `Session`"
+                )
+            }
+            None => operations.excerpt(vec![Output { name: None, value }], &[], Constants::BecomeInputs),
+        })?;
+        drop(state);
+        let arrays = sources.iter().filter_map(Source::constant).collect::<Vec<_>>();
+        Ok(crate::compile::evaluate(&graph, &arrays)?.remove(0))
     }
 
     /// The type, or the error that poisoned the tensor, which the current trace then knows of.
-    pub(super) fn ty(self) -> Result<Type> {
+    pub(crate) fn ty(self) -> Result<Type> {
         let ty = Recording::resolve(self).map(|(recording, value)| recording.state().builder.ty(value));
         ty.inspect_err(|error| _ = poison(error.clone()))
+    }
+
+    /// For a handle that the user will never see: leaves its error for the next `eval` or run to report.
+    pub(crate) fn report_if_poisoned(self) {
+        if let Err(error) = Recording::resolve(self) {
+            with_innermost(|frame| _ = frame.unreported.get_or_insert_with(|| error.clone()));
+        }
+    }
+
+    pub(crate) fn write_as(self, f: &mut fmt::Formatter<'_>, kind: &str) -> fmt::Result {
+        let ty = Recording::resolve(self).map(|(recording, value)| recording.state().builder.ty(value));
+        match ty.and_then(|ty| Ok((self.name()?, ty))) {
+            Ok((name, ty)) => write!(f, "{kind}({name:?}, shape={}, dtype={})", ty.shape, ty.dtype.numpy_name()),
+            Err(error) => write!(f, "{kind}(<error: {}>)", error.to_string().lines().next().unwrap_or_default()),
+        }
     }
 
     /// Records an op of this one operand, which `op` makes from its type.
@@ -142,18 +148,7 @@ impl Tensor {
 /// Prints as in TensorFlow: `Tensor("add:0", shape=(), dtype=int32)`.
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (recording, value) = match Recording::resolve(*self) {
-            Ok(found) => found,
-            Err(error) => {
-                return write!(f, "Tensor(<error: {}>)", error.to_string().lines().next().unwrap_or_default());
-            }
-        };
-        let (name, Type { dtype, shape }) = {
-            let state = recording.state();
-            let graph = state.builder.graph();
-            (graph.display_name(value.node), graph.ty(value).clone())
-        };
-        write!(f, "Tensor({:?}, shape={shape}, dtype={})", format!("{name}:{}", value.result), dtype.numpy_name())
+        self.write_as(f, "Tensor")
     }
 }
 

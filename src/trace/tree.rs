@@ -6,7 +6,7 @@ use super::tensor::Tensor;
 use crate::data::{Array, Type};
 use crate::error::{Result, ensure};
 
-/// What a [`Tree`] holds: [`Tensor`] or [`Array`].
+/// What a [`Tree`] holds: [`Tensor`], [`Array`] or [`Variable`](crate::Variable).
 pub trait Leaf: Sealed + Clone + Send + Sync + 'static {}
 
 pub trait Sealed {}

@@ -2,6 +2,8 @@
 
 mod calling;
 mod cheap;
+#[cfg(feature = "safetensors")]
+mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
 mod errors;
@@ -9,11 +11,13 @@ mod explanations;
 mod formulas;
 mod gradients;
 mod graph_text;
+mod graphs;
 mod kernels;
 mod numerics;
 #[cfg(feature = "npy")]
 mod numpy;
 mod readable;
+mod sessions;
 mod stages;
 mod support;
 mod tracing;

@@ -17,6 +17,12 @@ pub fn data(file: &str) -> String {
     format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The first line of the error that `result` must be.
+#[track_caller]
+pub fn message<T: std::fmt::Debug>(result: Result<T>) -> String {
+    result.unwrap_err().to_string().lines().next().unwrap().to_owned()
+}
+
 /// The objects of a file with one on each line.
 pub fn cases(file: &str) -> Vec<Value> {
     std::fs::read_to_string(data(file)).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
