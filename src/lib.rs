@@ -67,6 +67,9 @@ mod session;
 
 mod text;
 
+#[cfg(feature = "tensorflow")]
+mod tensorflow;
+
 #[cfg(test)]
 mod conformance;
 
@@ -80,6 +83,8 @@ pub use graph::{
 pub use optimizer::{Adam, Optimizer, OptimizerState, Sgd};
 pub use options::{Math, Options};
 pub use session::Session;
+#[cfg(feature = "tensorflow")]
+pub use tensorflow::GraphDef;
 pub use text::Formula;
 pub use trace::{
     Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,
@@ -99,5 +104,5 @@ pub mod prelude {
 
 /// Runs the Rust in the manual as doctests.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/graphs.md"))]
 struct Manual;

@@ -19,7 +19,10 @@ pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
     if explain {
         print_steps(&derivative, format)?;
     }
-    print(written(&derivative.simplify()?, format, Formula::bare))?;
+    if values.is_none() && !explain {
+        return output::write(&encoded(&derivative.simplify()?, format, Formula::bare)?);
+    }
+    print(written(&derivative.simplify()?, format, Formula::bare)?)?;
     match values {
         Some((_, arrays)) if arrays.len() == 1 => print(format_args!("= {}", arrays[0].values())),
         Some((ports, arrays)) => print_values(&ports, &arrays),
@@ -30,9 +33,9 @@ pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
 /// Two columns: a rule, and what it made. A step that starts from another expression than the last shows that first.
 fn print_steps(raw: &Function, format: Format) -> Result<()> {
     let text = |function: &Function| written(function, format, Formula::bare);
-    let mut rows = vec![("raw".to_owned(), text(raw))];
+    let mut rows = vec![("raw".to_owned(), text(raw)?)];
     for step in raw.explain()? {
-        let (before, after) = (text(step.before()), text(step.after()));
+        let (before, after) = (text(step.before())?, text(step.after())?);
         if before != after {
             if rows.last().is_none_or(|(_, last)| *last != before) {
                 rows.push(("from".to_owned(), before));
@@ -90,13 +93,13 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) 
     let options = source.options();
     let graph = |function: &Function| {
         function.report().into_iter().for_each(output::remark);
-        Ok(written(function, format, |formula| formula))
+        encoded(function, format, |formula| formula)
     };
     let listing = |listing| match format {
-        Format::Text => Ok(function.listing(listing, &options)?.trim_end().to_owned()),
+        Format::Text => Ok(format!("{}\n", function.listing(listing, &options)?.trim_end()).into_bytes()),
         _ => Err(Failure::WrongCall("--format applies only to the stages traced, simplified and optimized".to_owned())),
     };
-    let text = match stage {
+    let bytes = match stage {
         Stage::Traced => graph(&function),
         Stage::Simplified => graph(&function.simplify()?),
         Stage::Optimized => graph(&function.optimize_with(&options)?),
@@ -105,17 +108,32 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) 
         Stage::Asm => listing(Listing::Asm),
     }?;
     match file {
-        Some(path) => output::save(path, format!("{text}\n").as_bytes()),
-        None => print(text),
+        Some(path) => output::save(path, &bytes),
+        None => output::write(&bytes),
     }
 }
 
-fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> String {
-    let formula = adjust(function.formula());
-    match format {
-        Format::Text => function.to_string().trim_end().to_owned(),
-        Format::Formula => formula.to_string(),
-        Format::Unicode => formula.unicode().to_string(),
-        Format::Latex => formula.latex().to_string(),
+/// A function as text, without a last newline.
+fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<String> {
+    let formula = || adjust(function.formula());
+    let text = match format {
+        Format::Text => function.to_string(),
+        Format::Formula => formula().to_string(),
+        Format::Unicode => formula().unicode().to_string(),
+        Format::Latex => formula().latex().to_string(),
+        Format::Pbtxt => function.graph_def()?.to_string(),
+        Format::Dot => function.to_dot(),
+        Format::Pb => {
+            return Err(Failure::WrongCall("--format pb is binary, so nothing can be printed with it".to_owned()));
+        }
+    };
+    Ok(text.trim_end().to_owned())
+}
+
+/// A function as the contents of a file.
+fn encoded(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<Vec<u8>> {
+    if format == Format::Pb {
+        return Ok(function.graph_def()?.to_bytes());
     }
+    Ok((written(function, format, adjust)? + "\n").into_bytes())
 }

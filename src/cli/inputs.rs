@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use egrad::{Array, DType, Function, Port, npy};
+use egrad::{Array, DType, Function, GraphDef, Port, npy};
 
 use super::output::remark;
 use super::{Failure, Result, Source};
@@ -24,6 +24,11 @@ enum Value {
 }
 
 impl Given {
+    /// TensorFlow's `x:0` is `x`.
+    fn is_for(&self, input: &Port) -> bool {
+        self.name == input.name() || self.name.strip_suffix(":0") == Some(input.name())
+    }
+
     fn array(&self, dtype: DType) -> Result<Array> {
         match &self.value {
             Value::Typed(text) => {
@@ -33,7 +38,7 @@ impl Given {
         }
     }
 
-    /// Only for a formula, whose inputs take their types from here.
+    /// For a formula, whose inputs take their types from here, or a GraphDef, whose open shapes do.
     fn port(&self, dtype: DType) -> Result<Port> {
         let port = |array: &Array| Port::new(&self.name, array.dtype(), array.shape());
         match &self.value {
@@ -41,6 +46,12 @@ impl Given {
             Value::Typed(_) => self.array(dtype).map(|array| port(&array)),
         }
     }
+}
+
+enum Content {
+    /// A formula or graph text.
+    Text(String),
+    GraphDef(Vec<u8>),
 }
 
 /// A source as it was read, before `--fetch`, `--wrt` and `--grad`.
@@ -52,18 +63,29 @@ pub struct Loaded {
 impl Source {
     pub fn load(&self) -> Result<Loaded> {
         let given = self.given()?;
-        let (text, file) = self.read()?;
+        let (content, file) = self.read()?;
         let ports = given.iter().map(|given| given.port(self.dtype())).collect::<Result<Vec<_>>>()?;
-        let function = Function::from_text(&text, self.dtype(), &ports).map_err(|error| {
+        let function = match content {
+            Content::Text(text) => Function::from_text(&text, self.dtype(), &ports),
+            Content::GraphDef(bytes) => GraphDef::from_bytes(&bytes).and_then(|graph| self.import(&graph, &ports)),
+        };
+        let function = function.map_err(|error| {
             Failure::Failed(file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}")))
         })?;
+        if function.outputs().is_empty() && self.fetch.is_empty() {
+            return Err(Failure::Failed("the source has no results; name a tensor with --fetch".to_owned()));
+        }
         let inputs = function.inputs();
-        for Given { name, .. } in given.iter().filter(|given| given.is_explicit) {
-            if inputs.iter().all(|input| input.name() != name) {
-                remark(format_args!("warning: --at gives `{name}`, which is not an input"));
-            }
+        for given in given.iter().filter(|given| given.is_explicit && !inputs.iter().any(|it| given.is_for(it))) {
+            remark(format_args!("warning: --at gives `{}`, which is not an input", given.name));
         }
         Ok(Loaded { function, given })
+    }
+
+    /// The part of a GraphDef that the options need. What a derivative is by has to be in it, even if no result reads it.
+    fn import(&self, graph: &GraphDef, ports: &[Port]) -> egrad::Result<Function> {
+        let results = if self.fetch.is_empty() { graph.outputs() } else { self.fetch.clone() };
+        graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad), ports)?.fetch(&results)
     }
 
     /// The function with the results that the options ask for.
@@ -75,8 +97,8 @@ impl Source {
         Ok(if self.grad.is_empty() { function } else { function.with_gradients(&self.grad)? })
     }
 
-    /// The text, and the file that it came from.
-    fn read(&self) -> Result<(String, Option<&str>)> {
+    /// The source, and the file that it came from.
+    fn read(&self) -> Result<(Content, Option<&str>)> {
         let path = Path::new(&self.text);
         let (bytes, file) = if self.text == "-" {
             let mut bytes = Vec::new();
@@ -88,11 +110,16 @@ impl Source {
         }) {
             return Err(Failure::WrongCall(format!("`{}` is not an option of this command; see --help", self.text)));
         } else {
-            return Ok((self.text.clone(), None));
+            return Ok((Content::Text(self.text.clone()), None));
         };
         let bytes = bytes.map_err(|cause| unreadable(file, cause))?;
-        let text = decode(bytes).ok_or_else(|| unreadable(file, "it is not text in UTF-8 or UTF-16"))?;
-        Ok((text, Some(file)))
+        if GraphDef::recognizes(&bytes) {
+            return Ok((Content::GraphDef(bytes), Some(file)));
+        }
+        let text =
+            decode(bytes).ok_or_else(|| unreadable(file, "it is not a GraphDef, nor text in UTF-8 or UTF-16"))?;
+        let is_graph_def = GraphDef::recognizes(text.as_bytes());
+        Ok((if is_graph_def { Content::GraphDef(text.into_bytes()) } else { Content::Text(text) }, Some(file)))
     }
 
     fn given(&self) -> Result<Vec<Given>> {
@@ -118,7 +145,7 @@ impl Loaded {
     /// An array for each input of `function`.
     pub fn arguments(&self, function: &Function) -> Result<Vec<Array>> {
         let inputs = function.inputs();
-        let given = |port: &Port| self.given.iter().find(|given| given.name == port.name());
+        let given = |port: &Port| self.given.iter().find(|given| given.is_for(port));
         let missing: Vec<_> = inputs.iter().filter(|port| given(port).is_none()).collect();
         if let Some(first) = missing.first() {
             let names = missing.iter().map(|port| format!("`{}`", port.name())).collect::<Vec<_>>().join(", ");

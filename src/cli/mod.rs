@@ -32,6 +32,7 @@ Examples:
   egrad diff \"x^2 sin(x y)\" --wrt x --wrt y --format latex
   egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
   egrad show \"softplus(x)\" --grad x --stage kernels
+  egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad bench model.egrad --at batch.npz --grad w";
 
 /// Differentiates, simplifies, compiles and runs tensor formulas.
@@ -96,7 +97,8 @@ enum Command {
 /// The function that a command works on.
 #[derive(Args)]
 struct Source {
-    /// A formula such as "3x^2 + sin(x)", or a file (- for standard input) holding a formula or graph text
+    /// A formula such as "3x^2 + sin(x)", or a file (- for standard input) holding a formula, graph text
+    /// or a GraphDef
     #[arg(value_name = "SOURCE", allow_hyphen_values = true)]
     text: String,
     /// An input: NAME=2.5, NAME=[[1,2],[nan,-inf]], NAME=FILE.npy, or FILE.npz for many by name.
@@ -149,6 +151,12 @@ enum Format {
     Unicode,
     /// 9 x^{2} - 4 x + 1
     Latex,
+    /// TensorFlow's GraphDef, as text
+    Pbtxt,
+    /// TensorFlow's GraphDef, binary
+    Pb,
+    /// For Graphviz
+    Dot,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -1,17 +1,21 @@
 //! Writing to standard output and to files.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, Cursor, ErrorKind, Write};
+use std::io::{self, Cursor, ErrorKind, Write};
 use std::path::Path;
 
 use egrad::{Array, Port, npy};
 
 use super::{Failure, Result};
 
-/// Prints a line. A reader that has stopped listening, such as `head`, is no error.
-pub fn print(text: impl Display) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match writeln!(out, "{text}").and_then(|()| out.flush()) {
+pub fn print(line: impl Display) -> Result<()> {
+    write(format!("{line}\n").as_bytes())
+}
+
+/// Writes to standard output. A reader that has stopped listening, such as `head`, is no error.
+pub fn write(bytes: &[u8]) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(cause) if cause.kind() != ErrorKind::BrokenPipe => Err(Failure::Failed(format!("cannot print: {cause}"))),
         _ => Ok(()),
     }

@@ -250,11 +250,12 @@ impl Function {
             .collect())
     }
 
-    /// A named node, or one of `outputs`.
+    /// A named node, or one of `outputs`. TensorFlow's `:0` may follow the name.
     fn find(&self, name: &str, outputs: impl Iterator<Item = Output>) -> Result<Value> {
         let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
         let known: Vec<_> = nodes.chain(outputs.filter_map(|output| Some((output.name?, output.value)))).collect();
-        known.iter().find(|(known, _)| known == name).map(|&(_, value)| value).ok_or_else(|| {
+        let find = |name: &str| known.iter().find(|(known, _)| known == name).map(|&(_, value)| value);
+        find(name).or_else(|| find(name.strip_suffix(":0")?)).ok_or_else(|| {
             let hint = match (suggestion(name, known.iter().map(|(known, _)| known)), self.inputs()) {
                 (hint, _) if !hint.is_empty() => hint,
                 (_, inputs) if inputs.is_empty() => "; the function has no inputs".to_owned(),

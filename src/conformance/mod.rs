@@ -55,6 +55,28 @@ fn every_op_survives_graph_text_and_formulas() {
     }
 }
 
+#[cfg(feature = "tensorflow")]
+#[test]
+fn every_op_survives_graph_def() {
+    let mut rng = Rng::new(3);
+    for (row, dtype) in
+        rows().iter().flat_map(|row| DTYPES.map(|dtype| (row, dtype))).filter(|(row, it)| (row.accepts)(*it))
+    {
+        for len in [row.min_len, 5] {
+            let arrays: Vec<_> = (row.shapes)(len).iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
+            let f = traced(row, &arrays);
+            let read: crate::GraphDef = f.graph_def().unwrap().to_string().parse().unwrap();
+            let copy = read.to_function(read.outputs(), &[]).unwrap_or_else(|error| panic!("{}: {error}", row.name));
+            let position = |name: &str| f.inputs().iter().position(|port| port.name() == name).unwrap();
+            let inputs: Vec<_> = copy.inputs().iter().map(|port| arrays[position(port.name())].clone()).collect();
+            let (found, wanted) = (interpreted(&copy, &inputs).unwrap(), interpreted(&f, &arrays).unwrap());
+            // A whole power becomes a `Pow`, which rounds once.
+            let tolerance = if f.to_string().contains("powi") { Tolerance::Ulps(8) } else { row.tolerance };
+            compare(&found[0], &wanted[0], tolerance).unwrap_or_else(|why| panic!("{}: {why}\n{copy}", row.name));
+        }
+    }
+}
+
 /// The file is what format version 1 wrote for each row on its known inputs, and must never change.
 #[test]
 fn every_op_of_format_version_1_opens() {

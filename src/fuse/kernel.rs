@@ -23,7 +23,7 @@ pub(crate) struct Program {
 pub(crate) enum Step {
     Kernel(Kernel),
     Zero(BufferId),
-    Matmul(Matmul),
+    Matmul(Box<Matmul>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -39,7 +39,7 @@ pub(crate) fn fuse(graph: &Graph, math: Math) -> Result<Program> {
             }
             Work::Zero(id) => Step::Zero(buffers.of(*id)),
             Work::Cumsum(id) => Step::Kernel(library::cumsum(&graph, *id, &mut buffers)),
-            Work::Matmul(id) => Step::Matmul(library::matmul(&graph, &schedule, *id, &mut buffers)),
+            Work::Matmul(id) => Step::Matmul(Box::new(library::matmul(&graph, &schedule, *id, &mut buffers))),
         })
         .collect();
     steps.reverse();

@@ -82,6 +82,10 @@ impl Pick {
 
 /// A slice of the leading axes. A range is clamped to its axis; a single position must exist.
 pub(crate) fn slice(subscripts: &[Pick], from: &Shape) -> Result<Op> {
+    cuts(subscripts, from).map(Op::Slice)
+}
+
+pub(crate) fn cuts(subscripts: &[Pick], from: &Shape) -> Result<Vec<Cut>> {
     let given = subscripts.len();
     ensure!(given <= from.rank(), Shape, "shape {from} has too few axes for {}", count(given, "subscript"));
     let subscripts = subscripts.iter().chain(std::iter::repeat(&Pick::ALL));
@@ -92,7 +96,7 @@ pub(crate) fn slice(subscripts: &[Pick], from: &Shape) -> Result<Op> {
         Pick::Range { step: 0, .. } => Err(error!(Argument, "the step along axis {axis} is 0")),
         Pick::Range { start, stop, step } => Ok(range(start, stop, step, len as i64)),
     });
-    Ok(Op::Slice(cuts.collect::<Result<_>>()?))
+    cuts.collect()
 }
 
 fn range(start: Option<i64>, stop: Option<i64>, step: i64, len: i64) -> Cut {

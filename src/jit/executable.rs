@@ -61,7 +61,7 @@ impl Executable {
                 Step::Matmul(product) => {
                     most_tasks =
                         most_tasks.max(if matmul::is_worth_threads(&product) { matmul::tasks(&product) } else { 1 });
-                    actions.push(Action::Large(LargeAction::Multiply(Box::new(product))));
+                    actions.push(Action::Large(LargeAction::Multiply(product)));
                 }
                 Step::Kernel(kernel) => {
                     most_tasks = most_tasks.max(kernel.tasks);

@@ -40,12 +40,16 @@ impl LearningRate {
     }
 
     fn check(self) -> Result<()> {
-        if let TensorOrLiteral::Literal(rate) = self.0 {
-            let is_valid = (0.0..f64::INFINITY).contains(&rate.to());
-            ensure!(is_valid, Argument, "the learning rate must be finite and not negative, but is {rate}");
+        match self.0 {
+            TensorOrLiteral::Literal(rate) => check_size("the learning rate", rate.to()),
+            TensorOrLiteral::Tensor(_) => Ok(()),
         }
-        Ok(())
     }
+}
+
+fn check_size(name: &str, size: f64) -> Result<()> {
+    ensure!((0.0..f64::INFINITY).contains(&size), Argument, "{name} must be finite and not negative, but is {size}");
+    Ok(())
 }
 
 fn check_decay(name: &str, decay: f64) -> Result<()> {
@@ -125,7 +129,7 @@ impl Rule for Adam {
     const NAME: &str = "Adam";
 
     fn check(&self) -> Result<()> {
-        ensure!(self.epsilon >= 0.0, Argument, "epsilon must not be negative, but is {}", self.epsilon);
+        check_size("epsilon", self.epsilon)?;
         self.rate.check().and(check_decay("beta1", self.beta1)).and(check_decay("beta2", self.beta2))
     }
 

@@ -3,6 +3,7 @@
 
 mod attributes;
 mod calls;
+mod dot;
 mod expression;
 mod formula_printer;
 mod formula_reader;
@@ -19,9 +20,13 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use self::formula_printer::Formula;
+#[cfg(feature = "tensorflow")]
+pub(crate) use self::source::{Source, Span};
 use crate::compile::{Function, Port};
 use crate::data::DType;
 use crate::error::{Error, Result};
+use crate::graph::Graph;
+use crate::ir::{Names, Operations, Roles};
 
 /// The version of graph text that is written. Every earlier one is read.
 const FORMAT_VERSION: u32 = 1;
@@ -51,6 +56,18 @@ impl Function {
     /// The function as a formula, to print. It is usually worth [simplifying](Self::simplify) first.
     pub fn formula(&self) -> Formula {
         Formula::new(self.graph.clone())
+    }
+
+    /// The function in Graphviz's DOT language, with its scopes as nested clusters.
+    pub fn to_dot(&self) -> String {
+        dot::dot(Operations { graph: &self.graph, names: &Names::of(&self.graph), roles: &Roles::default() })
+    }
+}
+
+impl Graph {
+    /// The graph in Graphviz's DOT language, with its scopes as nested clusters.
+    pub fn to_dot(&self) -> String {
+        self.view(dot::dot)
     }
 }
 

@@ -159,3 +159,22 @@ fn failures_go_to_standard_error_with_their_status() {
         assert!(status == wanted && out.is_empty() && err.contains(cause), "{arguments:?}: {status} {out} {err}");
     }
 }
+
+#[test]
+fn a_graph_def_is_a_source_and_a_format() {
+    let folder = tempfile::tempdir().unwrap();
+    for format in ["pb", "pbtxt"] {
+        let file = folder.path().join("model").display().to_string();
+        let source = "w = [3, 4]; unused = [5, 6]; loss = sum(w x)";
+        printed(&["show", source, "--at", "x=[0,0]", "--stage", "traced", "--format", format, "-o", &file]);
+        let run = |options: &[&str]| printed(&[&["run", &file, "--at", "x:0=[1,2]"], options].concat());
+        assert_eq!(run(&[]), "unused = [5, 6]\nloss = 11\n");
+        assert_eq!(run(&["--fetch", "loss:0", "--at", "w=[1,1]"]), "loss:0 = 3\n");
+        let gradients = run(&["--fetch", "loss", "--grad", "w", "--grad", "unused"]);
+        assert_eq!(gradients, "loss = 11\ndloss_dw = [1, 2]\ndloss_dunused = [0, 0]\n");
+        let (status, _, error) = egrad(&["run", "-"], &fs::read(&file).unwrap()[..20]);
+        assert!(status == 1 && error.contains("cut off"), "{error}");
+    }
+    assert!(printed(&["diff", "x^2", "--format", "dot"]).starts_with("digraph {"));
+    assert_eq!(egrad(&["diff", "x^2", "--format", "pb", "--at", "x=1"], b"").0, 2);
+}

@@ -10,6 +10,8 @@ mod errors;
 mod explanations;
 mod formulas;
 mod gradients;
+#[cfg(feature = "tensorflow")]
+mod graph_def;
 mod graph_text;
 mod graphs;
 mod kernels;

@@ -1,0 +1,109 @@
+//! Graphs to GraphDefs: names, state and outputs. The pure ops are in [`ops`], after [`lower`].
+
+mod lower;
+mod ops;
+mod writer;
+
+use rustc_hash::FxHashMap;
+
+use self::writer::{Operand, Writer, node};
+use super::OUTPUT_POSITIONS;
+use super::proto::{GraphDef, NodeDef};
+use crate::error::Result;
+use crate::ir::{Graph, Names, NodeId, Operations, Role, Roles, Value};
+
+pub(super) fn graph(operations: Operations<'_>) -> Result<GraphDef> {
+    let mut exporter = Exporter::new(operations, []);
+    exporter.write_all()?;
+    let initializers = operations.graph.iter().filter_map(|(id, _)| operations.initializer(id));
+    let init = exporter.after(node("NoOp"), initializers);
+    if !init.input.is_empty() && operations.names.find("init").is_none() {
+        let name = exporter.writer.reserve("init");
+        exporter.writer.add(&name, init);
+    }
+    Ok(exporter.writer.finish())
+}
+
+pub(super) fn function(graph: &Graph) -> Result<GraphDef> {
+    let (names, roles, output_names) = (Names::of(graph), Roles::default(), graph.output_names());
+    let operations = Operations { graph, names: &names, roles: &roles };
+    let is_own = |name: &str, value: Value| operations.name(value.node) == name && graph[value.node].types.len() == 1;
+    let aliases = output_names.iter().zip(graph.output_values()).filter(|&(name, value)| !is_own(name, value));
+    let mut exporter = Exporter::new(operations, aliases.map(|(name, _)| name.clone()));
+    exporter.write_all()?;
+    let mut aliases = exporter.names.split_off(graph.nodes.len()).into_iter();
+    let mut positions = FxHashMap::<String, Vec<i64>>::default();
+    for ((name, value), position) in output_names.iter().zip(graph.output_values()).zip(0..) {
+        let alias = if is_own(name, value) { None } else { aliases.next() };
+        if let Some(alias) = &alias {
+            exporter.writer.add(alias, node("Identity").operands([&exporter.operand(value)]));
+        }
+        positions
+            .entry(alias.unwrap_or_else(|| exporter.names[value.node.index()].clone()))
+            .or_default()
+            .push(position);
+    }
+    let mut graph_def = exporter.writer.finish();
+    for node in &mut graph_def.node {
+        let list = positions.remove(&node.name).map(|i| super::proto::ListValue { i, ..Default::default() });
+        node.attr.extend(list.map(|list| (OUTPUT_POSITIONS.to_owned(), list.into())));
+    }
+    Ok(graph_def)
+}
+
+struct Exporter<'g> {
+    operations: Operations<'g>,
+    writer: Writer,
+    /// The legal name of each op, and then of any others that were asked for.
+    names: Vec<String>,
+    /// The op that reads each variable.
+    reads: FxHashMap<NodeId, String>,
+}
+
+impl<'g> Exporter<'g> {
+    fn new(operations: Operations<'g>, more_names: impl IntoIterator<Item = String>) -> Self {
+        let wanted: Vec<_> = operations.graph.iter().map(|(id, _)| operations.name(id)).chain(more_names).collect();
+        let mut writer = Writer::default();
+        Self { operations, names: writer.reserve_all(&wanted), writer, reads: FxHashMap::default() }
+    }
+
+    fn write_all(&mut self) -> Result<()> {
+        let graph = self.operations.graph;
+        graph.iter().try_for_each(|(id, _)| self.write(id).map_err(|error| graph.blame(error, id)))
+    }
+
+    fn write(&mut self, id: NodeId) -> Result<()> {
+        let (source, name) = (&self.operations.graph[id], self.names[id.index()].clone());
+        let (ty, stateful) = (source.ty(), node(self.operations.op_type(id)));
+        let operands: Vec<_> = source.args.iter().map(|&arg| self.operand(arg)).collect();
+        match self.operations.roles.get(&id) {
+            None => self.writer.op(&name, &source.op, &operands)?,
+            Some(Role::Variable { .. }) => {
+                self.writer.add(&name, stateful.attr("dtype", ty.dtype).attr("shape", &ty.shape));
+                // An `Identity` would share the variable's memory, and change when that is assigned.
+                let read = self.writer.reserve(&format!("{name}/read"));
+                self.writer.add(&read, node("Snapshot").input(name).attr("T", ty.dtype));
+                self.reads.insert(id, read);
+            }
+            Some(&Role::Assign { variable }) => {
+                let assign = stateful.input(&self.names[variable.index()]).operands(operands.last());
+                // The read comes first, except before the variable has a value.
+                let is_initializer = self.operations.initializer(variable) == Some(id);
+                let assign = if is_initializer { assign } else { assign.input(format!("^{}", self.reads[&variable])) };
+                self.writer.add(&name, assign);
+            }
+            Some(Role::Group { members }) => self.writer.add(&name, self.after(stateful, members.iter().copied())),
+        }
+        Ok(())
+    }
+
+    fn operand(&self, value: Value) -> Operand {
+        let node = self.reads.get(&value.node).unwrap_or(&self.names[value.node.index()]);
+        Operand::new(node, value.result as usize, self.operations.graph.ty(value))
+    }
+
+    /// `node`, with a control input from each of `earlier`.
+    fn after(&self, node: NodeDef, earlier: impl Iterator<Item = NodeId>) -> NodeDef {
+        earlier.fold(node, |node, id| node.input(format!("^{}", self.names[id.index()])))
+    }
+}

@@ -1,0 +1,185 @@
+//! Each pure op as TensorFlow's. What is an attribute here is often a constant operand there.
+
+use super::lower::{lower, range_bounds};
+use super::writer::{Operand, Writer, constant, node};
+use crate::data::{Array, DType, Scalar, Shape, Type};
+use crate::error::{Result, bail, error};
+use crate::ir::{Binary, Builder, Cut, Graph, Names, Op, Output, Reduction, Unary, Value, infer};
+use crate::tensorflow::proto::{ListValue, NodeDef, dtype_code};
+
+impl Writer {
+    /// Adds a node called `name` with the results of `op`, and below that name whatever else it takes.
+    pub(super) fn op(&mut self, name: &str, op: &Op, args: &[Operand]) -> Result<()> {
+        let b = Builder::new();
+        let inputs: Vec<_> = args.iter().enumerate().map(|(i, arg)| b.input(&i.to_string(), arg.ty.clone())).collect();
+        if let Some(results) = lower(&b, op, &inputs) {
+            let outputs = results.into_iter().map(|value| Output { name: None, value });
+            return self.definition(name, b.finish(outputs.collect())?.pruned(true), args);
+        }
+        let result = infer(op, &args.iter().map(|arg| &arg.ty).collect::<Vec<_>>())?.swap_remove(0);
+        let node = Parts { writer: self, name }.node(op, args, &result)?;
+        self.add(name, node);
+        Ok(())
+    }
+
+    fn definition(&mut self, name: &str, mut body: Graph, args: &[Operand]) -> Result<()> {
+        let results: Vec<_> = std::mem::take(&mut body.outputs).into_iter().map(|output| output.value).collect();
+        let last = match results[..] {
+            [only] if !body[only.node].is_input() && body[only.node].types.len() == 1 => Some(only.node),
+            _ => None,
+        };
+        let (names, mut written) = (Names::of(&body), Vec::<Vec<Operand>>::new());
+        let operand =
+            |written: &[Vec<Operand>], value: &Value| written[value.node.index()][value.result as usize].clone();
+        let mut args = args.iter().cloned();
+        for ((id, inner), inner_name) in body.iter().zip(names.iter()) {
+            if inner.is_input() {
+                written.push(args.next().into_iter().collect());
+                continue;
+            }
+            let own = if last == Some(id) { name.to_owned() } else { self.reserve(&format!("{name}/{inner_name}")) };
+            self.op(&own, &inner.op, &inner.args.iter().map(|arg| operand(&written, arg)).collect::<Vec<_>>())?;
+            written.push(inner.types.iter().enumerate().map(|(result, ty)| Operand::new(&own, result, ty)).collect());
+        }
+        let results: Vec<_> = results.iter().map(|result| operand(&written, result)).collect();
+        if results.len() > 1 {
+            let dtypes =
+                ListValue { r#type: results.iter().map(|it| dtype_code(it.ty.dtype)).collect(), ..Default::default() };
+            self.add(name, node("IdentityN").operands(&results).attr("T", dtypes));
+        } else if last.is_none() {
+            self.add(name, node("Identity").operands(&results));
+        }
+        Ok(())
+    }
+}
+
+/// Writes the constants that belong to one node.
+struct Parts<'w> {
+    writer: &'w mut Writer,
+    name: &'w str,
+}
+
+impl Parts<'_> {
+    fn node(&mut self, op: &Op, args: &[Operand], result: &Type) -> Result<NodeDef> {
+        let dtype = args.first().map_or(result.dtype, |first| first.ty.dtype);
+        let bare = node(op.tensorflow_type(dtype));
+        let plain = bare.clone().operands(args);
+        Ok(match op {
+            Op::Input(ty) => bare.attr("dtype", ty.dtype).attr("shape", &ty.shape),
+            Op::Constant(values) => constant(&values.0),
+            Op::Fill(value, shape) if shape.rank() == 0 => constant(&scalar(*value)?),
+            Op::Fill(value, shape) => {
+                bare.typed("index_type", &self.list("dims", shape)?).operands([&self.scalar("value", *value)?])
+            }
+            Op::Iota(_) | Op::Arange { .. } => {
+                let mut bounds = ["start", "limit", "delta"].into_iter().zip(range_bounds(op).into_iter().flatten());
+                bounds.try_fold(bare, |range, (part, value)| {
+                    self.scalar(part, value).map(|it| range.typed("Tidx", &it))
+                })?
+            }
+
+            // These have no `T`.
+            Op::Unary(Unary::Not) | Op::Binary(Binary::And | Binary::Or) => NodeDef { input: plain.input, ..bare },
+            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Powi(2) | Op::Select => plain,
+            Op::Powi(exponent) => plain.operands([&self.scalar("y", Scalar::new(dtype, *exponent))?]),
+            Op::Cast(to) => bare.typed("SrcT", &args[0]).attr("DstT", *to),
+
+            Op::Reduce(Reduction::ArgMax | Reduction::ArgMin, over) => {
+                plain.typed("Tidx", &self.index("dimension", over.axes[0])?).attr("output_type", result.dtype)
+            }
+            Op::Reduce(reduction, over) => {
+                let logical = node(if *reduction == Reduction::Max { "Any" } else { "All" }).input(&args[0].name);
+                let reduce = if dtype == DType::Bool { logical } else { plain };
+                reduce.typed("Tidx", &self.list("reduction_indices", &over.axes)?).attr("keep_dims", over.keep)
+            }
+            Op::Softmax(_) | Op::LogSoftmax(_) => plain,
+            Op::Cumsum(axis) => plain.typed("Tidx", &self.index("axis", *axis)?),
+
+            Op::Reshape(shape) => plain.typed("Tshape", &self.list("shape", shape)?),
+            Op::Transpose(permutation) => plain.typed("Tperm", &self.list("perm", permutation)?),
+            Op::Broadcast(shape) => plain.typed("Tidx", &self.list("shape", shape)?),
+            Op::Slice(cuts) => self.strided(plain, cuts)?,
+            Op::Pad(padding) if padding.iter().all(|pad| pad.between == 0) => {
+                let widths = padding.iter().flat_map(|pad| [pad.before as i64, pad.after as i64]);
+                plain.typed("Tpaddings", &self.integers("paddings", [padding.len(), 2].into(), widths)?)
+            }
+            Op::Pad(padding) => {
+                let cuts: Vec<_> =
+                    padding.iter().zip(&args[0].ty.shape[..]).map(|(pad, &len)| pad.interior(len)).collect();
+                let spread = node("StridedSliceGrad").typed("Index", &self.list("shape", &result.shape)?);
+                self.strided(spread, &cuts)?.operands(args)
+            }
+            Op::Concat(axis) => plain.attr("N", args.len()).typed("Tidx", &self.index("axis", *axis)?),
+            Op::Stack(axis) => plain.attr("N", args.len()).attr("axis", *axis),
+            Op::Unstack(axis) => plain.attr("num", args[0].ty.shape[*axis]).attr("axis", *axis),
+            Op::Gather(axis) => {
+                bare.typed("Tparams", &args[0]).typed("Tindices", &args[1]).typed("Taxis", &self.index("axis", *axis)?)
+            }
+            Op::ScatterAdd(_) => {
+                // The column of indices leaves an axis of length 1 in the updates, which TensorFlow does not want.
+                let rows =
+                    Operand { name: self.writer.reserve(&format!("{}/updates", self.name)), ty: args[2].ty.clone() };
+                self.writer.op(&rows.name, &Op::Reshape(rows.ty.shape.splice(1, &[])), &args[2..])?;
+                bare.typed("T", &args[0]).typed("Tindices", &args[1]).typed("T", &rows)
+            }
+            Op::OneHot(depth, dtype) => {
+                let one_hot = bare.typed("TI", &args[0]).input(self.index("depth", *depth)?.name);
+                let on = self.scalar("on_value", Scalar::new(*dtype, 1))?;
+                one_hot.operands([&on, &self.scalar("off_value", Scalar::new(*dtype, 0))?])
+            }
+            Op::Matmul if result.shape.rank() == 2 => plain,
+            Op::Matmul => node("BatchMatMulV2").operands(args),
+            Op::Eye(..) | Op::Clip | Op::Call(_) => bail!(Internal, "the op was not lowered"),
+        })
+    }
+
+    /// Adds the operands and masks that `StridedSlice` and its gradient share.
+    fn strided(&mut self, mut slice: NodeDef, cuts: &[Cut]) -> Result<NodeDef> {
+        let bounds = cuts.iter().map(|cut| match *cut {
+            Cut::At(position) => [position as i64, position as i64 + 1, 1],
+            Cut::Range { len: 0, .. } => [0, 0, 1],
+            Cut::Range { start, len, step } => {
+                let (start, step) = (start as i64, step as i64);
+                [start, start + (len as i64 - 1) * step + step.signum(), step]
+            }
+        });
+        let bounds: Vec<_> = bounds.collect();
+        for (position, part) in ["begin", "end", "strides"].into_iter().enumerate() {
+            slice =
+                slice.typed("Index", &self.integers(part, [cuts.len()].into(), bounds.iter().map(|it| it[position]))?);
+        }
+        let mask = |is_set: &dyn Fn(usize) -> bool| {
+            let bit = |axis| 1i32.checked_shl(axis as u32).map(i64::from);
+            let bits = (0..cuts.len()).filter(|&axis| is_set(axis)).map(bit).sum::<Option<i64>>();
+            bits.ok_or_else(|| error!(Limit, "TensorFlow slices at most 32 axes"))
+        };
+        // An end of -1 would mean the last element, not one before the first.
+        let runs_to_start = mask(&|axis| bounds[axis][1] < 0)?;
+        Ok(slice
+            .attr("end_mask", runs_to_start)
+            .attr("shrink_axis_mask", mask(&|axis| matches!(cuts[axis], Cut::At(_)))?))
+    }
+
+    fn scalar(&mut self, part: &str, value: Scalar) -> Result<Operand> {
+        Ok(self.writer.part(self.name, part, &scalar(value)?))
+    }
+
+    fn index(&mut self, part: &str, value: usize) -> Result<Operand> {
+        self.integers(part, Shape::default(), [value as i64])
+    }
+
+    fn list(&mut self, part: &str, values: &[usize]) -> Result<Operand> {
+        self.integers(part, [values.len()].into(), values.iter().map(|&value| value as i64))
+    }
+
+    fn integers(&mut self, part: &str, shape: Shape, values: impl IntoIterator<Item = i64>) -> Result<Operand> {
+        let narrow =
+            |value| i32::try_from(value).map_err(|_| error!(Limit, "the length {value} is too large to export"));
+        let values = values.into_iter().map(narrow).collect::<Result<Vec<_>>>()?;
+        Ok(self.writer.part(self.name, part, &Array::new(shape, values)?))
+    }
+}
+
+fn scalar(value: Scalar) -> Result<Array> {
+    Array::collect(&Type::new(value.dtype(), []), [Ok(value)])
+}

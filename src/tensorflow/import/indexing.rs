@@ -1,0 +1,91 @@
+//! Gathers and scatters. Ours work along one axis, so several axes are flattened into one.
+
+use super::site::{Site, ops};
+use crate::data::{DType, Dims, Shape};
+use crate::error::{Result, ensure};
+use crate::ir::{Cut, Expr, Op, resolve};
+
+ops! {
+    "GatherV2" => |site, &[x, indices, axis]| gather(site, x, indices, site.axis(axis, x)?)?,
+    "Gather" | "ResourceGather" => |site, &[x, indices]| {
+        gather(site, x, indices, resolve::axis(batch_axes(site, indices)? as i64, x.rank())?)?
+    },
+    "GatherNd" => |site, &[x, points]| {
+        let (rows, positions) = flattened(site, x, points)?;
+        site.b.apply(Op::Gather(0), &[rows, positions])
+    },
+    "TensorScatterAdd" => |site, &[base, points, updates]| scatter_add(site, base, points, updates)?,
+    "ScatterNd" => |site, &[points, updates, shape]| {
+        scatter_add(site, site.b.zeros(&updates.ty().with_shape(site.shape(shape)?)), points, updates)?
+    },
+    "UnsortedSegmentSum" => |site, &[data, segments, count]| {
+        let (shape, count) = (data.shape(), site.length(count)?);
+        ensure!(shape.starts_with(&segments.shape()), Shape, "{} are not segments of {}", segments.ty(), data.ty());
+        // A negative segment is dropped: here, into a first row that is then cut off.
+        let rows = site.checked(Op::Cast(DType::I64), &[segments])?.maximum(-1.0) + 1.0;
+        let sums: Shape = [count + 1].iter().chain(&shape[segments.rank()..]).copied().collect();
+        let zeros = site.b.zeros(&data.ty().with_shape(sums));
+        site.checked(Op::ScatterAdd(0), &[zeros, rows, data])?.slice_axis(0, Cut::span(1, count))
+    },
+    "OneHot" => |site, &[indices, depth, on, off]| {
+        let is_hot = site.checked(Op::OneHot(site.length(depth)?, DType::Bool), &[indices])?;
+        let axis = resolve::axis(site.int("axis").unwrap_or(-1), is_hot.rank())?;
+        is_hot.transpose(moved(is_hot.rank(), indices.rank()..is_hot.rank(), axis)).select(on, off)
+    },
+}
+
+/// The same indices as `i64`, through a gather that fails if one is not below `len`.
+pub(super) fn in_range<'a>(site: &Site<'a>, indices: Expr<'a>, len: usize) -> Result<Expr<'a>> {
+    site.checked(Op::Gather(0), &[site.b.apply(Op::Iota(len), &[]), indices])
+}
+
+/// The permutation that puts the axes `block` at position `to` among the others.
+fn moved(rank: usize, block: std::ops::Range<usize>, to: usize) -> Dims {
+    let mut order: Dims = (0..rank).filter(|axis| !block.contains(axis)).collect();
+    order.insert_many(to, block);
+    order
+}
+
+/// How many leading axes the operands of a gather share.
+fn batch_axes(site: &Site<'_>, indices: Expr<'_>) -> Result<usize> {
+    let given = site.int("batch_dims").unwrap_or(0);
+    if given == indices.rank() as i64 { Ok(indices.rank()) } else { resolve::axis(given, indices.rank()) }
+}
+
+fn gather<'a>(site: &Site<'a>, x: Expr<'a>, indices: Expr<'a>, axis: usize) -> Result<Expr<'a>> {
+    let (batch, shape) = (batch_axes(site, indices)?, x.shape());
+    if batch == 0 {
+        return Ok(site.b.apply(Op::Gather(axis), &[x, indices]));
+    }
+    let fits = batch <= axis && shape[..batch] == indices.shape()[..batch];
+    ensure!(fits, Shape, "{} and {} do not share {batch} batch axes before axis {axis}", x.ty(), indices.ty());
+    let lists = Shape::from(&shape[..batch]).size();
+    let rows = merge_leading(x.transpose(moved(shape.rank(), axis..axis + 1, batch)), batch + 1);
+    let per_list: Shape = (0..indices.rank()).map(|axis| if axis < batch { shape[axis] } else { 1 }).collect();
+    let starts = site.b.apply(Op::Iota(lists), &[]).reshape(&per_list) * shape[axis] as f64;
+    let found = site.checked(Op::Gather(0), &[rows, starts + in_range(site, indices, shape[axis])?])?;
+    Ok(found.transpose(moved(found.rank(), batch..indices.rank(), axis)))
+}
+
+fn merge_leading(x: Expr<'_>, axes: usize) -> Expr<'_> {
+    let shape = x.shape();
+    x.reshape(&Shape::from(&shape[axes..]).insert(0, Shape::from(&shape[..axes]).size()))
+}
+
+/// `x` with the axes that `points` have coordinates for merged into one, and the points' positions along that.
+fn flattened<'a>(site: &Site<'a>, x: Expr<'a>, points: Expr<'a>) -> Result<(Expr<'a>, Expr<'a>)> {
+    let last = resolve::axis(-1, points.rank())?;
+    let (axes, shape) = (points.shape()[last], x.shape());
+    ensure!((1..=shape.rank()).contains(&axes), Shape, "{} are not points in {}", points.ty(), x.ty());
+    let coordinate = |axis: usize| in_range(site, points.slice_axis(last, Cut::At(axis)), shape[axis]);
+    let mut positions = if axes == 1 { points.slice_axis(last, Cut::At(0)) } else { coordinate(0)? };
+    for axis in 1..axes {
+        positions = positions * shape[axis] as f64 + coordinate(axis)?;
+    }
+    Ok((merge_leading(x, axes), positions))
+}
+
+fn scatter_add<'a>(site: &Site<'a>, base: Expr<'a>, points: Expr<'a>, updates: Expr<'a>) -> Result<Expr<'a>> {
+    let (rows, positions) = flattened(site, base, points)?;
+    Ok(site.b.apply(Op::ScatterAdd(0), &[rows, positions, updates]).reshape(&base.shape()))
+}

@@ -1,0 +1,191 @@
+//! The ops that make, pass on, reshape, join and cut tensors.
+
+use super::site::{Site, ops};
+use crate::data::{DType, Scalar, Shape};
+use crate::error::{Result, count, ensure, list};
+use crate::ir::resolve::{self, Pick};
+use crate::ir::{Cut, Expr, Op, Padding};
+
+/// The most pieces that a split may have.
+const MAX_PIECES: usize = 1 << 16;
+
+ops! {
+    "Identity" | "Snapshot" | "ReadVariableOp" | "PreventGradient" | "CheckNumerics" => |_, &[x]| x,
+    "IdentityN" | "NoOp" => |_, all| all.to_vec(),
+    // A function has no state, so this is only the new value.
+    "Assign" => |_, &[_, value]| value,
+    "EnsureShape" => |site, &[x]| {
+        let declared = site.attr("shape", |attr| attr.shape.as_ref()).filter(|declared| !declared.admits(&x.shape()));
+        ensure!(declared.is_none(), Shape, "{} does not have the shape {}", x.ty(), list(declared.map(|it| it.describe())));
+        x
+    },
+
+    "Fill" => |site, &[shape, value]| value.reshape(&Shape::default()).broadcast_to(&site.shape(shape)?),
+    "ZerosLike" => |site, &[x]| site.b.zeros(&x.ty()),
+    "OnesLike" => |site, &[x]| site.b.fill(Scalar::new(x.dtype(), 1), &x.shape()),
+    "Range" => |site, &[start, limit, delta]| {
+        let [start, limit, delta] = [start, limit, delta].map(|bound| site.scalar(bound.cast(start.dtype())));
+        site.b.apply(resolve::arange(start?, limit?, delta?)?, &[])
+    },
+    "MatrixDiagV3" => |site, &[diagonal, offset, rows, columns, padding]| {
+        let len = diagonal.shape()[resolve::axis(-1, diagonal.rank())?];
+        let is_square = [site.integer(rows)?, site.integer(columns)?].iter().all(|&side| side < 0 || side == len as i64);
+        ensure!(is_square && site.integers(offset)? == [0], Argument, "only the main diagonal of a square is supported");
+        site.b.apply(Op::Eye(DType::Bool, len), &[]).select(diagonal.expand_dims(diagonal.rank()), padding)
+    },
+    "MatrixDiagPartV3" => |site, &[x, offset, _]| {
+        ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
+        let (shape, axis) = (x.shape(), resolve::axis(-2, x.rank())?);
+        let (rows, columns) = (shape[axis], shape[axis + 1]);
+        let diagonal = Cut::Range { start: 0, len: rows.min(columns), step: columns as isize + 1 };
+        x.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns)).slice_axis(axis, diagonal)
+    },
+
+    "Reshape" => |site, &[x, shape]| x.apply(resolve::reshape(&site.integers(shape)?, &x.shape())?),
+    "ExpandDims" => |site, &[x, axis]| x.apply(resolve::expand_dims(site.integer(axis)?, &x.shape())?),
+    "Squeeze" => |site, &[x]| {
+        let axes = site.attr("squeeze_dims", |attr| attr.list.as_ref()).map(|list| &list.i[..]);
+        x.apply(resolve::squeeze(axes.filter(|axes| !axes.is_empty()), &x.shape())?)
+    },
+    "Transpose" => |site, &[x, order]| x.apply(resolve::transpose(Some(&site.integers(order)?), x.rank())?),
+    "BroadcastTo" => |site, &[x, shape]| x.broadcast_to(&site.shape(shape)?),
+    "Tile" => |site, &[x, multiples]| tile(site, x, &site.shape(multiples)?)?,
+    "ReverseV2" => |site, &[x, axes]| {
+        resolve::axes(Some(&site.integers(axes)?), x.rank())?.into_iter().fold(x, Expr::reverse)
+    },
+    "Pad" => |site, &[x, widths]| x.apply(pad(site, widths)?),
+    "PadV2" => |site, &[x, widths, value]| {
+        let pad = pad(site, widths)?;
+        site.b.fill(Scalar::Bool(true), &x.shape()).apply(pad.clone()).select(x.apply(pad), value)
+    },
+
+    "ConcatV2" => |site, &[ref parts @ .., axis]| concat(site, parts, axis)?,
+    "Concat" => |site, &[axis, ref parts @ ..]| concat(site, parts, axis)?,
+    "Pack" => |site, parts @ [first, ..]| {
+        site.b.apply(Op::Stack(resolve::axis(site.int("axis").unwrap_or(0), first.rank() + 1)?), parts)
+    },
+    "Unpack" => |site, &[x]| {
+        let axis = resolve::axis(site.int("axis").unwrap_or(0), x.rank())?;
+        let len = x.shape()[axis];
+        ensure!(site.int("num").is_none_or(|num| num == len as i64), Shape, "`num` is not {len}, the length of the axis");
+        check_pieces(len)?;
+        (0..len).map(|position| x.slice_axis(axis, Cut::At(position))).collect::<Vec<_>>()
+    },
+    "Split" => |site, &[axis, x]| {
+        let (axis, pieces) = (site.axis(axis, x)?, resolve::shape(&[site.int("num_split").unwrap_or(0)])?[0]);
+        check_pieces(pieces)?;
+        split(x, axis, &vec![x.shape()[axis].checked_div(pieces).unwrap_or(0) as i64; pieces])?
+    },
+    "SplitV" => |site, &[x, lens, axis]| split(x, site.axis(axis, x)?, &site.integers(lens)?)?,
+    "Slice" => |site, &[x, begin, size]| slice(x, &site.shape(begin)?, &site.integers(size)?)?,
+    "StridedSlice" => |site, &[x, begin, end, strides]| {
+        let (cuts, shape) = strided(site, &x.shape(), [begin, end, strides])?;
+        x.apply(Op::Slice(cuts)).reshape(&shape)
+    },
+    "StridedSliceGrad" => |site, &[shape, begin, end, strides, dy]| {
+        let shape = site.shape(shape)?;
+        spread(site, dy, &strided(site, &shape, [begin, end, strides])?.0, &shape)?
+    },
+}
+
+fn tile<'a>(site: &Site<'a>, x: Expr<'a>, multiples: &Shape) -> Result<Expr<'a>> {
+    let shape = x.shape();
+    ensure!(multiples.rank() == shape.rank(), Shape, "{multiples} is not one multiple for each axis of {shape}");
+    let pairs = || multiples.iter().zip(shape.iter());
+    let spaced = x.reshape(&shape.iter().flat_map(|&len| [1, len]).collect());
+    let tiled = site.checked(Op::Broadcast(pairs().flat_map(|(&times, &len)| [times, len]).collect()), &[spaced])?;
+    Ok(tiled.reshape(&pairs().map(|(times, len)| times * len).collect()))
+}
+
+fn pad(site: &Site<'_>, widths: Expr<'_>) -> Result<Op> {
+    ensure!(matches!(widths.shape()[..], [_, 2]), Shape, "needs two widths for each axis, not {}", widths.ty());
+    let widths = resolve::shape(&site.integers(widths)?)?;
+    Ok(Op::Pad(widths.as_chunks().0.iter().map(|&[before, after]| Padding { before, after, between: 0 }).collect()))
+}
+
+fn concat<'a>(site: &Site<'a>, parts: &[Expr<'a>], axis: Expr<'a>) -> Result<Expr<'a>> {
+    let first = parts.first().ok_or_else(|| site.wrong_arity())?;
+    Ok(site.b.apply(Op::Concat(site.axis(axis, *first)?), parts))
+}
+
+fn check_pieces(pieces: usize) -> Result<()> {
+    ensure!(pieces <= MAX_PIECES, Limit, "makes at most {MAX_PIECES} tensors, not {pieces}");
+    Ok(())
+}
+
+/// One of the lengths may be -1, for whatever is left.
+fn split<'a>(x: Expr<'a>, axis: usize, lens: &[i64]) -> Result<Vec<Expr<'a>>> {
+    let total = x.shape()[axis];
+    let rest = lens.iter().filter(|&&len| len > 0).fold(total as i64, |rest, &len| rest.saturating_sub(len));
+    let resolved = resolve::shape(&lens.iter().map(|&len| if len == -1 { rest } else { len }).collect::<Vec<_>>())?;
+    let adds_up = resolved.iter().copied().fold(0, usize::saturating_add) == total;
+    ensure!(adds_up, Shape, "an axis of length {total} does not split into {}", count(lens.len(), "such piece"));
+    let starts = resolved.iter().scan(0, |start, &len| Some(std::mem::replace(start, *start + len)));
+    Ok(starts.zip(resolved.iter()).map(|(start, &len)| x.slice_axis(axis, Cut::span(start, len))).collect())
+}
+
+/// A size of -1 reaches the end.
+fn slice<'a>(x: Expr<'a>, begin: &[usize], size: &[i64]) -> Result<Expr<'a>> {
+    let shape = x.shape();
+    ensure!([begin.len(), size.len()] == [shape.rank(); 2], Shape, "needs a start and a size for each axis of {shape}");
+    let cut = |axis: usize| {
+        let len = if size[axis] == -1 { shape[axis] as i64 - begin[axis] as i64 } else { size[axis] };
+        Ok(Cut::span(begin[axis], resolve::shape(&[len])?[0]))
+    };
+    Ok(x.apply(Op::Slice((0..shape.rank()).map(cut).collect::<Result<_>>()?)))
+}
+
+/// The cuts of a `StridedSlice`, and the shape of its result, which may have new axes.
+fn strided(site: &Site<'_>, shape: &Shape, bounds: [Expr<'_>; 3]) -> Result<(Vec<Cut>, Shape)> {
+    let [begin, end, strides] = bounds.map(|bound| site.integers(bound));
+    let (begin, end, strides) = (begin?, end?, strides?);
+    ensure!([end.len(), strides.len()] == [begin.len(); 2], Shape, "`begin`, `end` and `strides` differ in length");
+    let is_set = |mask: &str, entry: usize| entry < 32 && site.int(mask).unwrap_or(0) >> entry & 1 == 1;
+    let is_ellipsis = |entry: &usize| is_set("ellipsis_mask", *entry);
+    let entries = || 0..begin.len();
+    ensure!(entries().filter(is_ellipsis).count() <= 1, Argument, "a slice can have only one ellipsis");
+    let subscripts = entries().filter(|entry| !is_ellipsis(entry) && !is_set("new_axis_mask", *entry)).count();
+
+    let (mut picks, mut new_axes) = (Vec::new(), Vec::new());
+    for entry in entries() {
+        let bound = |mask, bounds: &[i64]| (!is_set(mask, entry)).then_some(bounds[entry]);
+        if is_ellipsis(&entry) {
+            picks.extend(std::iter::repeat_n(Pick::ALL, shape.rank().saturating_sub(subscripts)));
+        } else if is_set("new_axis_mask", entry) {
+            new_axes.push(new_axes.len() + picks.iter().filter(|pick| matches!(pick, Pick::Range { .. })).count());
+        } else if is_set("shrink_axis_mask", entry) {
+            picks.push(Pick::At(begin[entry]));
+        } else {
+            picks.push(Pick::Range {
+                start: bound("begin_mask", &begin),
+                stop: bound("end_mask", &end),
+                step: strides[entry],
+            });
+        }
+    }
+    let cuts = resolve::cuts(&picks, shape)?;
+    let kept = cuts.iter().filter_map(|cut| if let Cut::Range { len, .. } = cut { Some(*len) } else { None });
+    let result = new_axes.into_iter().fold(kept.collect::<Shape>(), |shape, axis| shape.insert(axis, 1));
+    Ok((cuts, result))
+}
+
+/// Zeros of `shape`, with `dy` where the cuts would take it from.
+fn spread<'a>(site: &Site<'a>, dy: Expr<'a>, cuts: &[Cut], shape: &Shape) -> Result<Expr<'a>> {
+    let ranges = cuts.iter().map(|cut| match *cut {
+        Cut::At(position) => (position, 1, 1),
+        Cut::Range { start, len, step } => (start, len, step),
+    });
+    let mut dy = site.checked(Op::Reshape(ranges.clone().map(|(_, len, _)| len).collect()), &[dy])?;
+    let mut padding = Vec::new();
+    for (axis, (start, len, step)) in ranges.enumerate() {
+        let reach = len.saturating_sub(1) * step.unsigned_abs();
+        let before = if step < 0 { start - reach } else { start };
+        dy = if step < 0 { dy.reverse(axis) } else { dy };
+        padding.push(Padding {
+            before,
+            after: shape[axis] - before - reach - len.min(1),
+            between: step.unsigned_abs() - 1,
+        });
+    }
+    Ok(dy.apply(Op::Pad(padding)))
+}

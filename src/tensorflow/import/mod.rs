@@ -1,0 +1,160 @@
+//! GraphDefs to graphs.
+//!
+//! [`calls`] are inlined, and the [`order`] of the needed nodes is found. Then each becomes ops of ours by its row in a
+//! table: [`math`], [`layout`], [`indexing`] or [`shapes`]. Nothing is folded, since a derivative may yet be asked for by
+//! any constant; but an operand that is an attribute here, such as a shape or an axis, is computed on the spot.
+
+mod calls;
+mod indexing;
+mod layout;
+mod math;
+mod order;
+mod shapes;
+mod site;
+mod sources;
+
+use std::sync::LazyLock;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::order::{Edge, Nodes, original_name, parse_edge};
+use self::site::{Converter, Known, Site};
+use super::OUTPUT_POSITIONS;
+use super::proto::{GraphDef, NodeDef};
+use crate::compile::Port;
+use crate::error::{Result, count, ensure, error};
+use crate::ir::{Builder, Graph, Meta, Names, NodeId, Op, Output, Scope, Unary, Value, Values};
+
+static CONVERTERS: LazyLock<FxHashMap<&str, Converter>> = LazyLock::new(|| {
+    let rows = [math::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
+    rows.into_iter().flat_map(|(names, convert)| names.iter().map(move |&name| (name, convert))).collect()
+});
+
+fn is_supported(op: &str) -> bool {
+    CONVERTERS.contains_key(op) || sources::OPS.contains(&op)
+}
+
+pub(super) fn outputs(graph_def: &GraphDef) -> Vec<String> {
+    let positions = |node: &'_ NodeDef| Some(node.attr.get(OUTPUT_POSITIONS)?.list.as_ref()?.i.clone());
+    let mut marked: Vec<_> = graph_def
+        .node
+        .iter()
+        .flat_map(|node| positions(node).into_iter().flatten().map(move |at| (at, node)))
+        .collect();
+    marked.sort_by_key(|&(position, _)| position);
+    // An output whose original name is also another node's is known by its legal one.
+    let mut uses = FxHashMap::<_, usize>::default();
+    graph_def.node.iter().for_each(|node| *uses.entry(original_name(node)).or_default() += 1);
+    let name = |node| if uses[original_name(node)] == 1 { original_name(node) } else { &node.name }.to_owned();
+    if !marked.is_empty() {
+        return marked.into_iter().map(|(_, node)| name(node)).collect();
+    }
+    let readers = graph_def.node.iter().flat_map(|node| &node.input);
+    let read: FxHashSet<_> = readers.map(|input| parse_edge(input).0).collect();
+    let is_result = |node: &&NodeDef| {
+        let is_effect = node.op == "NoOp" || node.op.ends_with("Summary") || order::changes_state(&node.op);
+        !read.contains(node.name.as_str()) && !is_effect
+    };
+    let unread: Vec<_> = graph_def.node.iter().filter(is_result).collect();
+    // A source that nothing reads is a leftover, unless there is nothing else.
+    let is_computed = |node: &&NodeDef| {
+        let reads_variable = matches!(node.op.as_str(), "Snapshot" | "ReadVariableOp" | "VarIsInitializedOp");
+        !sources::OPS.contains(&node.op.as_str()) && !reads_variable && !node.name.ends_with("/read")
+    };
+    let has_computed = unread.iter().any(is_computed);
+    unread.into_iter().filter(|node| !has_computed || is_computed(node)).map(name).collect()
+}
+
+pub(super) fn function(graph_def: &GraphDef, fetches: &[String], inputs: &[Port]) -> Result<Graph> {
+    let all = calls::inlined(graph_def);
+    let nodes = Nodes::new(&all, inputs)?;
+    let roots = fetches.iter().map(|fetch| nodes.fetch(fetch)).collect::<Result<Vec<_>>>()?;
+    let mut importer = Importer {
+        b: Builder::new(),
+        known: Known::default(),
+        names: Names::default(),
+        results: FxHashMap::default(),
+        producer: graph_def.versions.as_ref().map_or(0, |versions| versions.producer),
+    };
+    let fetched: FxHashSet<_> = roots.iter().map(|root| root.node).collect();
+    for index in nodes.order(&roots)? {
+        let node = &all[index];
+        let converted = importer.convert(&nodes, index, fetched.contains(&index));
+        let results = converted.map_err(|error| error.about(format_args!("node `{}` ({})", node.name, node.op)))?;
+        importer.results.insert(index, results);
+    }
+    let output = |(fetch, root): (&String, Edge)| {
+        let value =
+            importer.result(&nodes, root).map_err(|error| error.about(format_args!("cannot fetch `{fetch}`")))?;
+        Ok(Output { name: Some(fetch.clone()), value })
+    };
+    let outputs = fetches.iter().zip(roots).map(output).collect::<Result<_>>()?;
+    let graph = importer.b.finish(outputs)?;
+    Ok(graph.pruned(true))
+}
+
+struct Importer {
+    b: Builder,
+    known: Known,
+    names: Names,
+    /// What each node has become, by its position in the file.
+    results: FxHashMap<usize, Values>,
+    producer: i32,
+}
+
+impl Importer {
+    fn convert(&mut self, nodes: &Nodes<'_>, index: usize, is_fetched: bool) -> Result<Values> {
+        let node = &nodes.all[index];
+        let parts: Vec<_> = original_name(node).split('/').filter(|part| !part.is_empty()).collect();
+        ensure!(!parts.is_empty(), Parse, "a node needs a name");
+        let (name, first_new) = (parts.join("/"), self.b.next_id());
+        self.b.set_context(Meta { scope: Scope::split(&name)?.0, ..Meta::default() });
+        let operands = nodes.operands(index)?.into_iter().map(|edge| Ok(self.b.expr(self.result(nodes, edge)?)));
+        let site = Site { def: node, b: &self.b, known: &self.known, operands: operands.collect::<Result<_>>()? };
+        let results = match CONVERTERS.get(node.op.as_str()) {
+            Some(convert) => convert(&site),
+            None => sources::convert(&site, nodes.given(index), self.producer).map(|value| smallvec::smallvec![value]),
+        };
+        let results = self.b.take_failure().and(results)?;
+        if !is_fetched && nodes.is_literal(index) {
+            let literal = self.b.graph().literal(results[0]);
+            return Ok(literal.map_or(results, |literal| smallvec::smallvec![self.b.literal(literal).value]));
+        }
+        let named = |(result, value)| {
+            let name = if result == 0 { name.clone() } else { format!("{name}:{result}") };
+            self.named(value, &name, first_new)
+        };
+        results.into_iter().enumerate().map(named).collect()
+    }
+
+    /// `value`, or an alias of it if its node cannot take the name.
+    fn named(&mut self, value: Value, name: &str, first_new: NodeId) -> Result<Value> {
+        let is_free = {
+            let node = &self.b.graph()[value.node];
+            value.node >= first_new && node.types.len() == 1 && node.meta.name.is_none()
+        };
+        let id = if is_free { value.node } else { self.b.try_add(Op::Unary(Unary::Identity), &[value])? };
+        let unique = self.names.reserve(name);
+        let (scope, name) = Scope::split(&unique)?;
+        self.b.edit_meta(id, |meta| (meta.scope, meta.name) = (scope, Some(name.into())));
+        Ok(id.value())
+    }
+
+    fn result(&self, nodes: &Nodes<'_>, Edge { node, result }: Edge) -> Result<Value> {
+        let (results, NodeDef { name, op, .. }) = (&self.results[&node], &nodes.all[node]);
+        let has = count(results.len(), "result");
+        results.get(result).copied().ok_or_else(|| error!(Parse, "there is no `{name}:{result}`: that {op} has {has}"))
+    }
+}
+
+#[test]
+fn the_manual_lists_exactly_the_ops_that_are_imported() {
+    let manual = include_str!("../../../docs/tensorflow.md");
+    let table = manual.split("\n## ").find(|section| section.starts_with("Ops\n")).unwrap();
+    let cells = table.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
+    let mut listed: Vec<_> = cells.flat_map(|cell| cell.split(", ")).map(|op| op.trim_matches('`')).collect();
+    let mut imported: Vec<_> = CONVERTERS.keys().chain(sources::OPS).chain(calls::OPS).copied().collect();
+    listed.sort_unstable();
+    imported.sort_unstable();
+    assert_eq!(listed, imported);
+}

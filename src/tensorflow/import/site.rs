@@ -1,0 +1,148 @@
+//! What a row of an op table works with: one node's operands and attributes.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use crate::data::{Array, DType, Scalar, Shape, Type};
+use crate::error::{Result, count, ensure, error};
+use crate::interp;
+use crate::ir::{Builder, Expr, NodeId, Op, Value, Values, resolve};
+use crate::tensorflow::proto::{self, AttrValue, NodeDef};
+
+/// The most elements of any tensor on the way to a shape or an axis.
+const MAX_COMPUTED: usize = 1 << 16;
+
+pub(super) type Converter = for<'a> fn(&Site<'a>) -> Result<Values>;
+
+/// Declares `OPS` from rows of TensorFlow's names, a pattern for the operands, and the results.
+macro_rules! ops {
+    ($($($name:literal)|+ => |$site:pat_param, $operands:pat_param| $results:expr,)*) => {
+        pub(super) const OPS: &[(&[&str], super::Converter)] = &[$((&[$($name),+], |site| {
+            #[allow(irrefutable_let_patterns)]
+            let ($site, $operands) = (site, &site.operands[..]) else { return Err(site.wrong_arity()) };
+            Ok(super::site::Results::values($results))
+        }),)*];
+    };
+}
+
+pub(super) use ops;
+
+pub(super) trait Results {
+    fn values(self) -> Values;
+}
+
+impl Results for Expr<'_> {
+    fn values(self) -> Values {
+        smallvec::smallvec![self.value]
+    }
+}
+
+impl Results for Vec<Expr<'_>> {
+    fn values(self) -> Values {
+        self.iter().map(|result| result.value).collect()
+    }
+}
+
+/// The values that have been computed while importing.
+#[derive(Default)]
+pub(super) struct Known(RefCell<FxHashMap<NodeId, Vec<Array>>>);
+
+pub(super) struct Site<'a> {
+    pub def: &'a NodeDef,
+    pub b: &'a Builder,
+    pub known: &'a Known,
+    pub operands: Vec<Expr<'a>>,
+}
+
+impl<'a> Site<'a> {
+    pub fn wrong_arity(&self) -> crate::Error {
+        error!(Parse, "this op does not take {}", count(self.operands.len(), "input"))
+    }
+
+    /// Adds an op at once checked, for a row that goes on to look at the result's shape.
+    pub fn checked(&self, op: Op, args: &[Expr<'a>]) -> Result<Expr<'a>> {
+        let result = self.b.apply(op, args);
+        self.b.take_failure().map(|()| result)
+    }
+
+    pub fn attr<T>(&self, key: &str, pick: impl FnOnce(&'a AttrValue) -> Option<T>) -> Option<T> {
+        self.def.attr.get(key).and_then(pick)
+    }
+
+    pub fn flag(&self, key: &str) -> bool {
+        self.attr(key, |attr| attr.b).unwrap_or(false)
+    }
+
+    pub fn int(&self, key: &str) -> Option<i64> {
+        self.attr(key, |attr| attr.i)
+    }
+
+    /// Whether the channels are the second axis, and not the last.
+    pub fn has_channels_first(&self) -> bool {
+        self.attr("data_format", |attr| attr.s.as_ref()).is_some_and(|format| format.starts_with(b"NC"))
+    }
+
+    pub fn dtype(&self, key: &str) -> Result<DType> {
+        proto::dtype(self.attr(key, |attr| attr.r#type).unwrap_or_default())
+    }
+
+    pub fn dtype_or(&self, key: &str, default: DType) -> Result<DType> {
+        if self.def.attr.contains_key(key) { self.dtype(key) } else { Ok(default) }
+    }
+
+    /// A constant vector.
+    pub fn vector(&self, dtype: DType, values: impl IntoIterator<Item = i64>) -> Result<Expr<'a>> {
+        let values: Vec<_> = values.into_iter().map(|value| Scalar::I64(value).literal_as(dtype)).collect();
+        Ok(self.b.apply(Op::constant(Array::collect(&Type::new(dtype, [values.len()]), values)?), &[]))
+    }
+
+    /// The value of an operand that may depend on shapes and constants only.
+    pub fn value(&self, operand: Expr<'_>) -> Result<Array> {
+        self.b.take_failure()?;
+        let (graph, mut known) = (self.b.graph(), self.known.0.borrow_mut());
+        let name = |value: Value| graph.display_name(value.node);
+        let cone = graph.cone([operand.value], |id| known.contains_key(&id));
+        if let Some(input) = cone.iter().find(|&&id| graph[id].is_input()) {
+            let (operand, input) = (name(operand.value), name(input.value()));
+            return Err(error!(Shape, "`{operand}` must be known before running, but depends on the input `{input}`"));
+        }
+        for id in cone {
+            let is_small = graph[id].types.iter().all(|ty| ty.shape.size() <= MAX_COMPUTED);
+            ensure!(is_small, Limit, "`{}` is too large to be part of a shape or an axis", name(id.value()));
+            let args: Vec<_> = graph[id].args.iter().map(|arg| &known[&arg.node][arg.result as usize]).collect();
+            let results = interp::eval(&graph[id].op, &args).map_err(|error| graph.blame(error, id))?;
+            known.insert(id, results);
+        }
+        Ok(known[&operand.value.node][operand.value.result as usize].clone())
+    }
+
+    pub fn scalar(&self, operand: Expr<'_>) -> Result<Scalar> {
+        ensure!(operand.shape().size() == 1, Shape, "needs one number, not {}", operand.ty());
+        Ok(self.value(operand)?.get(0))
+    }
+
+    /// The elements of an operand, in order.
+    pub fn integers(&self, operand: Expr<'_>) -> Result<Vec<i64>> {
+        ensure!(operand.dtype().is_integer(), DType, "needs integers, not {}", operand.ty());
+        self.value(operand)?.cast(DType::I64).into_vec()
+    }
+
+    pub fn integer(&self, operand: Expr<'_>) -> Result<i64> {
+        self.scalar(operand).and_then(|_| Ok(self.integers(operand)?[0]))
+    }
+
+    pub fn length(&self, operand: Expr<'_>) -> Result<usize> {
+        Ok(resolve::shape(&[self.integer(operand)?])?[0])
+    }
+
+    pub fn shape(&self, operand: Expr<'_>) -> Result<Shape> {
+        let shape = resolve::shape(&self.integers(operand)?)?;
+        shape.check().map(|()| shape)
+    }
+
+    /// The axis of `x` that an operand gives.
+    pub fn axis(&self, operand: Expr<'_>, x: Expr<'_>) -> Result<usize> {
+        resolve::axis(self.integer(operand)?, x.rank())
+    }
+}

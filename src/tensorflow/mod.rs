@@ -1,0 +1,13 @@
+//! TensorFlow's formats. `docs/tensorflow.md` lists the ops, and where the two differ.
+
+mod export;
+mod graph_def;
+mod import;
+mod proto;
+
+pub use self::graph_def::GraphDef;
+
+/// The attribute that holds an op's name where TensorFlow would not accept it.
+const ORIGINAL_NAME: &str = "_egrad_name";
+/// The attribute that holds the positions among a function's outputs that a node has.
+const OUTPUT_POSITIONS: &str = "_egrad_outputs";

@@ -1,0 +1,150 @@
+"""TensorFlow loads and runs what egrad exports, and gets egrad's results."""
+
+import re
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+from safetensors.numpy import load_file
+
+from support import ROOT, assert_same, egrad_results, noise, parse_text, run, session_on
+
+# On `x` and `y` of [3, 4], `v` of [4], `t` of [2, 3, 4], the scalar `s`, the mask `c` and the indices `i` and `j`.
+FOR_ALL = """
+    maximum(x, y); minimum(x, v); x == y; x != v; where(c, x, v); stop_gradient(x); identity(x)
+    cast(x, f32); cast(x, f64); cast(x, i32); cast(x, i64); cast(x, u8); cast(x, bool)
+    max(x); min(t, axis=[0, 2], keepdims=true); max(t, axis=1); min(x[:0], axis=0); max(x[:0], axis=0)
+    argmax(x, axis=1); argmin(t, axis=0); argmax(t); argmin(t, axis=[0, 2], keepdims=true)
+    reshape(t, [4, -1]); transpose(t, [1, 2, 0]); broadcast_to(v, [2, 1, 4]); expand_dims(s, 0); transpose(s)
+    t[1]; t[:, -1, 1:]; t[::-1, ::2, ::-3]; v[2::-1]; v[3:0:-2]; x[:0]; t[0, 1, 2]
+    pad(x, [[1, 0], [0, 2]]); pad(x, [[1, 2, 2], [0, 1, 1]]); pad(x[:0], [[1, 1, 1], [0, 0]])
+    concat([x, y, x], 1); concat([v], 0); stack([x, y], -1); stack([s], 0)
+    gather(x, i, 0); gather(t, j, 2); gather(v, cast(i[0], u8), 0)
+    full_like(x, s); zeros([2, 3], DTYPE); ones([], DTYPE); eye(3, DTYPE); one_hot(j, 3, DTYPE)
+    one_hot(cast(i, u8), 2, DTYPE)
+"""
+FOR_BOOL = "x & y; x | v; xor(x, y); !x"
+FOR_NUMBERS = """
+    x + y; x - v; 2 * x; x * y; x / y; x % v; -x; abs(x); sign(x); relu(x); clip(x, s, 50); clip(x, v, y)
+    x < y; x <= v; x > y; x >= s; powi(x, 0); powi(x, 2); powi(x, 3)
+    sum(x); sum(t, axis=[0, 2], keepdims=true); sum(x[:0], axis=0); sum(s); prod(x, axis=0); cumsum(t, 1)
+    x @ v; v @ v; v @ transpose(x); x @ transpose(y); t @ v; t @ transpose(x); v @ transpose(t, [0, 2, 1])
+    scatter_add(x, i, y[0], 0); scatter_add(t, j, s, 2); scatter_add(v, i[0], s, 0); scatter_add(x, i[:0], s, 0)
+    arange(2, 11, 3, DTYPE); arange(0, 0, 1, DTYPE); iota(3); constant([[1, 2], [3, 4]], DTYPE)
+"""
+FOR_FLOATS = """
+    floor(x); ceil(x); round(x); sqrt(abs(x)); rsqrt(abs(x)); exp(x); expm1(x); log(abs(x)); log1p(abs(x))
+    sin(x); cos(x); tan(x / 2); asin(x / 3); acos(x / 3); atan(x); sinh(x); cosh(x); tanh(x); erf(x); erfc(x)
+    sigmoid(x); softplus(x); abs(x)^y; atan2(x, y); powi(x, -3); powi(sign(x), 16777217); cast(200 x, u8)
+    mean(t, axis=1); logsumexp(t, axis=[0, 1]); norm(x, axis=1, keepdims=true); arange(0, 1, 0.3, DTYPE)
+    softmax(t); softmax(t, 0); log_softmax(x); log_softmax(t, [0, 2]); where(c, -inf, x) + constant(-0.0, DTYPE)
+    where(singular(c), x, nan)
+"""
+DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
+
+
+def formulas(name):
+    extra = {"f": FOR_NUMBERS + FOR_FLOATS, "b": FOR_BOOL}.get(name[0], FOR_NUMBERS)
+    return [it.strip().replace("DTYPE", name) for it in re.split("[;\n]", FOR_ALL + extra) if it.strip()]
+
+
+def source(name):
+    return "\n".join([*(f"r{n} = {it}" for n, it in enumerate(formulas(name))), "u0, u1 = unstack(t, 0)"])
+
+
+def inputs(dtype):
+    shapes = {"x": (3, 4), "y": (3, 4), "v": (4,), "t": (2, 3, 4), "s": ()}
+    arrays = {name: noise(dtype, *shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+    return arrays | {"c": noise(np.bool_, 3, 4), "i": np.int32([2, 0, 2]), "j": np.int64([[3, 1], [1, 0]])}
+
+
+def check_export(folder, text, arrays, *options, labels=None):
+    """Both stages, in both forms, run by TensorFlow and read back by egrad."""
+    (folder / "source").write_text(text)
+    wanted = egrad_results(folder, folder / "source", arrays, *options)
+    for stage in ("traced", "optimized"):
+        show = ["show", folder / "source", "--at", folder / "inputs.npz", "--stage", stage, *options, "--format"]
+        printed, binary = run("egrad", *show, "pbtxt"), run("egrad", *show, "pb")
+        graph_def = tf.compat.v1.GraphDef.FromString(binary)
+        assert parse_text(printed).SerializeToString(deterministic=True) == graph_def.SerializeToString(
+            deterministic=True
+        )
+        session = session_on(graph_def)
+        feeds = {f"{node.name}:0": arrays[node.name] for node in graph_def.node if node.op == "Placeholder"}
+        found = session.run({name: f"{name}:0" for name in wanted}, feeds)
+        (folder / "export").write_bytes(binary)
+        read_back = egrad_results(folder, folder / "export", arrays)
+        assert list(read_back) == list(wanted)
+        for name, array in wanted.items():
+            assert_same(found[name], array, f"{stage}: {(labels or {}).get(name, name)}")
+            assert_same(read_back[name], array, f"{stage}, read back: {(labels or {}).get(name, name)}")
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_op(tmp_path, name):
+    labels = {f"r{n}": it for n, it in enumerate(formulas(name))}
+    check_export(tmp_path, source(name), inputs(DTYPES[name]), labels=labels)
+
+
+@pytest.mark.parametrize("part", range(8))
+def test_every_derivative(tmp_path, part):
+    finite = [it for it in formulas("f64") if not re.search("nan|inf|:0|16777217", it)][part::8]
+    total = " + ".join(f"sum(sin(cast({it}, f64)))" for it in finite)
+    gradients = [option for name in "xyvts" for option in ("--grad", name)]
+    check_export(tmp_path, f"total = {total} + sum(x + y + v + t + s)", inputs(np.float64), *gradients)
+
+
+def test_no_op_is_left_out(tmp_path):
+    def ops(graph_text):
+        return set(re.findall(r"= (\w+)\(", graph_text))
+
+    exported = set()
+    for name in ("f64", "bool"):
+        np.savez(tmp_path / "inputs.npz", **inputs(DTYPES[name]))
+        exported |= ops(run("egrad", "show", source(name), "--at", tmp_path / "inputs.npz", "--stage=traced").decode())
+    tables = (ROOT / "src/ir/pointwise.rs").read_text() + (ROOT / "src/ir/op.rs").read_text()
+    names = set(re.findall(r'(?:^ +\w+|=>) "(\w+)"(?: \w+)?,$', tables, re.MULTILINE))
+    assert len(names) > 70
+    # A slice prints as a subscript, and the next test has a call.
+    assert names - exported == {"slice", "call"}
+
+
+def test_calls_and_odd_names(tmp_path):
+    text = """egrad graph 1
+        "x'": f64[2] = input()
+        x_: f64[2] = input()
+        scope "a b" {
+          %0: f64[2], %1: f64[] = call("x'", x_) {
+            p: f64[2] = input()
+            q: f64[2] = input()
+            %0: f64[2] = mul(p, q)
+            %1: f64[] = sum(%0)
+            return (p, %1)
+          }
+        }
+        "é": f64[2] = add(%0, %1)
+        return ("_y" = "é", "x²" = %1, same = x_)
+    """
+    (tmp_path / "source").write_text(text)
+    printed = run("egrad", "show", tmp_path / "source", "--stage", "traced", "--format", "pbtxt")
+    graph_def = parse_text(printed)
+    assert text_format.MessageToString(graph_def, as_utf8=False) == printed.decode()
+    found = session_on(graph_def).run(["op_y:0", "xu00b2:0", "same:0"], {"x__1:0": [1, 2], "x_:0": [3, 4]})
+    assert [it.tolist() for it in found] == [[12, 13], 11, [3, 4]]
+    (tmp_path / "export").write_bytes(printed)
+    read_back = run("egrad", "run", tmp_path / "export", "--at", "x'=[1,2]", "--at", "x_=[3,4]")
+    assert read_back.decode() == "_y = [12, 13]\nx² = 11\nsame = [3, 4]\n"
+
+
+def test_tensorflow_trains_our_graph_to_our_checkpoint(tmp_path):
+    run("resume", tmp_path)
+    checkpoint = load_file(tmp_path / "model.safetensors")
+    session = session_on(parse_text((tmp_path / "graph.pbtxt").read_text()))
+    session.run("init")
+    for _ in range(checkpoint["step"]):
+        session.run("advance")
+    assert len(checkpoint) == 17
+    # Hundreds of steps in f32 let the roundings drift apart.
+    for name, wanted in checkpoint.items():
+        np.testing.assert_allclose(session.run(f"{name}:0"), wanted, rtol=1e-3, atol=1e-4, err_msg=name)

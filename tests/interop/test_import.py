@@ -1,0 +1,331 @@
+"""egrad runs graphs that TensorFlow wrote, and gets TensorFlow's values and gradients."""
+
+import re
+from functools import cache
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from support import ROOT, assert_same, egrad_results, noise, run, session_on
+
+raw, v1, nn = tf.raw_ops, tf.compat.v1, tf.nn
+
+INPUTS = {
+    "x": noise(np.float64, 3, 4),
+    "y": noise(np.float64, 3, 4, seed=1),
+    "v": noise(np.float64, 4),
+    "t": noise(np.float64, 2, 3, 4),
+    "a": noise(np.int32, 3, 4),
+    "b": noise(np.int32, 4) // 8 * 2 + 1,
+    "i": np.int32([2, 0, 2]),
+}
+FLOATS = ["x", "y", "v", "t"]
+
+
+def elementwise(x, y, v, **_):
+    anywhere = "Neg Abs Sign Floor Ceil Round Rint Square Exp Expm1 Sin Cos Atan Sinh Cosh Tanh Erf Erfc Sigmoid"
+    positive = "Sqrt Rsqrt Log Log1p Reciprocal Inv"
+    binary = "Add AddV2 Sub Mul RealDiv Div Maximum Minimum SquaredDifference FloorMod Atan2"
+    return [
+        *(getattr(raw, op)(x=x) for op in anywhere.split()),
+        *(getattr(raw, op)(x=abs(x) + 0.5) for op in positive.split()),
+        *(getattr(raw, op)(x=x / 3) for op in ["Tan", "Asin", "Acos"]),
+        *(getattr(raw, op)(x=x, y=v) for op in binary.split()),
+        *(getattr(raw, op)(x=nn.relu(x), y=abs(y)) for op in ["Xdivy", "Xlogy", "Xlog1py"]),
+        *(getattr(raw, op)(x=x, y=nn.relu(y)) for op in ["DivNoNan", "MulNoNan"]),
+        abs(x) ** y + x**3 + 2**x,
+        tf.add_n([x, y, x]),
+        tf.stop_gradient(x) * y,
+        tf.cast(tf.cast(tf.round(x), tf.float32), tf.float64) * x,
+        tf.clip_by_value(x, -1, 0.5),
+    ]
+
+
+def without_gradients(x, y, v, t, a, b, i):
+    comparisons = "Equal NotEqual Less LessEqual Greater GreaterEqual".split()
+    divisions = "Div TruncateDiv FloorDiv Mod TruncateMod FloorMod".split()
+    edges = tf.concat([v, tf.constant([np.nan, np.inf, -np.inf], tf.float64)], 0)
+    return [
+        *(getattr(raw, op)(x=a % 3, y=b % 3) for op in comparisons),
+        *(getattr(raw, op)(x=a, y=b) for op in divisions),
+        *(getattr(raw, op)(x=x, y=v) for op in divisions[1:]),
+        *(getattr(raw, op)(x=edges) for op in ["IsNan", "IsInf", "IsFinite"]),
+        (x > 0) & ~(y > 0) | (v > 0),
+        tf.reduce_any(t > 1, 1),
+        tf.reduce_all(t > -1, [0, 2], keepdims=True),
+        tf.argmax(t, 1),
+        tf.argmin(t, -1, tf.int32),
+        tf.reduce_mean(a, 1) + tf.round(i) ** 3,
+        tf.cast(x * 9, tf.int64),
+        tf.cast(a, tf.uint8),
+        raw.ClipByValue(t=x, clip_value_min=-tf.abs(v[0]), clip_value_max=tf.abs(v[1])),
+        raw.Gather(params=x, indices=i),
+        raw.PreventGradient(input=raw.Snapshot(input=x)),
+        raw.BiasAddV1(value=t, bias=v),
+        raw.Concat(concat_dim=1, values=[x, y]),
+        raw.BatchMatMulV3(x=t, y=y, Tout=tf.float64, adj_y=True),
+        tf.one_hot(i - 1, 4, 5.0, -1.0, axis=0),
+        tf.one_hot(a % 3, 3, axis=1, dtype=tf.int64),
+        tf.range(tf.size(x), tf.rank(t), -2),
+        tf.range(0.5, 3.0, 0.75),
+        tf.broadcast_dynamic_shape(tf.shape(t), tf.shape(v)),
+        tf.shape(t, tf.int64),
+        tf.eye(3),
+        raw.ZerosLike(x=x) + raw.OnesLike(x=y),
+        tf.math.erfc(abs(v) + 4) * 1e12,
+        raw.InvGrad(y=x, dy=y),
+        raw.EluGrad(gradients=y, outputs=nn.elu(x)),
+        raw.SeluGrad(gradients=y, outputs=nn.selu(x)),
+        tf.linalg.diag_part(t),
+    ]
+
+
+def activations(x, y, v, t, i, **_):
+    functions = [nn.relu, nn.relu6, nn.elu, nn.selu, nn.softplus, nn.softsign, nn.softmax, nn.log_softmax, nn.gelu]
+    return [
+        *(function(4 * t) for function in functions),
+        nn.leaky_relu(x, 0.25),
+        nn.softmax(t, 0),
+        nn.bias_add(t, v),
+        nn.bias_add(tf.transpose(t, [0, 2, 1]), v, "NCHW"),
+        nn.l2_loss(x),
+        nn.sigmoid_cross_entropy_with_logits(nn.sigmoid(y), x),
+        nn.softmax_cross_entropy_with_logits(nn.softmax(y), x),
+        nn.sparse_softmax_cross_entropy_with_logits(i, x),
+        tf.where(x > 0, y, v),
+        v1.where(x[:, 0] > 0, x, y),
+        v1.where(x > y, x, y),
+    ]
+
+
+def reductions(x, y, v, t, **_):
+    functions = [tf.reduce_sum, tf.reduce_mean, tf.reduce_prod, tf.reduce_max, tf.reduce_min, tf.reduce_logsumexp]
+    return [
+        *(
+            function(t, axes, keep)
+            for function in functions
+            for axes, keep in [(None, False), ([0, -1], True), (1, False)]
+        ),
+        tf.reduce_sum(t, []),
+        tf.math.reduce_euclidean_norm(t, 1),
+        tf.norm(x),
+        *(tf.cumsum(t, 1, exclusive, reverse) for exclusive in (False, True) for reverse in (False, True)),
+        tf.matmul(x, y, transpose_a=True),
+        tf.matmul(x, y, transpose_b=True),
+        tf.matmul(t, y, adjoint_b=True),
+        raw.BatchMatMul(x=t, y=t, adj_x=True),
+        tf.tensordot(t, v, 1),
+    ]
+
+
+def layouts(x, y, v, t, **_):
+    return [
+        tf.reshape(t, [tf.shape(t)[0] * 2, -1]),
+        tf.squeeze(tf.expand_dims(x, -1)[None], 0),
+        tf.squeeze(x[:1, None]),
+        tf.transpose(t, [1, 2, 0]),
+        tf.broadcast_to(v, tf.shape(t)),
+        tf.tile(x, [2, 3]),
+        tf.fill(tf.shape(x), v[0]),
+        tf.reverse(t, [0, -1]),
+        tf.pad(x, [[1, 0], [2, 1]]),
+        tf.pad(x, [[0, 1], [1, 0]], constant_values=7),
+        tf.concat([x, y, x], -1),
+        tf.stack([x, y], 1),
+        *tf.unstack(t, 3, 1),
+        *tf.split(x, 2, 1),
+        *tf.split(t, [1, -1, 1], 2),
+        *tf.identity_n([x, v]),
+        tf.slice(t, [1, 0, 1], [1, -1, 2]),
+        tf.ensure_shape(tf.debugging.check_numerics(x, "x"), [None, 4]),
+        v1.placeholder_with_default(x, None),
+        tf.linalg.diag(v),
+    ]
+
+
+def slices(t, **_):
+    return [
+        *(t[1], t[-1, 1:], t[:, :-1, ::2], t[::-1, 2:0:-1, -1::-3], t[..., 1], t[0, ..., ::-2], t[1, 2, 3], t[:, 5:]),
+        *(t[None], t[:, None, 1], t[..., None], t[None, 0, None, ..., None, -100:100], t[: tf.shape(t)[0] - 1]),
+    ]
+
+
+def indexing(x, y, v, t, a, i, **_):
+    points = tf.stack([i, 3 - i], 1)
+    return [
+        tf.gather(x, i),
+        tf.gather(t, a % 4, axis=-1),
+        tf.gather(x, i, batch_dims=1),
+        tf.gather(t, a[:2] % 4, axis=2, batch_dims=1),
+        tf.gather_nd(x, points),
+        tf.gather_nd(t, points[:, :1] % 2),
+        tf.tensor_scatter_nd_add(x, points, v[:3]),
+        tf.scatter_nd(i[:, None], y, [5, 4]),
+        tf.math.unsorted_segment_sum(x, i - 1, 3),
+    ]
+
+
+def calls(x, v, i, **_):
+    inner = tf.function(lambda p, q: (p, tf.sin(p) * q))
+    outer = tf.function(lambda p, q: tf.split(inner(inner(p, q)[1], q)[1], 2, 1), jit_compile=True)
+    both = tf.function(lambda p, labels: raw.SparseSoftmaxCrossEntropyWithLogits(features=p, labels=labels)[1])
+    return [*outer(x, v), tf.stop_gradient(both(x, i))]
+
+
+CASES = [elementwise, without_gradients, activations, reductions, layouts, slices, indexing, calls]
+
+
+@cache
+def graph_of(case):
+    """A case's results and, by TensorFlow's own rules, the gradients of `total`. No length is known in advance."""
+    with tf.Graph().as_default() as graph:
+        inputs = {name: v1.placeholder(it.dtype, [None] * it.ndim, name) for name, it in INPUTS.items()}
+        results = [tf.identity(it, f"r{n}") for n, it in enumerate(case(**inputs))]
+        if case is not without_gradients:
+            terms = [tf.reduce_sum(tf.sin(it + n)) for n, it in enumerate(results + [inputs[it] for it in FLOATS])]
+            total = tf.add_n(terms, "total")
+            gradients = tf.gradients(total, [inputs[name] for name in FLOATS])
+            results += [
+                total,
+                *(
+                    tf.identity(tf.convert_to_tensor(it), f"by_{name}")
+                    for name, it in zip(FLOATS, gradients, strict=True)
+                ),
+            ]
+    return graph.as_graph_def(), [it.op.name for it in results]
+
+
+def write(graph, path):
+    tf.io.write_graph(graph, str(path.parent), path.name, as_text=path.suffix == ".pbtxt")
+
+
+def repeated(option, names):
+    return [it for name in names for it in (option, name)]
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("file", ["graph.pbtxt", "graph.pb"])
+def test_values_and_gradients(tmp_path, case, file):
+    graph_def, names = graph_of(case)
+    wanted = session_on(graph_def).run({it: f"{it}:0" for it in names}, {f"{k}:0": v for k, v in INPUTS.items()})
+    shuffled = v1.GraphDef()
+    shuffled.CopyFrom(graph_def)
+    del shuffled.node[:]
+    shuffled.node.extend(reversed(graph_def.node))
+    write(shuffled, tmp_path / file)
+
+    found = egrad_results(tmp_path, tmp_path / file, INPUTS, *repeated("--fetch", names))
+    for name in names:
+        assert_same(found[name], wanted[name], name)
+    if "total" in names:
+        ours = egrad_results(tmp_path, tmp_path / file, INPUTS, "--fetch", "total", *repeated("--grad", FLOATS))
+        for name in FLOATS:
+            assert_same(ours[f"dtotal_d{name}"], wanted[f"by_{name}"], name)
+
+
+@cache
+def graph_with_variables():
+    with tf.Graph().as_default() as graph:
+        x = v1.placeholder(tf.float32, [2], "x")
+        old = v1.Variable([1.0, 2.0], name="old", use_resource=False)
+        oldest = raw.Variable(shape=[2], dtype=tf.float32, name="oldest")
+        raw.Assign(ref=oldest, value=[5.0, 7.0], name="oldest/Assign")
+        table = v1.Variable(np.float32([[1, 2], [3, 4], [5, 6]]), name="table", use_resource=True)
+        read = tf.function(lambda: table * 2)
+        rows = (
+            tf.gather(table, [2, 0]) + read()[1] * table[0] + tf.cast(raw.VariableShape(input=table.handle), tf.float32)
+        )
+        with tf.control_dependencies([tf.no_op(), tf.debugging.assert_positive(x)]):
+            tf.reduce_sum(rows * old * x + oldest, name="loss")
+        v1.assign_add(old, x, name="more")
+        v1.assign_sub(old, x, name="less")
+        with tf.control_dependencies([v1.assign(old, x, name="overwrite")]):
+            tf.identity(old, "after")
+        tf.random.uniform([2], name="unrelated")
+    return graph.as_graph_def()
+
+
+def test_variables(tmp_path):
+    write(graph_with_variables(), tmp_path / "graph.pbtxt")
+    x = np.float32([0.5, 3])
+    for fetch in ("loss", "more", "less", "overwrite"):
+        session = session_on(graph_with_variables())
+        session.run(["old/Assign", "oldest/Assign", "table/Assign"])
+        wanted = session.run(f"{fetch}:0", {"x:0": x})
+        assert_same(egrad_results(tmp_path, tmp_path / "graph.pbtxt", {"x": x}, "--fetch", fetch)[fetch], wanted)
+    given = {"x": x, "old": np.float32([0, 1])}
+    found = egrad_results(tmp_path, tmp_path / "graph.pbtxt", given, "--fetch", "loss", "--grad", "table")
+    assert_same(found["dloss_dtable"], np.float32([[0, 51], [0, 24], [0, 3]]))
+    error = run("egrad", "run", tmp_path / "graph.pbtxt", "--fetch", "after", "--at", "x=[1,2]", status=1)
+    assert "`after` must run after `overwrite` (Assign)" in error
+
+
+def test_no_op_is_left_out():
+    table = (ROOT / "docs/tensorflow.md").read_text().split("\n## Ops\n")[1].split("\n## ")[0]
+    documented = {op for cell in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE) for op in re.findall(r"\w+", cell)}
+    assert len(documented) > 150
+    graphs = [v1.graph_util.extract_sub_graph(*graph_of(case)) for case in CASES]
+    graphs.append(v1.graph_util.extract_sub_graph(graph_with_variables(), ["loss", "more", "less", "overwrite"]))
+    assert documented - {node.op for graph in graphs for node in graph.node} == set()
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_frozen_keras_network(tmp_path, jit_compile):
+    keras.utils.set_random_seed(0)
+    dense = [keras.layers.Dense(8, it, bias_initializer="normal") for it in ("relu", "gelu", "tanh")]
+    layers = [keras.layers.Flatten(), *dense, keras.layers.LayerNormalization(), keras.layers.Dense(3)]
+    model = keras.Sequential([keras.Input((2, 3)), *layers])
+    batch = {"x": noise(np.float32, 5, 2, 3), "labels": np.int64([0, 2, 1, 1, 0])}
+
+    def loss(x, labels):
+        logits = tf.function(model, jit_compile=True)(x) if jit_compile else model(x)
+        losses = keras.losses.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+        return tf.reduce_mean(losses, name="loss")
+
+    specs = [tf.TensorSpec([None, 2, 3], name="x"), tf.TensorSpec([None], tf.int64, "labels")]
+    graph_def = convert_variables_to_constants_v2(tf.function(loss).get_concrete_function(*specs)).graph.as_graph_def()
+    write(graph_def, tmp_path / "model.pbtxt")
+    constants = {it.name: tf.make_ndarray(it.attr["value"].tensor) for it in graph_def.node if it.op == "Const"}
+    names = [next(k for k, it in constants.items() if np.array_equal(it, w.numpy())) for w in model.trainable_weights]
+
+    x = tf.constant(batch["x"])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        value = loss(x, batch["labels"])
+    wanted = [value, *tape.gradient(value, [x, *model.trainable_weights])]
+    found = egrad_results(tmp_path, tmp_path / "model.pbtxt", batch, "--fetch=loss", *repeated("--grad", ["x", *names]))
+    for (name, array), tensor in zip(found.items(), wanted, strict=True):
+        assert_same(array, tensor.numpy(), name)
+    assert list(egrad_results(tmp_path, tmp_path / "model.pbtxt", batch)) == ["Identity"]
+
+
+def test_every_encoding_of_a_constant(tmp_path):
+    values = [np.float32([1e-45, -0.0, np.inf, np.nan]), np.float64(-np.inf), np.uint8([[0, 10, 34, 92, 255]])]
+    values += [np.int64([-(2**63), 2**63 - 1]), np.int32(-7), np.bool_([True, False]), np.zeros((0, 2), np.float32)]
+    with tf.Graph().as_default() as graph:
+        constants = [tf.constant(it) for it in values] + [tf.zeros([2, 2]), tf.constant(True, shape=[3])]
+        constants += [v1.constant([1, 2], dtype, [2, 3]) for dtype in (tf.float32, tf.float64, tf.int32, tf.uint8)]
+        constants += [v1.constant([], tf.int64, [0]), tf.constant(9, tf.int64, [1, 1])]
+    wanted = v1.Session(graph=graph).run(constants)
+    for file in ("graph.pb", "graph.pbtxt"):
+        write(graph, tmp_path / file)
+        found = egrad_results(tmp_path, tmp_path / file, {}).values()
+        assert [(it.dtype, it.shape, it.tobytes()) for it in found] == [
+            (it.dtype, it.shape, it.tobytes()) for it in wanted
+        ]
+
+
+def test_what_egrad_lacks_is_named(tmp_path):
+    def branchy(x):
+        return tf.cond(x[0] > 0, lambda: tf.math.digamma(x), lambda: tf.sort(x))
+
+    frozen = convert_variables_to_constants_v2(tf.function(branchy).get_concrete_function(tf.TensorSpec([2], name="x")))
+    write(frozen.graph, tmp_path / "graph.pb")
+    error = run("egrad", "run", tmp_path / "graph.pb", "--at", "x=[1,2]", status=1)
+    assert re.findall(r"(\w+) \(`", error) == ["Digamma", "Merge", "Switch", "TopKV2"]
+
+    tf.saved_model.save(tf.Module(), str(tmp_path / "model"))
+    assert "this is a SavedModel" in run("egrad", "run", tmp_path / "model/saved_model.pb", status=1)
