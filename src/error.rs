@@ -9,16 +9,27 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// What went wrong, where, and with which values.
 ///
 /// The first line of the message gives the cause; the lines below it give the op, its operands, its scope and the
-/// place in the user's source, as far as they are known.
+/// place in the user's source, as far as they are known, and last any hints at what would mend it.
 #[derive(Clone, thiserror::Error)]
-#[error("{}", .0.message)]
+#[error("{}{}", .0.message, .0.hints.iter().map(|hint| format!("\n  hint: {hint}")).collect::<String>())]
 pub struct Error(Arc<Report>);
 
+#[derive(Clone)]
 struct Report {
     kind: ErrorKind,
     message: String,
+    hints: Vec<String>,
+    /// For a layer that knows where the elements came from, and so can give better hints.
+    miscount: Option<Miscount>,
     /// Whether the message already says where the mistake was made.
     is_placed: bool,
+}
+
+/// A number of elements that does not fill a shape.
+#[derive(Clone, Copy)]
+pub(crate) struct Miscount {
+    pub has: usize,
+    pub needs: usize,
 }
 
 /// The kind of an [`Error`], for programs that react to it. Messages may improve between releases; kinds stay.
@@ -35,10 +46,12 @@ pub enum ErrorKind {
     Graph,
     /// A derivative does not exist: its target is unwatched, not a float, or unconnected.
     Gradient,
-    /// A formula, graph text or array file is malformed.
+    /// A formula, a graph, an array file or a record is malformed.
     Parse,
     /// A call divided an integer by zero or met an index out of range.
     Runtime,
+    /// A [checked](crate::Options::check_numerics) call has a NaN or an infinity among its results, or a histogram has.
+    NotFinite,
     /// A tensor or graph is too large.
     Limit,
     /// Reading or writing failed.
@@ -49,7 +62,7 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Report { kind, message: message.into(), is_placed: false }))
+        Self(Arc::new(Report { kind, message: message.into(), hints: Vec::new(), miscount: None, is_placed: false }))
     }
 
     /// The kind of mistake.
@@ -67,17 +80,35 @@ impl Error {
     }
 
     pub(crate) fn placed(self) -> Self {
-        Self(Arc::new(Report { kind: self.kind(), message: self.to_string(), is_placed: true }))
+        self.edited(|report| report.is_placed = true)
     }
 
     /// Puts `subject: ` before the message.
     pub(crate) fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind(), format!("{subject}: {self}"))
+        self.edited(|report| (report.message, report.is_placed) = (format!("{subject}: {}", report.message), false))
     }
 
     /// Adds an indented line below the message.
     pub(crate) fn note(self, line: impl Display) -> Self {
-        Self::new(self.kind(), format!("{self}\n  {line}"))
+        self.edited(|report| (report.message, report.is_placed) = (format!("{}\n  {line}", report.message), false))
+    }
+
+    /// Replaces the hints, which stay below all notes.
+    pub(crate) fn with_hints(self, hints: impl IntoIterator<Item = String>) -> Self {
+        self.edited(|report| report.hints = hints.into_iter().collect())
+    }
+
+    pub(crate) fn miscount(&self) -> Option<Miscount> {
+        self.0.miscount
+    }
+
+    pub(crate) fn miscounted(self, has: usize, needs: usize) -> Self {
+        self.edited(|report| report.miscount = Some(Miscount { has, needs }))
+    }
+
+    fn edited(mut self, edit: impl FnOnce(&mut Report)) -> Self {
+        edit(Arc::make_mut(&mut self.0));
+        self
     }
 }
 
@@ -122,6 +153,14 @@ pub(crate) use {bail, ensure, error};
 /// Joins items with commas.
 pub(crate) fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// "a", "a or b", "a, b or c".
+pub(crate) fn alternatives<T: Display>(items: &[T]) -> String {
+    match items {
+        [others @ .., last] if !others.is_empty() => format!("{} or {last}", list(others)),
+        _ => list(items),
+    }
 }
 
 /// "1 input", "2 inputs".

@@ -25,6 +25,7 @@
 //! | call it without allocating | [`Compiled`] and [`Runner`] |
 //! | work as in TensorFlow 1 | [`Graph`], [`Variable`] and [`Session`] |
 //! | train | an [`Optimizer`] |
+//! | find a NaN | [`Options::check_numerics`] |
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_code)]
@@ -83,8 +84,10 @@ pub use graph::{
 pub use optimizer::{Adam, Optimizer, OptimizerState, Sgd};
 pub use options::{Math, Options};
 pub use session::Session;
+#[cfg(feature = "tensorboard")]
+pub use tensorflow::summary;
 #[cfg(feature = "tensorflow")]
-pub use tensorflow::GraphDef;
+pub use tensorflow::{GraphDef, tfrecord};
 pub use text::Formula;
 pub use trace::{
     Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,

@@ -52,6 +52,7 @@ impl FromStr for Math {
 pub struct Options {
     pub(crate) math: Math,
     pub(crate) threads: usize,
+    pub(crate) is_checked: bool,
 }
 
 impl Options {
@@ -70,5 +71,20 @@ impl Options {
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    /// Makes a call fail if a result has a NaN or an infinity. The error names the first op that made one which reaches a
+    /// result, with its element and its operands' values. A call that succeeds costs one more pass over its results.
+    ///
+    /// ```
+    /// use egrad::prelude::*;
+    ///
+    /// let slope = jit(grad(|x: Tensor| x.sqrt().sum())).with_options(Options::new().check_numerics(true));
+    /// let message = slope.call(Array::from([4.0, 0.0])).unwrap_err().to_string();
+    /// assert!(message.contains("made inf at [1]") && message.contains("derivative of: sqrt"));
+    /// ```
+    #[must_use]
+    pub fn check_numerics(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
     }
 }

@@ -1,5 +1,5 @@
-//! A runner's calls do not allocate, and a session's copy no variable. This is a binary of its own, with one test, so that it can count the allocations
-//! of every thread.
+//! A runner's calls do not allocate, a session's copy no variable, and a record's length is not trusted. This is a binary
+//! of its own, with one test, so that it can count the allocations of every thread.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -34,9 +34,28 @@ fn bytes_allocated_by(work: impl FnOnce()) -> usize {
 }
 
 #[test]
-fn calls_reuse_their_memory() -> egrad::Result<()> {
+fn memory_is_not_wasted() -> egrad::Result<()> {
     a_runner_does_not_allocate()?;
+    #[cfg(feature = "tensorflow")]
+    a_false_length_allocates_little()?;
     updates_copy_no_variable()
+}
+
+/// The length has the right checksum, and 100 MiB follow it: the data of no record, or a part of it.
+#[cfg(feature = "tensorflow")]
+fn a_false_length_allocates_little() -> egrad::Result<()> {
+    use std::io::Write;
+
+    for len in [90u64 << 20, 1 << 40, u64::MAX] {
+        let (mut file, len) = (tempfile::NamedTempFile::new()?, len.to_le_bytes());
+        let checksum = crc32c::crc32c(&len).rotate_right(15).wrapping_add(0xa282_ead8);
+        file.write_all(&[&len[..], &checksum.to_le_bytes()].concat())?;
+        file.as_file().set_len(100 << 20)?;
+        let mut reader = egrad::tfrecord::RecordReader::open(&file)?;
+        let bytes = bytes_allocated_by(|| assert!(!reader.next().unwrap().unwrap_err().to_string().contains("length")));
+        assert!(bytes < 1 << 20, "{bytes}");
+    }
+    Ok(())
 }
 
 fn updates_copy_no_variable() -> egrad::Result<()> {

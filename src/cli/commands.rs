@@ -59,14 +59,15 @@ fn only_input(function: &Function) -> Result<String> {
     }
 }
 
-pub fn run(source: &Source, json: bool, file: Option<&Path>) -> Result<()> {
+pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Result<()> {
     if file.and_then(Path::extension).is_some_and(|extension| extension == "npy") {
         return Err(Failure::WrongCall(
             "-o writes an archive of named arrays, so its name should end in .npz".to_owned(),
         ));
     }
     let loaded = source.load()?;
-    let (ports, arrays) = evaluate(source, &loaded, &source.results(&loaded.function)?)?;
+    let function = source.results(&loaded.function)?;
+    let (ports, arrays) = if check { evaluate_checked } else { evaluate }(source, &loaded, &function)?;
     if let Some(path) = file {
         output::save_npz(path, &ports, &arrays)?;
     }
@@ -84,11 +85,23 @@ fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Ve
     Ok((function.outputs(), function.compile_with(&source.options())?.call(&arguments)?))
 }
 
+/// Pruning would renumber the ops, whose names in the error `--fetch` must find. So unneeded inputs get zeros.
+fn evaluate_checked(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
+    let pruned = function.prune();
+    let mut needed = pruned.inputs().into_iter().zip(loaded.arguments(&pruned)?).peekable();
+    let argument = |port: Port| match needed.next_if(|(needed, _)| *needed == port) {
+        Some((_, array)) => Ok(array),
+        None => Array::zeros(port.dtype(), port.shape()),
+    };
+    let arguments = function.inputs().into_iter().map(argument).collect::<egrad::Result<Vec<_>>>()?;
+    Ok((function.outputs(), function.compile_with(&source.options().check_numerics(true))?.call(&arguments)?))
+}
+
 fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
     ports.iter().zip(arrays).try_for_each(|(port, array)| print(format_args!("{} = {}", port.name(), array.values())))
 }
 
-pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) -> Result<()> {
+pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, logdir: Option<&Path>) -> Result<()> {
     let function = source.results(&source.load()?.function)?;
     let options = source.options();
     let graph = |function: &Function| {
@@ -107,6 +120,10 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>) 
         Stage::Clif => listing(Listing::Clif),
         Stage::Asm => listing(Listing::Asm),
     }?;
+    if let Some(logdir) = logdir {
+        function.log_graphs(logdir, &options)?;
+        output::remark(format_args!("to see the graphs: tensorboard --logdir {}", logdir.display()));
+    }
     match file {
         Some(path) => output::save(path, &bytes),
         None => output::write(&bytes),

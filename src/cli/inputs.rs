@@ -84,17 +84,33 @@ impl Source {
 
     /// The part of a GraphDef that the options need. What a derivative is by has to be in it, even if no result reads it.
     fn import(&self, graph: &GraphDef, ports: &[Port]) -> egrad::Result<Function> {
-        let results = if self.fetch.is_empty() { graph.outputs() } else { self.fetch.clone() };
-        graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad), ports)?.fetch(&results)
+        let import = |fetches: Vec<String>| {
+            let results = if fetches.is_empty() { graph.outputs() } else { fetches };
+            graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad), ports)?.fetch(&results)
+        };
+        let forward = self.fetch.iter().filter(|name| !self.may_be_in_derivative(name)).cloned().collect();
+        import(self.fetch.clone()).or_else(|_| import(forward))
     }
 
-    /// The function with the results that the options ask for.
+    fn may_be_in_derivative(&self, name: &str) -> bool {
+        name.starts_with("gradients/") && !(self.wrt.is_empty() && self.grad.is_empty())
+    }
+
+    /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
     pub fn results(&self, function: &Function) -> Result<Function> {
-        let mut function = if self.fetch.is_empty() { function.clone() } else { function.fetch(&self.fetch)? };
+        let is_late = |name: &&String| self.may_be_in_derivative(name) && function.fetch([name]).is_err();
+        let (late, early): (Vec<_>, Vec<_>) = self.fetch.iter().partition(is_late);
+        let mut function = if early.is_empty() { function.clone() } else { function.fetch(early)? };
         for name in &self.wrt {
             function = function.derivative(name)?;
         }
-        Ok(if self.grad.is_empty() { function } else { function.with_gradients(&self.grad)? })
+        if !self.grad.is_empty() {
+            function = function.with_gradients(&self.grad)?;
+        }
+        if late.is_empty() {
+            return Ok(function);
+        }
+        Ok(function.fetch(function.outputs().iter().map(Port::name).chain(late.into_iter().map(String::as_str)))?)
     }
 
     /// The source, and the file that it came from.

@@ -4,6 +4,7 @@ mod bench;
 mod commands;
 mod inputs;
 pub mod output;
+mod records;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -33,6 +34,7 @@ Examples:
   egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
+  egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
   egrad bench model.egrad --at batch.npz --grad w";
 
 /// Differentiates, simplifies, compiles and runs tensor formulas.
@@ -63,6 +65,9 @@ enum Command {
         /// Print {"outputs": [{"name", "dtype", "shape", "value"}]}
         #[arg(long)]
         json: bool,
+        /// Fail on a NaN or an infinity among the results, and name the op that first made it
+        #[arg(long)]
+        check: bool,
         /// Write the results, in order, to this .npz file
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -80,6 +85,9 @@ enum Command {
         /// Write to this file; graph text saved so can be a SOURCE
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
+        /// Also log the graph for TensorBoard, as the runs "traced" and "optimized"
+        #[arg(long, value_name = "DIR")]
+        logdir: Option<PathBuf>,
     },
     /// Time compiling and calling
     Bench {
@@ -91,6 +99,11 @@ enum Command {
         /// Print {"compile_seconds", "call_seconds", "kernels", "scratch_bytes"}
         #[arg(long)]
         json: bool,
+    },
+    /// Describe a TFRecord file: the number of records, and each feature's kind and size
+    Records {
+        /// Plain, gzip or zlib; - for standard input
+        file: PathBuf,
     },
 }
 
@@ -108,7 +121,7 @@ struct Source {
     /// The dtype of a formula's typed-in inputs
     #[arg(long, value_enum, default_value = "f64")]
     dtype: Float,
-    /// Make a named tensor a result [default: the source's outputs, or the names that nothing reads]
+    /// Make a tensor a result [default: the source's outputs, or the names that nothing reads]
     #[arg(long, value_name = "NAME")]
     fetch: Vec<String>,
     /// Replace each result by the derivative of its sum; repeat for higher and mixed orders
@@ -198,11 +211,12 @@ impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
             Command::Diff { source, format, explain } => commands::diff(source, format, explain),
-            Command::Run { source, json, output } => commands::run(&source, json, output.as_deref()),
-            Command::Show { source, stage, format, output } => {
-                commands::show(&source, stage, format, output.as_deref())
+            Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
+            Command::Show { source, stage, format, output, logdir } => {
+                commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())
             }
             Command::Bench { source, calls, json } => bench::bench(&source, calls, json),
+            Command::Records { file } => records::records(&file),
         }
     }
 }

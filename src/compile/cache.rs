@@ -109,7 +109,7 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
             let (function, results) = trace_call(&self.f, argument, &arguments.types())?;
             Ok(Instance { function, results, compiled: OnceLock::new() })
         });
-        then(instance.as_ref().map_err(Clone::clone)?, &arguments)
+        then(instance.as_ref().map_err(|error| super::explain(error.clone(), &arguments.arrays))?, &arguments)
     }
 
     fn entry(&self, signature: Signature) -> Entry<B> {

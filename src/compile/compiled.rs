@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::Port;
-use crate::data::{Array, Buffer, BufferMut};
+use super::culprit::{Checker, first_bad};
+use crate::data::{Array, Buffer, BufferMut, Type};
 use crate::error::Result;
 use crate::fuse::Program;
 use crate::ir::Graph;
@@ -20,15 +21,16 @@ struct Shared {
     executable: Arc<Executable>,
     inputs: Vec<Port>,
     outputs: Vec<Port>,
+    checker: Option<Checker>,
     /// Scratch memory between calls, so that each need not fault it in again.
     idle: Mutex<Option<Workspace>>,
 }
 
 impl Compiled {
-    pub(super) fn new(graph: &Graph, program: Program, options: &Options) -> Result<Self> {
+    pub(super) fn new(graph: &Graph, program: Program, options: &Options, checker: Option<Checker>) -> Result<Self> {
         let executable = Arc::new(Executable::new(program, options.threads)?);
         let (inputs, outputs) = (Port::inputs(graph), Port::outputs(graph));
-        Ok(Self(Arc::new(Shared { executable, inputs, outputs, idle: Mutex::new(None) })))
+        Ok(Self(Arc::new(Shared { executable, inputs, outputs, checker, idle: Mutex::new(None) })))
     }
 
     /// Computes the outputs into new arrays. `inputs` are in the function's order.
@@ -41,18 +43,22 @@ impl Compiled {
         let mut outputs = self.allocate_outputs()?;
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().take();
-        let mut workspace = spare.unwrap_or_else(|| self.runner().0);
+        let mut workspace = spare.unwrap_or_else(|| self.runner().workspace);
         let called = workspace.call(
             &inputs.iter().map(|input| input.borrow() as &dyn Buffer).collect::<Vec<_>>(),
             &mut outputs.iter_mut().map(|output| output as &mut dyn BufferMut).collect::<Vec<_>>(),
         );
         *idle() = Some(workspace);
-        called.map(|()| outputs)
+        called.map_err(|error| super::explain(error, inputs))?;
+        if let Some(checker) = &self.0.checker {
+            checker.check(&inputs.iter().map(Borrow::borrow).collect::<Vec<_>>(), &Vec::from_iter(&outputs))?;
+        }
+        Ok(outputs)
     }
 
     /// A caller with scratch memory of its own, whose calls do not allocate.
     pub fn runner(&self) -> Runner {
-        Runner(Workspace::new(Arc::clone(&self.0.executable)))
+        Runner { workspace: Workspace::new(Arc::clone(&self.0.executable)), checker: self.0.checker.clone() }
     }
 
     /// An array of zeros for each output, to give to [`Runner::call_into`].
@@ -102,16 +108,34 @@ impl fmt::Debug for Compiled {
 /// assert_eq!(found, [2.5, 0.5]);
 /// # Ok::<(), egrad::Error>(())
 /// ```
-pub struct Runner(Workspace);
+pub struct Runner {
+    workspace: Workspace,
+    checker: Option<Checker>,
+}
 
 impl Runner {
     /// Reads `inputs` and overwrites `outputs`, both in the function's order and row-major.
     ///
-    /// It does not allocate, except for the packing buffers of large matrix products. If an index or a divisor makes
-    /// the call fail, the outputs may be partly written.
+    /// It does not allocate, except for the packing buffers of large matrix products and in a
+    /// [checked](Options::check_numerics) call. If an index or a divisor makes the call fail, the outputs may be partly
+    /// written.
     pub fn call_into(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
-        self.0.call(inputs, outputs)
+        self.workspace.call(inputs, outputs)?;
+        self.checker.as_ref().map_or(Ok(()), |checker| check(checker, inputs, outputs))
     }
+}
+
+#[cold]
+fn check(checker: &Checker, inputs: &[&dyn Buffer], outputs: &[&mut dyn BufferMut]) -> Result<()> {
+    let shaped = |(elements, ty): (Array, &Type)| elements.reshaped(ty.shape.clone());
+    let graph = &checker.graph;
+    let results = outputs.iter().map(|output| output.to_array()).zip(graph.output_values().map(|it| graph.ty(it)));
+    let results = results.map(shaped).collect::<Result<Vec<_>>>()?;
+    if results.iter().all(|result| first_bad(result).is_none()) {
+        return Ok(());
+    }
+    let inputs = inputs.iter().map(|input| input.to_array()).zip(graph.inputs().map(|(_, node)| node.ty()));
+    checker.check(&Vec::from_iter(&inputs.map(shaped).collect::<Result<Vec<_>>>()?), &Vec::from_iter(&results))
 }
 
 impl fmt::Debug for Runner {

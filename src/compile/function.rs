@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::culprit::Checker;
 use super::{Compiled, Report, Step};
 use crate::autodiff;
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, ensure, error, list, suggestion};
-use crate::ir::{Builder, Graph, Op, Output, Subgraph, Value};
+use crate::ir::{Builder, Graph, Names, Op, Output, Subgraph, Value};
 use crate::jit;
 use crate::options::Options;
 use crate::rewrite::{self, Goal, Log};
@@ -155,7 +156,8 @@ impl Function {
 
     /// Optimises, fuses and generates machine code.
     pub fn compile_with(&self, options: &Options) -> Result<Compiled> {
-        Compiled::new(&self.graph, super::kernels(&self.graph, options.math)?, options)
+        let checker = options.is_checked.then(|| Checker { graph: Arc::clone(&self.graph), math: options.math });
+        Compiled::new(&self.graph, super::kernels(&self.graph, options.math)?, options, checker)
     }
 
     /// A late stage of compiling, as text for people. Its form may change between releases.
@@ -184,10 +186,13 @@ impl Function {
         record("apply", inputs, self.graph.outputs.len(), |b, values| b.try_add(call, values)).into_vec()
     }
 
-    /// The same graph with other outputs: any named tensors, inputs and outputs included.
+    /// The same graph with other outputs: any tensors, inputs and outputs included. One that was not [named](Tensor::named)
+    /// goes by the name that errors, exports and TensorBoard give it, such as `layer/MatMul` or `gradients/mul_1`.
     pub fn fetch(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let output =
-            |name: &str| Ok(Output { name: Some(name.to_owned()), value: self.find(name, self.named_outputs())? });
+        let made_up = Names::of(&self.graph);
+        let output = |name: &str| {
+            Ok(Output { name: Some(name.to_owned()), value: self.find(name, self.named_outputs(), &made_up)? })
+        };
         let outputs = names.into_iter().map(|name| output(name.as_ref())).collect::<Result<_>>()?;
         Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
     }
@@ -238,8 +243,8 @@ impl Function {
         autodiff::check_differentiable(&ty, || target_name.clone())?;
         let mut sources = Vec::new();
         for &name in by {
-            // A name that an output has only by default is more likely a slip than meant.
-            sources.push(self.find(name, self.graph.outputs.iter().cloned())?);
+            // A name that the user did not give is more likely a slip than meant.
+            sources.push(self.find(name, self.graph.outputs.iter().cloned(), &Names::default())?);
             autodiff::check_differentiable(self.graph.ty(sources[sources.len() - 1]), || name.to_owned())?;
         }
         let gradients = autodiff::gradients(builder, self.graph.outputs[output].value, &sources);
@@ -250,12 +255,18 @@ impl Function {
             .collect())
     }
 
-    /// A named node, or one of `outputs`. TensorFlow's `:0` may follow the name.
-    fn find(&self, name: &str, outputs: impl Iterator<Item = Output>) -> Result<Value> {
+    /// A named node, one of `outputs`, or a node of a `made_up` name. TensorFlow's `:0` or `:1` may follow the name.
+    fn find(&self, name: &str, outputs: impl Iterator<Item = Output>, made_up: &Names) -> Result<Value> {
         let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
-        let known: Vec<_> = nodes.chain(outputs.filter_map(|output| Some((output.name?, output.value)))).collect();
+        let others = self.graph.iter().filter_map(|(id, _)| Some((made_up.get(id)?.to_string(), id.value())));
+        let outputs = outputs.filter_map(|output| Some((output.name?, output.value)));
+        let known: Vec<_> = nodes.chain(outputs).chain(others).collect();
         let find = |name: &str| known.iter().find(|(known, _)| known == name).map(|&(_, value)| value);
-        find(name).or_else(|| find(name.strip_suffix(":0")?)).ok_or_else(|| {
+        let numbered = || match name.rsplit_once(':')? {
+            (op, "0") => find(op),
+            (op, result) => self.graph.results(find(op)?.node).get(result.parse::<usize>().ok()?).copied(),
+        };
+        find(name).or_else(numbered).ok_or_else(|| {
             let hint = match (suggestion(name, known.iter().map(|(known, _)| known)), self.inputs()) {
                 (hint, _) if !hint.is_empty() => hint,
                 (_, inputs) if inputs.is_empty() => "; the function has no inputs".to_owned(),

@@ -1,19 +1,22 @@
 //! From traced graphs to callables: [`Function`], [`Compiled`] and [`Jit`].
 
 mod cache;
-mod check;
 mod compiled;
+mod culprit;
 mod function;
+mod gradient_check;
 mod report;
 
 pub use cache::{Jit, jit};
-pub use check::check_gradient;
 pub use compiled::{Compiled, Runner};
 pub use function::{Function, Listing, Port, trace};
+pub use gradient_check::check_gradient;
 pub use report::{Report, Step};
 
+use std::borrow::Borrow;
+
 use crate::data::Array;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fuse::{self, Program};
 use crate::interp;
 use crate::ir::Graph;
@@ -32,11 +35,18 @@ fn kernels(graph: &Graph, math: Math) -> Result<Program> {
 }
 
 /// Computes a graph that will not be called again.
-pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array]) -> Result<Vec<Array>> {
-    let optimized = optimize(graph, Math::Default)?;
+pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<Vec<Array>> {
+    let optimized = optimize(graph, math)?;
     let elements = optimized.nodes.iter().map(|node| node.ty().shape.size()).fold(0, usize::saturating_add);
     if elements <= MAX_INTERPRETED {
         return interp::run(&optimized, inputs);
     }
-    Compiled::new(graph, fuse::fuse(&optimized, Math::Default)?, &Options::new())?.call_borrowed(inputs)
+    Compiled::new(graph, fuse::fuse(&optimized, math)?, &Options::new(), None)?.call_borrowed(inputs)
+}
+
+/// Says in `error` how the argument that it counts the elements of was decoded, if one was.
+fn explain(error: Error, arguments: &[impl Borrow<Array>]) -> Error {
+    let is_counted =
+        |array: &&Array| array.is_decoded() && error.miscount().is_some_and(|it| it.has == array.dims().size());
+    arguments.iter().map(Borrow::borrow).find(is_counted).map_or(error.clone(), |array| array.explain(error))
 }

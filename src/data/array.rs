@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::dtype::Stored;
-use super::{DType, Element, Scalar, Shape, Type, with_element};
+use super::{DType, Decoding, Element, Scalar, Shape, Type, with_element};
 use crate::error::{Error, Result, count, ensure, error};
 
 /// Arrays larger than this print only their corners.
@@ -54,12 +55,6 @@ impl DerefMut for Storage {
     }
 }
 
-impl PartialEq for Storage {
-    fn eq(&self, other: &Self) -> bool {
-        **self == **other
-    }
-}
-
 /// An owned, row-major array of any dtype and rank.
 ///
 /// ```
@@ -70,16 +65,27 @@ impl PartialEq for Storage {
 /// assert_eq!(a.to_string(), "Array([[1, 2], [3, 4.5]], shape=(2, 2), dtype=float64)");
 /// # Ok::<(), egrad::Error>(())
 /// ```
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct Array {
     shape: Shape,
     data: Storage,
+    decoding: Option<Arc<Decoding>>,
+}
+
+impl PartialEq for Array {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape && *self.data == *other.data
+    }
 }
 
 impl Array {
+    fn own(shape: Shape, data: Data) -> Self {
+        Self { shape, data: Storage::Own(data), decoding: None }
+    }
+
     /// An array of `values` in row-major order. Fails unless there is one for each element of `shape`.
     pub fn new<T: Element>(shape: impl Into<Shape>, values: Vec<T>) -> Result<Self> {
-        Self::from(values).reshape(shape)
+        Self::from(values).reshaped(shape.into())
     }
 
     /// An array of zeros. Fails if it cannot be allocated.
@@ -88,7 +94,7 @@ impl Array {
         shape.check()?;
         let data = with_element!(dtype, T => bytemuck::try_zeroed_vec(shape.size()).map(T::into_data));
         let data = data.map_err(|()| error!(Limit, "out of memory for an array of {}", Type::new(dtype, &shape)))?;
-        Ok(Self { shape, data: Storage::Own(data) })
+        Ok(Self::own(shape, data))
     }
 
     /// An array of `values`, each converted to the type's dtype.
@@ -119,7 +125,7 @@ impl Array {
     /// The same array, whose clones share its elements.
     pub(crate) fn into_shared(self) -> Self {
         match self.data {
-            Storage::Own(data) => Self { shape: self.shape, data: Storage::Shared(Arc::new(data)) },
+            Storage::Own(data) => Self { data: Storage::Shared(Arc::new(data)), ..self },
             Storage::Shared(_) => self,
         }
     }
@@ -171,18 +177,44 @@ impl Array {
     }
 
     /// The same elements in another shape of the same size.
+    #[track_caller]
     pub fn reshape(self, shape: impl Into<Shape>) -> Result<Self> {
-        let shape = shape.into();
-        shape.check()?;
-        let (has, needs) = (self.shape.size(), shape.size());
-        ensure!(has == needs, Shape, "shape {shape} holds {}, but there are {has}", count(needs, "element"));
-        Ok(Self { shape, data: self.data })
+        let location = Location::caller();
+        self.reshaped(shape.into()).map_err(|error| error.about("reshape").note(format_args!("at {location}")))
+    }
+
+    pub(crate) fn reshaped(self, shape: Shape) -> Result<Self> {
+        self.shape.check_reshape(&shape).map_err(|error| self.explain(error))?;
+        Ok(Self { shape, ..self })
+    }
+
+    /// The same array, which remembers for messages how it was decoded.
+    #[cfg(feature = "tensorflow")]
+    pub(crate) fn decoded(self, decoding: Decoding) -> Self {
+        Self { decoding: Some(Arc::new(decoding)), ..self }
+    }
+
+    #[cfg(feature = "tensorflow")]
+    pub(crate) fn decoded_like(self, other: &Self) -> Self {
+        Self { decoding: other.decoding.clone(), ..self }
+    }
+
+    /// If `error` counts this array's elements, and they were decoded from raw bytes, says so in it.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        match (error.miscount(), &self.decoding) {
+            (Some(miscount), Some(decoding)) if miscount.has == self.shape.size() => decoding.explain(error, miscount),
+            _ => error,
+        }
+    }
+
+    pub(crate) fn is_decoded(&self) -> bool {
+        self.decoding.is_some()
     }
 
     /// A copy in another dtype, converted as Rust's `as` does. Anything but zero is `true`.
     pub fn cast(&self, dtype: DType) -> Self {
         let data = with_element!(dtype, T => T::into_data(self.scalars().map(Scalar::to).collect()));
-        Self { shape: self.shape(), data: Storage::Own(data) }
+        Self { decoding: self.decoding.clone(), ..Self::own(self.shape(), data) }
     }
 
     /// The elements as nested lists, such as `[[1, 2], [nan, -inf]]`, with every digit that matters.
@@ -292,13 +324,13 @@ impl fmt::Debug for Array {
 
 impl<T: Element> From<T> for Array {
     fn from(value: T) -> Self {
-        Self { shape: Shape::default(), data: Storage::Own(T::into_data(vec![value])) }
+        Self::own(Shape::default(), T::into_data(vec![value]))
     }
 }
 
 impl<T: Element> From<Vec<T>> for Array {
     fn from(values: Vec<T>) -> Self {
-        Self { shape: [values.len()].into(), data: Storage::Own(T::into_data(values)) }
+        Self::own([values.len()].into(), T::into_data(values))
     }
 }
 
@@ -316,16 +348,13 @@ impl<T: Element, const N: usize> From<[T; N]> for Array {
 
 impl<T: Element, const M: usize, const N: usize> From<[[T; N]; M]> for Array {
     fn from(rows: [[T; N]; M]) -> Self {
-        Self { shape: [M, N].into(), data: Storage::Own(T::into_data(rows.as_flattened().to_vec())) }
+        Self::own([M, N].into(), T::into_data(rows.as_flattened().to_vec()))
     }
 }
 
 impl<T: Element, const L: usize, const M: usize, const N: usize> From<[[[T; N]; M]; L]> for Array {
     fn from(matrices: [[[T; N]; M]; L]) -> Self {
-        Self {
-            shape: [L, M, N].into(),
-            data: Storage::Own(T::into_data(matrices.as_flattened().as_flattened().to_vec())),
-        }
+        Self::own([L, M, N].into(), T::into_data(matrices.as_flattened().as_flattened().to_vec()))
     }
 }
 

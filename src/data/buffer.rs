@@ -50,12 +50,15 @@ impl Region<'_> {
 pub trait Readable {
     fn region(&self) -> Region<'_>;
 
+    /// A copy of the elements, in any shape.
+    fn to_array(&self) -> Array;
+
     fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
         self.region().start_if(wanted)
     }
 }
 
-pub trait Writable {
+pub trait Writable: Readable {
     fn region_mut(&mut self) -> Region<'_>;
 
     fn start_mut_if(&mut self, wanted: &Layout) -> Option<NonNull<u8>> {
@@ -71,6 +74,10 @@ macro_rules! flat_buffers {
         impl<T: Element, $($generics)*> Readable for $type {
             fn region(&self) -> Region<'_> {
                 Region::flat(&self[..])
+            }
+
+            fn to_array(&self) -> Array {
+                self[..].into()
             }
         }
 
@@ -93,11 +100,19 @@ impl<T: Element> Readable for &[T] {
     fn region(&self) -> Region<'_> {
         Region::flat(*self)
     }
+
+    fn to_array(&self) -> Array {
+        (*self).into()
+    }
 }
 
 impl<T: Element> Readable for T {
     fn region(&self) -> Region<'_> {
         Region::flat(std::slice::from_ref(self))
+    }
+
+    fn to_array(&self) -> Array {
+        (*self).into()
     }
 }
 
@@ -112,6 +127,10 @@ impl Readable for Array {
     fn region(&self) -> Region<'_> {
         let flat = with_element!(self.dtype(), T => Region::flat(self.as_slice::<T>().expect("own dtype")));
         Region { shape: Some(self.dims()), ..flat }
+    }
+
+    fn to_array(&self) -> Array {
+        self.clone()
     }
 }
 

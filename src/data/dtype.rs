@@ -26,7 +26,7 @@ pub enum DType {
 }
 
 impl DType {
-    const ALL: [Self; 6] = [Self::F32, Self::F64, Self::I32, Self::I64, Self::U8, Self::Bool];
+    pub(crate) const ALL: [Self; 6] = [Self::F32, Self::F64, Self::I32, Self::I64, Self::U8, Self::Bool];
 
     /// The size of one element in bytes.
     pub fn size(self) -> usize {

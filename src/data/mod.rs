@@ -2,6 +2,7 @@
 
 mod array;
 mod buffer;
+mod decoding;
 mod dtype;
 mod scalar;
 mod shape;
@@ -9,6 +10,7 @@ mod shape;
 pub use array::Array;
 pub use buffer::{Buffer, BufferMut};
 pub(crate) use buffer::{Layout, Region};
+pub(crate) use decoding::{Decoding, wrong_dtype_hints};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
 pub(crate) use scalar::Scalar;

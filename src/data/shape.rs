@@ -8,7 +8,7 @@ use std::slice::SliceIndex;
 use smallvec::SmallVec;
 
 use super::DType;
-use crate::error::{Error, Result, ensure, list};
+use crate::error::{Error, ErrorKind, Result, count, ensure, error, list};
 
 /// A short list of lengths, axes or strides.
 pub(crate) type Dims = SmallVec<[usize; 4]>;
@@ -65,6 +65,16 @@ impl Shape {
         Ok(())
     }
 
+    /// Fails unless the elements of this shape fill `to`.
+    pub(crate) fn check_reshape(&self, to: &Self) -> Result<()> {
+        to.check()?;
+        let (has, needs) = (self.size(), to.size());
+        if has == needs {
+            return Ok(());
+        }
+        Err(error!(Shape, "{self} has {}, but {to} needs {needs}", count(has, "element")).miscounted(has, needs))
+    }
+
     /// Row-major strides, in elements.
     pub(crate) fn strides(&self) -> Dims {
         let mut strides = Dims::from_elem(1, self.rank());
@@ -108,6 +118,11 @@ impl Shape {
     /// This shape without its axes of length 1, which do not affect the order of the elements.
     pub(crate) fn squeezed(&self) -> Self {
         self.iter().copied().filter(|&len| len != 1).collect()
+    }
+
+    /// The index of the element at a row-major position.
+    pub(crate) fn index_at(&self, position: usize) -> Dims {
+        self.iter().zip(self.strides()).map(|(len, stride)| position / stride % len).collect()
     }
 
     /// Every index into this shape, in row-major order.
@@ -233,6 +248,12 @@ impl Type {
 
     pub fn bytes(&self) -> usize {
         self.shape.size() * self.dtype.size()
+    }
+
+    /// The error for a `subject` that must have this type, and was given as `given`.
+    pub fn misfit(&self, subject: impl fmt::Display, given: impl fmt::Display, dtype: DType, size: usize) -> Error {
+        let kind = if dtype == self.dtype { ErrorKind::Shape } else { ErrorKind::DType };
+        Error::new(kind, format!("{subject} must be {self}, not {given}")).miscounted(size, self.shape.size())
     }
 }
 

@@ -23,7 +23,7 @@ impl GraphKeys {
     pub const TRAINABLE_VARIABLES: &str = "trainable_variables";
     /// The variables of which a program keeps moving averages.
     pub const MOVING_AVERAGE_VARIABLES: &str = "moving_average_variables";
-    /// The summaries.
+    /// The summaries for TensorBoard, which add themselves.
     pub const SUMMARIES: &str = "summaries";
     /// The ops that fill a program's input queues.
     pub const QUEUE_RUNNERS: &str = "queue_runners";
@@ -97,7 +97,7 @@ impl Graph {
 /// The members of one of a graph's collections. See [`add_to_collection`].
 #[derive(Clone)]
 pub struct Collection {
-    graph: Graph,
+    pub(crate) graph: Graph,
     pub(crate) members: Vec<Value>,
 }
 

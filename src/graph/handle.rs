@@ -22,7 +22,7 @@ pub enum Reference<'a> {
 /// What a [`Session`](crate::Session) can run: a [`Handle`], or a tuple, array, slice or `Vec` of fetches.
 ///
 /// The result is nested in the same way. A tensor, a variable or a name gives an [`Array`], and an [`Operation`] gives
-/// `()`. The name of an op without results gives an empty array.
+/// `()`. The name of an op without results gives an empty array. A summary op gives its summary.
 pub trait Fetch {
     /// What a run returns for it.
     type Output;

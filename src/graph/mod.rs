@@ -10,13 +10,15 @@ use std::sync::Arc;
 
 pub use self::collection::{Collection, GraphKeys, add_to_collection, add_to_collections};
 pub(crate) use self::handle::Reference;
+#[cfg(feature = "tensorboard")]
+pub(crate) use self::handle::ToReference;
 pub use self::handle::{Fetch, Handle};
 pub use self::operation::{Operation, group};
 pub(crate) use self::operation::{group_as, record_stateful};
 pub use self::variable::{InitialValue, Variable, global_variables_initializer};
 use crate::compile::Function;
 use crate::error::{Error, Result, count, ensure, error, suggestion};
-use crate::ir::{Constants, NodeId, Operations, Output, Value};
+use crate::ir::{NodeId, Operations, Output, Use, Value};
 use crate::trace::{self, Purpose, Recording, Tensor};
 
 /// A graph in which every op has a name. A [`Session`](crate::Session) runs it. Clones are the same graph, which lives,
@@ -85,7 +87,7 @@ impl Graph {
                 Output { name: Some(operations.name(value.node) + &suffix), value }
             };
             let outputs = tensors.chain(assignments.filter(|value| !roots.contains(value))).map(output).collect();
-            Ok(Function::new(operations.excerpt(outputs, &[], Constants::Keep)?.graph))
+            Ok(Function::new(operations.excerpt(outputs, &[], Use::Reading)?.graph))
         })
     }
 

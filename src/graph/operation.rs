@@ -6,7 +6,7 @@ use std::panic::Location;
 use super::{Fetch, Reference, default_graph};
 use crate::data::{DType, Scalar, Shape, Type};
 use crate::error::{Result, ensure, list};
-use crate::ir::{NodeId, Op, Operations, Role, Value};
+use crate::ir::{self, NodeId, Op, Operations, Role, Value};
 use crate::trace::{self, Call, Purpose, Recording, State, Tensor, poison};
 
 /// An op of a [`Graph`](crate::Graph). Fetching it runs it, and returns nothing.
@@ -38,7 +38,7 @@ impl Operation {
                 .collect(),
             members: operations.members(id).iter().map(|&member| operations.name(member)).collect(),
             outputs: outputs.map(|(result, ty)| (graph.tensor(id.result(result)), ty.clone())).collect(),
-            location: operations.graph[id].meta.location,
+            location: operations.graph[id].meta.location.and_then(ir::Location::in_rust),
         }
     }
 
@@ -151,11 +151,19 @@ pub fn group(members: impl Fetch) -> Operation {
 
 pub(crate) fn group_as(call: Call, name: &str, members: &[Tensor]) -> Operation {
     Operation::of(record_stateful(call, members, |state, values| {
-        let id = state.builder.try_add(Op::Fill(Scalar::Bool(false), [0].into()), &[])?;
-        state.roles.insert(id, Role::Group { members: values.iter().map(|member| member.node).collect() });
+        let id = state.add_place(Role::Group { members: values.iter().map(|member| member.node).collect() })?;
         state.suggest_name(id, name);
         Ok(id)
     }))
+}
+
+impl State {
+    /// Adds an op without results.
+    pub(crate) fn add_place(&mut self, role: Role) -> Result<NodeId> {
+        let id = self.builder.try_add(Op::Fill(Scalar::Bool(false), [0].into()), &[])?;
+        self.roles.insert(id, role);
+        Ok(id)
+    }
 }
 
 /// The tensor behind a handle. A name is looked up in the default graph.

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, infer};
+use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, hints, infer};
 use crate::data::{DType, Scalar, Shape, Type};
 use crate::error::{Error, Result};
 
@@ -77,7 +77,8 @@ impl Builder {
             }
             return Ok(existing);
         }
-        let types = infer(&op, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>())?;
+        let types = infer(&op, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>());
+        let types = types.map_err(|error| hints::add(error, &graph, &op, args, self.context().location))?;
         if let Some((mut table, hash)) = shared {
             table.insert_unique(hash, (hash, id), |&(hash, _)| hash);
         }

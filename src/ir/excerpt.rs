@@ -26,17 +26,18 @@ impl Source {
     }
 }
 
-/// What an excerpt does with the user's constants.
+/// What an excerpt is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Constants {
-    Keep,
-    /// Folding them would compute a derivative before it is simplified.
-    BecomeInputs,
+pub(crate) enum Use {
+    Reading,
+    /// The user's constants become inputs, since folding them would compute a derivative before it is simplified. Ops
+    /// keep their made-up names, for errors.
+    Running,
 }
 
 impl Operations<'_> {
     /// The function that computes `outputs`. The values in `cut` that it needs are inputs.
-    pub fn excerpt(self, outputs: Vec<Output>, cut: &[Value], constants: Constants) -> Result<Excerpt> {
+    pub fn excerpt(self, outputs: Vec<Output>, cut: &[Value], purpose: Use) -> Result<Excerpt> {
         let (builder, mut sources) = (Builder::new(), Vec::new());
         let mut copies = FxHashMap::<Value, Value>::default();
         let mut input = |value: Value, source| {
@@ -56,7 +57,7 @@ impl Operations<'_> {
             let node = &self.graph[id];
             let results = match &node.op {
                 Op::Input(_) => smallvec::smallvec![input(id.value(), Source::Value(id.value()))?],
-                Op::Constant(constant) if constants == Constants::BecomeInputs => {
+                Op::Constant(constant) if purpose == Use::Running => {
                     smallvec::smallvec![input(id.value(), Source::Constant(Arc::clone(&constant.0)))?]
                 }
                 _ => {
@@ -66,7 +67,13 @@ impl Operations<'_> {
                         Origin::User => Origin::User,
                     };
                     builder.set_context(Meta { origin, ..node.meta.clone() });
-                    builder.copy(node, &node.args.iter().map(|arg| copies[arg]).collect::<Values>())
+                    let results = builder.copy(node, &node.args.iter().map(|arg| copies[arg]).collect::<Values>());
+                    let made_up = self.names.get(id).filter(|_| purpose == Use::Running && !node.args.is_empty());
+                    if let Some(name) = made_up.filter(|_| results.len() == 1) {
+                        let (scope, name) = Scope::split(name)?;
+                        builder.edit_meta(results[0].node, |meta| (meta.scope, meta.name) = (scope, Some(name.into())));
+                    }
+                    results
                 }
             };
             for (value, copy) in self.graph.results(id).into_iter().zip(results) {

@@ -30,7 +30,7 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         Op::Binary(op) => pointwise(op.domain(), args)?,
         Op::Compare(op) => Type::new(DType::Bool, pointwise(op.domain(), args)?.shape),
         Op::Powi(n) => {
-            ensure!(*n >= 0 || args[0].dtype.is_float(), DType, "the negative power {n} needs a float; cast first");
+            ensure!(*n >= 0 || args[0].dtype.is_float(), DType, "the negative power {n} needs a float");
             pointwise(Domain::Number, args)?
         }
         Op::Select => {
@@ -58,9 +58,7 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         }
 
         Op::Reshape(shape) => {
-            shape.check()?;
-            let (from, has, needs) = (&args[0].shape, args[0].shape.size(), shape.size());
-            ensure!(has == needs, Shape, "{from} has {}, but {shape} needs {needs}", count(has, "element"));
+            args[0].shape.check_reshape(shape)?;
             args[0].with_shape(shape)
         }
         Op::Transpose(permutation) => {
@@ -146,13 +144,13 @@ fn within(domain: Domain, dtype: DType) -> Result<DType> {
         Domain::Number | Domain::Any => "numbers",
         Domain::Bool => "bool",
     };
-    bail!(DType, "is defined for {wanted}, not for {dtype}; cast first")
+    bail!(DType, "is defined for {wanted}, not for {dtype}")
 }
 
 fn common_dtype(args: &[&Type]) -> Result<DType> {
     let dtype = args[0].dtype;
     match args.iter().find(|arg| arg.dtype != dtype) {
-        Some(other) => bail!(DType, "dtypes {dtype} and {} differ; cast one to the other", other.dtype),
+        Some(other) => bail!(DType, "dtypes {dtype} and {} differ", other.dtype),
         None => Ok(dtype),
     }
 }

@@ -1,6 +1,7 @@
 //! What a node carries besides its meaning: its name, scope, source line and origin.
 
-use std::panic::Location;
+use std::fmt;
+use std::panic;
 use std::sync::Arc;
 
 use super::NodeId;
@@ -58,13 +59,36 @@ impl Scope {
     }
 }
 
+/// Where an op was written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Location {
+    Rust(&'static panic::Location<'static>),
+    /// A line of a formula or of graph text, from 1.
+    Line(usize),
+}
+
+impl Location {
+    pub fn in_rust(self) -> Option<&'static panic::Location<'static>> {
+        if let Self::Rust(location) = self { Some(location) } else { None }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rust(location) => location.fmt(f),
+            Self::Line(line) => write!(f, "line {line}"),
+        }
+    }
+}
+
 /// Two nodes that differ only in this compute the same thing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Meta {
     /// The name that the user gave, within `scope`.
     pub name: Option<Arc<str>>,
     pub scope: Scope,
-    pub location: Option<&'static Location<'static>>,
+    pub location: Option<Location>,
     pub origin: Origin,
 }
 
@@ -86,6 +110,11 @@ impl Meta {
         if !operands.is_empty() {
             error = error.note(format_args!("operands: {operands}"));
         }
+        self.place(error)
+    }
+
+    /// Adds the scope and the source line to `error`.
+    pub fn place(&self, mut error: Error) -> Error {
         if !self.scope.path().is_empty() {
             error = error.note(format_args!("scope: {}", self.scope.path()));
         }

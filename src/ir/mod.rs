@@ -5,6 +5,7 @@ pub(crate) mod composite;
 mod excerpt;
 mod expr;
 mod graph;
+pub(crate) mod hints;
 mod infer;
 mod meta;
 mod names;
@@ -15,12 +16,14 @@ mod roles;
 mod verify;
 
 pub(crate) use builder::Builder;
-pub(crate) use excerpt::{Constants, Excerpt, Source};
+pub(crate) use excerpt::{Excerpt, Source, Use};
 pub(crate) use expr::Expr;
 pub(crate) use graph::{Graph, Node, NodeId, Output, Translation, Value, Values};
 pub(crate) use infer::infer;
-pub(crate) use meta::{Meta, Origin, Scope};
+pub(crate) use meta::{Location, Meta, Origin, Scope};
 pub(crate) use names::Names;
 pub(crate) use op::{Cut, Op, Over, Padding, Reduction, Subgraph};
 pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
+#[cfg(feature = "tensorboard")]
+pub(crate) use roles::{Dashboard, Logged};
 pub(crate) use roles::{Operations, Role, Roles};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binary, Graph, Node, NodeId, Op, Reduction, Unary};
 use crate::data::DType;
@@ -25,18 +25,32 @@ struct Taken {
 
 impl Names {
     /// Names for a finished graph. What the user named keeps its name, and an output lends its own to a node without.
+    /// That comes last, so that which nodes are outputs does not move the others' suffixes.
     pub fn of(graph: &Graph) -> Self {
         let mut names = Self::default();
         for (id, node) in graph.iter() {
             node.meta.full_name().into_iter().for_each(|name| _ = names.assign(graph, id, &name));
         }
+        names.fill(graph);
+        let mut has_lent = FxHashSet::default();
         for (name, value) in graph.output_names().iter().zip(graph.output_values()) {
-            if !names.taken.contains_key(name.as_str()) {
-                let can_lend = names.get(value.node).is_none() && graph[value.node].types.len() == 1;
-                _ = if can_lend { names.assign(graph, value.node, name) } else { names.reserve(name) };
+            let is_free = |id: NodeId| graph[id].meta.name.is_none() && !has_lent.contains(&id);
+            let holder = names.find(name);
+            if holder.is_some_and(|holder| !is_free(holder))
+                || holder.is_none() && names.taken.contains_key(name.as_str())
+            {
+                continue;
+            }
+            if let Some(other) = holder.filter(|&holder| holder != value.node) {
+                names.assign(graph, other, &format!("{name}_op"));
+            }
+            if is_free(value.node) && graph[value.node].types.len() == 1 {
+                names.assign(graph, value.node, name);
+                has_lent.insert(value.node);
+            } else {
+                names.reserve(name);
             }
         }
-        names.fill(graph);
         names
     }
 

@@ -49,7 +49,10 @@ pub(crate) fn reshape(lens: &[i64], from: &Shape) -> Result<Op> {
     let others = shape(&others)?;
     let (size, group) = (from.size(), others.size());
     ensure!(group > 0, Shape, "-1 is ambiguous beside a length of 0 in [{}]", list(lens));
-    ensure!(size % group == 0, Shape, "{from} has {}, which [{}] does not divide", count(size, "element"), list(lens));
+    if size % group != 0 {
+        let error = error!(Shape, "{from} has {}, which [{}] does not divide", count(size, "element"), list(lens));
+        return Err(error.miscounted(size, group));
+    }
     Ok(Op::Reshape(others.insert(open, size / group)))
 }
 

@@ -15,6 +15,55 @@ pub(crate) enum Role {
     Assign { variable: NodeId },
     /// Runs its members. The node is only a place in the graph, and its value means nothing.
     Group { members: Vec<NodeId> },
+    /// Its value is for TensorBoard. The node is an identity, or the bytes of a text.
+    #[cfg(feature = "tensorboard")]
+    Summary(Logged),
+    /// A group of summaries.
+    #[cfg(feature = "tensorboard")]
+    Merge { members: Vec<NodeId> },
+}
+
+/// Where TensorBoard shows a value.
+#[cfg(feature = "tensorboard")]
+#[derive(Clone, Debug)]
+pub(crate) struct Logged {
+    pub tag: String,
+    pub dashboard: Dashboard,
+}
+
+#[cfg(feature = "tensorboard")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Dashboard {
+    Scalar,
+    Histogram,
+    Image,
+    Audio { sample_rate: u32 },
+    Text,
+}
+
+#[cfg(feature = "tensorboard")]
+impl Dashboard {
+    pub fn tensorflow_type(self) -> &'static str {
+        match self {
+            Self::Scalar => "ScalarSummary",
+            Self::Histogram => "HistogramSummary",
+            Self::Image => "ImageSummary",
+            Self::Audio { .. } => "AudioSummaryV2",
+            Self::Text => "TensorSummaryV2",
+        }
+    }
+}
+
+impl Role {
+    /// What an op without results runs.
+    fn members(&self) -> Option<&[NodeId]> {
+        match self {
+            Self::Group { members } => Some(members),
+            #[cfg(feature = "tensorboard")]
+            Self::Merge { members } => Some(members),
+            _ => None,
+        }
+    }
 }
 
 pub(crate) type Roles = FxHashMap<NodeId, Role>;
@@ -40,6 +89,10 @@ impl<'g> Operations<'g> {
             (Some(Role::Assign { .. }), Op::Binary(Binary::Sub)) => "AssignSub",
             (Some(Role::Assign { .. }), _) => "Assign",
             (Some(Role::Group { .. }), _) => "NoOp",
+            #[cfg(feature = "tensorboard")]
+            (Some(Role::Summary(logged)), _) => logged.dashboard.tensorflow_type(),
+            #[cfg(feature = "tensorboard")]
+            (Some(Role::Merge { .. }), _) => "MergeSummary",
             (None, _) => op.tensorflow_type(types[0].dtype),
         }
     }
@@ -54,12 +107,12 @@ impl<'g> Operations<'g> {
 
     /// The ops that run with this one, although it does not read them.
     pub fn members(self, id: NodeId) -> &'g [NodeId] {
-        if let Some(Role::Group { members }) = self.roles.get(&id) { members } else { &[] }
+        self.roles.get(&id).and_then(Role::members).unwrap_or_default()
     }
 
     /// The types of the tensors that an op makes.
     pub fn results(self, id: NodeId) -> &'g [Type] {
-        if let Some(Role::Group { .. }) = self.roles.get(&id) { &[] } else { &self.graph[id].types }
+        if self.roles.get(&id).and_then(Role::members).is_some() { &[] } else { &self.graph[id].types }
     }
 
     pub fn is_variable(self, id: NodeId) -> bool {

@@ -147,9 +147,8 @@ impl Executable {
             Some(shape) => Type::new(region.dtype, shape).to_string(),
             None => format!("{} of {}", count(region.len, "element"), region.dtype),
         };
-        let message =
-            format!("{kind} `{}` must be {}, not {given}", buffer.name.as_deref().unwrap_or_default(), buffer.ty);
-        if region.dtype == buffer.ty.dtype { error!(Shape, "{message}") } else { error!(DType, "{message}") }
+        let subject = format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default());
+        buffer.ty.misfit(subject, given, region.dtype, region.len)
     }
 
     /// Reports the error of the first task that has one, whichever thread came to it first.

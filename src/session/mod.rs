@@ -87,7 +87,7 @@ impl Session {
         let mut fed = FxHashMap::default();
         for (handle, array) in &feeds {
             let value = self.graph.locate(handle.reference())?;
-            self.check_fits(value, array.borrow())?;
+            self.check_fits(value, array.borrow()).map_err(|error| array.borrow().explain(error))?;
             let name = || self.graph.view(|operations| operations.name(value.node));
             ensure!(fed.insert(value, array.borrow()).is_none(), Argument, "`{}` is fed twice", name());
         }
@@ -116,10 +116,16 @@ impl Session {
     fn check_fits(&self, value: Value, array: &Array) -> Result<()> {
         self.graph.view(|operations| {
             check_is_tensor(operations, value)?;
-            let (name, wanted, given) = (|| operations.name(value.node), operations.graph.ty(value), array.ty());
-            ensure!(given.dtype == wanted.dtype, DType, "`{}` must be {wanted}, not {given}", name());
-            ensure!(given.shape == wanted.shape, Shape, "`{}` must be {wanted}, not {given}", name());
-            Ok(())
+            let (wanted, given) = (operations.graph.ty(value), array.ty());
+            if given == *wanted {
+                return Ok(());
+            }
+            Err(wanted.misfit(
+                format_args!("`{}`", operations.name(value.node)),
+                &given,
+                given.dtype,
+                given.shape.size(),
+            ))
         })
     }
 

@@ -6,7 +6,7 @@ use crate::compile::{Function, Runner};
 use crate::data::Type;
 use crate::error::{Result, bail, ensure, list};
 use crate::graph::Graph;
-use crate::ir::{self, Constants, Excerpt, NodeId, Operations, Source, Value};
+use crate::ir::{self, Excerpt, NodeId, Operations, Source, Use, Value};
 use crate::options::Options;
 
 /// Two sets, so the order of the fetches and their repeats do not matter.
@@ -65,8 +65,9 @@ impl Plan {
                 ty: operations.graph.ty(value).clone(),
                 assigns: operations.assigned(value.node),
             };
-            let results = values.iter().map(|&value| ir::Output { name: None, value }).collect();
-            let excerpt = operations.excerpt(results, &request.fed, Constants::BecomeInputs)?;
+            let results =
+                values.iter().map(|&value| ir::Output { name: Some(operations.name(value.node)), value }).collect();
+            let excerpt = operations.excerpt(results, &request.fed, Use::Running)?;
             let reads = needed.into_iter().filter(|&id| operations.is_variable(id)).collect();
             Result::<_>::Ok((excerpt, values.iter().map(output).collect(), reads))
         })?;

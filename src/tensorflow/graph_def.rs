@@ -6,8 +6,9 @@ use std::str::FromStr;
 
 use prost::Message;
 
+use super::export::{self, Audience};
+use super::import;
 use super::proto::{self, Lexer, Printer, TextMessage};
-use super::{export, import};
 use crate::atomic_file;
 use crate::compile::{Function, Port};
 use crate::error::{Error, Result, bail, count, error};
@@ -145,7 +146,7 @@ impl fmt::Debug for GraphDef {
 impl Graph {
     /// All ops, as TensorFlow's. If there are variables, an op named `init` gives them their initial values.
     pub fn graph_def(&self) -> Result<GraphDef> {
-        self.view(export::graph).map(GraphDef)
+        self.view(|operations| export::graph(operations, Audience::TensorFlow)).map(GraphDef)
     }
 
     /// Writes the [`graph_def`](Self::graph_def) as text, whatever the file's extension.
@@ -158,7 +159,7 @@ impl Graph {
 impl Function {
     /// The function as TensorFlow's ops: a placeholder for each input, and a node of its name for each output.
     pub fn graph_def(&self) -> Result<GraphDef> {
-        export::function(&self.graph).map(GraphDef)
+        export::function(&self.graph, Audience::TensorFlow).map(GraphDef)
     }
 
     /// Writes the [`graph_def`](Self::graph_def) as text, whatever the file's extension.

@@ -4,6 +4,9 @@ mod export;
 mod graph_def;
 mod import;
 mod proto;
+#[cfg(feature = "tensorboard")]
+pub mod summary;
+pub mod tfrecord;
 
 pub use self::graph_def::GraphDef;
 

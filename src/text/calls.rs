@@ -220,7 +220,7 @@ impl<'t> Lowering<'_, 't> {
             "constant" => {
                 let array = lower::array(self.source, &args[0], dtype(1)?)?;
                 match args.0[2] {
-                    Some(shape) => Op::constant(array.reshape(self.lens(shape)?)?),
+                    Some(shape) => Op::constant(array.reshaped(self.lens(shape)?)?),
                     None if array.dims().rank() == 0 => Op::literal(array.get(0)),
                     None => Op::constant(array),
                 }

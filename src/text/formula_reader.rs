@@ -10,12 +10,13 @@ use super::syntax::{Literal, Name, Node};
 use crate::compile::Port;
 use crate::data::{DType, Type};
 use crate::error::{Result, bail, count, ensure};
-use crate::ir::{Builder, Graph, Op, Output, Scope, Unary, Value};
+use crate::ir::{Builder, Graph, Location, Meta, Op, Output, Scope, Unary, Value};
 
 struct Line<'t> {
     /// Empty for a bare expression.
     targets: Vec<(String, Span)>,
     value: Node<'t>,
+    location: Location,
 }
 
 struct Variables<'p> {
@@ -72,7 +73,8 @@ pub(super) fn read(text: &str, dtype: DType, declared: &[Port]) -> Result<Graph>
         declared.iter().filter(|port| parser.mentions(&port.name)).map(Port::dtype).filter(|dtype| dtype.is_float());
     let default = floats.next().filter(|&first| floats.all(|other| other == first)).unwrap_or(dtype);
     let mut outputs = Vec::new();
-    for Line { targets, value } in lines {
+    for Line { targets, value, location } in lines {
+        b.set_context(Meta { location: Some(location), ..Meta::default() });
         let values = Lowering { source, b: &b, names: &mut variables, default }.tensors(&value, default)?;
         if targets.is_empty() {
             outputs.extend(values.into_iter().map(|value| Output { name: None, value }));
@@ -109,6 +111,7 @@ fn is_e_only_raised(parser: &Parser<'_>) -> bool {
 }
 
 fn line<'t>(parser: &mut Parser<'t>) -> Result<Line<'t>> {
+    let location = parser.location();
     let is_name = |distance| matches!(parser.ahead(distance), Kind::Name(_) | Kind::Quoted(_));
     let separator = (0..)
         .step_by(2)
@@ -135,7 +138,7 @@ fn line<'t>(parser: &mut Parser<'t>) -> Result<Line<'t>> {
             .error(parser.span(), "only a name can be defined, as in `f = x^2`; to compare, write `==`"));
     }
     parser.end_of_line()?;
-    Ok(Line { targets, value })
+    Ok(Line { targets, value, location })
 }
 
 /// Names a fresh node, or an alias of any other.

@@ -122,7 +122,7 @@ impl<'p, 't> Reader<'p, 't> {
         self.parser.expect("=")?;
 
         let (source, start, at) = (self.parser.source, self.b.next_id(), self.parser.span());
-        self.b.set_context(Meta { scope: scope.clone(), ..Meta::default() });
+        self.b.set_context(Meta { scope: scope.clone(), location: Some(self.parser.location()), ..Meta::default() });
         let results = self.op(&targets[0].2, at)?;
         let found: Vec<_> = results.iter().map(|&value| self.b.ty(value)).collect();
         if results[0].node < start {

@@ -4,7 +4,7 @@ use super::source::{Source, Span};
 use super::syntax::{Literal, Name, Node, Syntax};
 use crate::data::{Array, DType, Shape, Type};
 use crate::error::{Result, error};
-use crate::ir::{Binary, Builder, Op, Unary, Value, Values, resolve};
+use crate::ir::{Binary, Builder, Meta, Op, Unary, Value, Values, resolve};
 
 /// What names mean, which is where formulas and graph text differ.
 pub(super) trait Names {
@@ -125,7 +125,9 @@ impl<'t> Lowering<'_, 't> {
         let name = op.name();
         let added = self.b.try_add(op, args);
         let graph = self.b.graph();
-        let blame = |error| self.b.context().blame(error, name, args.iter().map(|&arg| graph.ty(arg)));
+        // The caret is more exact than the line.
+        let meta = || Meta { location: None, ..self.b.context() };
+        let blame = |error| meta().blame(error, name, args.iter().map(|&arg| graph.ty(arg)));
         added.map(|id| graph.results(id)).map_err(|error| self.source.point(blame(error), at))
     }
 }

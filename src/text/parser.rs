@@ -4,9 +4,10 @@ use rustc_hash::FxHashSet;
 
 use super::calls;
 use super::lexer::{self, Kind, Token};
-use super::source::{Source, Span};
+use super::source::{Source, Span, line_breaks};
 use super::syntax::{Literal, Name};
 use crate::error::{Error, Result};
+use crate::ir::Location;
 
 /// Bounds the recursion, so that it fits a 2 MiB stack in an unoptimised build: at least 80 brackets within each other.
 /// Printed formulas stay well below it.
@@ -21,6 +22,8 @@ pub(super) struct Parser<'t> {
     pub variables: FxHashSet<&'t str>,
     /// Whether the next `|` closes an absolute value.
     pub is_in_bars: bool,
+    /// The last offset whose line was asked for, and that line.
+    counted: (usize, usize),
 }
 
 impl<'t> Parser<'t> {
@@ -31,7 +34,14 @@ impl<'t> Parser<'t> {
             _ => None,
         };
         let variables = tokens.windows(2).filter_map(variable).collect();
-        Ok(Self { source, tokens, position: 0, depth: 0, variables, is_in_bars: false })
+        Ok(Self { source, tokens, position: 0, depth: 0, variables, is_in_bars: false, counted: (0, 1) })
+    }
+
+    /// The line of the next token.
+    pub fn location(&mut self) -> Location {
+        let ((offset, line), start) = (self.counted, self.span().start);
+        self.counted = (start, line + line_breaks(&self.source.text[offset..start]));
+        Location::Line(self.counted.1)
     }
 
     pub fn peek(&self) -> &Kind<'t> {

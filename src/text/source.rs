@@ -52,9 +52,14 @@ impl<'t> Source<'t> {
         let error =
             error.note(shown.trim_end()).note(format_args!("{}{}", " ".repeat(shown_before.len()), "^".repeat(marked)));
         if self.text.trim().contains(['\n', '\r']) || before.len() > CONTEXT {
-            let earlier = self.text[..line_start].replace("\r\n", "\n").matches(['\n', '\r']).count();
-            return error.note(format_args!("at line {}, column {}", earlier + 1, before.len() + 1)).placed();
+            let line = 1 + line_breaks(&self.text[..line_start]);
+            return error.note(format_args!("at line {line}, column {}", before.len() + 1)).placed();
         }
         error.placed()
     }
+}
+
+/// How many lines end in `text`, on any system.
+pub(super) fn line_breaks(text: &str) -> usize {
+    text.matches(['\n', '\r']).count() - text.matches("\r\n").count()
 }

@@ -8,7 +8,7 @@ use crate::data::{Element, Scalar, Shape};
 use crate::error::Result;
 use crate::ir::resolve::Pick;
 
-/// An axis or index: `i32`, `i64`, `isize` or `usize`. A negative one counts from the end.
+/// An axis or index: `i32`, `i64`, `isize`, or one of them unsigned. A negative one counts from the end.
 pub trait Integer: ToInteger {}
 
 /// A list of lengths or axes: an array, slice, `Vec` or tuple of [`Integer`]s, one integer, or a [`Shape`].
@@ -132,7 +132,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i32, i64, isize, usize);
+integers!(i32, i64, isize, u32, u64, usize);
 
 impl<I: Integer> ToIntegers for [I] {
     fn get_all(&self) -> Result<Vec<i64>> {

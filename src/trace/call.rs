@@ -11,7 +11,7 @@ use super::tensor::{Slot, Tensor};
 use super::tree::Tensors;
 use crate::data::Type;
 use crate::error::{Error, Result};
-use crate::ir::{Builder, Graph, Meta, NodeId, Output, Value, Values};
+use crate::ir::{self, Builder, Graph, Meta, NodeId, Output, Value, Values};
 
 /// A call that the user made.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl Call {
 
     fn context(self) -> Meta {
         let (scope, caller) = with_innermost(|frame| (frame.scope.clone(), frame.caller));
-        Meta { scope, location: caller.or(Some(self.location)), ..Meta::default() }
+        Meta { scope, location: Some(ir::Location::Rust(caller.unwrap_or(self.location))), ..Meta::default() }
     }
 
     /// Runs library code whose ops and mistakes are to point at this call.

@@ -5,7 +5,8 @@ use super::recording::{Recording, State};
 use super::tensor::{Slot, Tensor};
 use super::tree::Tensors;
 use crate::autodiff;
-use crate::error::{Result, ensure, error};
+use crate::data::Type;
+use crate::error::{Error, Result, ensure, error};
 use crate::ir::{Op, Unary, Value};
 
 /// What a gradient is when the target does not depend on the source.
@@ -51,12 +52,25 @@ pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Ten
         });
         let mut value = f(alias.map_leaves(|&tensor| tensor));
         if let Some(ty) = value.ty().ok().filter(|ty| ty.shape.rank() > 0) {
-            let cause =
-                error!(Gradient, "the function must return a scalar, not {ty}; end it with `sum()` or `mean()`");
-            value = poison(call.blame(cause, []));
+            value = poison(call.blame(not_a_scalar(value, &ty), []));
         }
         (value, gradients(call, value, &alias, Unconnected::IsZero))
     }
+}
+
+fn not_a_scalar(loss: Tensor, ty: &Type) -> Error {
+    let mut error = error!(Gradient, "the function must return a scalar, not {ty}");
+    if let Ok((graph, value)) = Recording::resolve(loss) {
+        let node = graph.state().builder.graph()[value.node].clone();
+        if let Some(location) = node.meta.location {
+            error = error.note(format_args!("the result: `{}` at {location}", node.op.name()));
+        }
+    }
+    let hint = match ty.shape.size() {
+        1 => "its one element becomes a scalar with `.sum()`",
+        _ => "end it with `.sum()` or `.mean()`, which reduce all axes",
+    };
+    error.with_hints([hint.to_owned()])
 }
 
 /// Turns a function with a scalar result into its gradient, a tree like the argument. It is zeros where the result does

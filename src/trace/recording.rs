@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nesting::{self, with_open};
 use super::tensor::{Slot, Tensor};
-use crate::error::{Error, Result, bail, error};
-use crate::ir::{Builder, Meta, Names, Node, NodeId, Operations, Origin, Roles, Scope, Value, Values};
+use crate::error::{Error, Result, bail, ensure, error};
+use crate::ir::{Builder, Meta, Names, Node, NodeId, Operations, Origin, Role, Roles, Scope, Value, Values};
 
 /// Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,6 +40,9 @@ pub(crate) struct State {
     pub builder: Builder,
     pub names: Names,
     pub roles: Roles,
+    /// The tags of the summaries.
+    #[cfg(feature = "tensorboard")]
+    pub tags: Names,
     /// Each key with its members, both in the order in which they were added.
     pub collections: Vec<(String, Vec<Value>)>,
     /// The variables in which optimisers keep what they know of another, by that one and the slot's name.
@@ -169,6 +172,13 @@ impl Recording {
         if from.assigned(id).is_some() {
             bail!(Graph, "a tensor belongs to another graph, where it depends on the assignment `{}`", from.name(id));
         }
+        ensure!(
+            from.is_variable(id) || !from.roles.contains_key(&id),
+            Graph,
+            "the {} `{}` belongs to another graph",
+            from.op_type(id),
+            from.name(id)
+        );
         Ok(())
     }
 }
@@ -203,7 +213,7 @@ impl State {
         let graph = self.builder.graph();
         let (mut stack, mut seen) = (vec![value.node], FxHashSet::default());
         while let Some(id) = stack.pop() {
-            if graph[id].is_input() || self.roles.contains_key(&id) {
+            if graph[id].is_input() || matches!(self.roles.get(&id), Some(Role::Assign { .. })) {
                 return Some(id);
             }
             stack.extend(graph[id].args.iter().map(|arg| arg.node).filter(|&arg| seen.insert(arg)));

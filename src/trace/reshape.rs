@@ -6,7 +6,7 @@ use super::tensor::Tensor;
 use crate::data::DType;
 use crate::error::{Result, ensure, error};
 use crate::ir::resolve::{self, Pick};
-use crate::ir::{Op, Padding};
+use crate::ir::{Op, Padding, hints};
 
 /// Joins tensors along an existing axis.
 #[track_caller]
@@ -33,7 +33,10 @@ impl Tensor {
     /// The same elements in another shape. One length may be -1, for whatever is left.
     #[track_caller]
     pub fn reshape(self, shape: impl Integers) -> Self {
-        self.apply("reshape", |ty| resolve::reshape(&shape.get_all()?, &ty.shape))
+        record("reshape", &[self], 1, |b, values| {
+            let op = resolve::reshape(&shape.get_all()?, &b.ty(values[0]).shape);
+            b.try_add(op.map_err(|error| hints::miscounted(error, &b.graph(), values[0]))?, values)
+        })[0]
     }
 
     /// Reverses the order of the axes.
@@ -146,7 +149,7 @@ impl Tensor {
             })[0],
             TensorOrLiteral::Tensor(value) => record("full_like", &[self, value], 1, |b, values| {
                 let (like, given) = (b.ty(values[0]), b.ty(values[1]).dtype);
-                ensure!(like.dtype == given, DType, "dtypes {} and {given} differ", like.dtype);
+                ensure!(like.dtype == given, DType, "dtypes {} and {given} differ; cast the value", like.dtype);
                 b.try_add(Op::Broadcast(like.shape), &values[1..])
             })[0],
         }

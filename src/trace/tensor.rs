@@ -8,7 +8,7 @@ use super::nesting::{take_unreported, with_innermost};
 use super::recording::{GraphId, Recording};
 use crate::data::{Array, DType, Shape, Type};
 use crate::error::{Result, bail};
-use crate::ir::{Constants, Excerpt, Op, Output, Source, Unary, Value, resolve};
+use crate::ir::{Excerpt, Op, Output, Source, Unary, Use, Value, resolve};
 
 /// A handle to a value in a graph. It is `Copy` and has no lifetime; the data is an [`Array`].
 ///
@@ -110,11 +110,11 @@ impl Tensor {
                     "eval: the tensor depends on {input}; compile a function and call that, or feed a `Session`"
                 )
             }
-            None => operations.excerpt(vec![Output { name: None, value }], &[], Constants::BecomeInputs),
+            None => operations.excerpt(vec![Output { name: None, value }], &[], Use::Running),
         })?;
         drop(state);
         let arrays = sources.iter().filter_map(Source::constant).collect::<Vec<_>>();
-        Ok(crate::compile::evaluate(&graph, &arrays)?.remove(0))
+        Ok(crate::compile::evaluate(&graph, &arrays, crate::Math::Default)?.remove(0))
     }
 
     /// The type, or the error that poisoned the tensor, which the current trace then knows of.

@@ -178,3 +178,35 @@ fn a_graph_def_is_a_source_and_a_format() {
     assert!(printed(&["diff", "x^2", "--format", "dot"]).starts_with("digraph {"));
     assert_eq!(egrad(&["diff", "x^2", "--format", "pb", "--at", "x=1"], b"").0, 2);
 }
+
+#[test]
+fn check_names_ops_that_fetch_finds() {
+    let source = b"unused = exp(z)*2 + 1\nr = 2*x*x\nloss = sum(sqrt(r))\n";
+    let run = |more: &[&str]| egrad(&[&["run", "-", "--at", "x=[3,0]", "--fetch", "loss"], more].concat(), source);
+    assert_eq!(run(&["--check"]).0, 0);
+    let (status, out, message) = run(&["--grad", "x", "--check"]);
+    assert_eq!((status, out.as_str()), (1, ""));
+    snapshot!("check", message);
+
+    let culprit = message.split('`').nth(1).unwrap();
+    let (_, out, _) = run(&["--grad", "x", "--fetch", culprit, "--fetch", "mul_1"]);
+    assert!(out.contains("mul_1 = [6, 0]") && out.lines().last().unwrap().ends_with(", inf]"), "{out}");
+}
+
+#[test]
+fn show_logs_two_runs() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(egrad(&["show", "x^3", "--grad", "x", "--logdir", folder.path().to_str().unwrap()], b"").0, 0);
+    for run in ["traced", "optimized"] {
+        let file = fs::read_dir(folder.path().join(run)).unwrap().next().unwrap().unwrap().path();
+        assert!(printed(&["records", file.to_str().unwrap()]).starts_with("2 records\nnot a tf.train.Example"));
+    }
+}
+
+#[test]
+fn records_describes_what_comes_before_the_damage() {
+    let file = fs::read(data("tensorflow.tfrecord")).unwrap();
+    let outcomes =
+        [&file[..], &file[..file.len() - 9], b"", b"name,label\ncat,1\n"].map(|bytes| egrad(&["records", "-"], bytes));
+    snapshot!("records", outcomes.map(|(status, out, err)| format!("status {status}\n{out}{err}")).join("\n"));
+}

@@ -2,7 +2,7 @@
 
 use egrad::prelude::*;
 
-use crate::support::snapshot;
+use crate::support::{snapshot, unplaced};
 
 #[test]
 fn an_error_names_the_op_its_scope_its_operands_and_the_line() {
@@ -59,6 +59,54 @@ fn tensor_mistakes() {
     let lines: Vec<_> =
         messages.iter().flat_map(|message| message.lines()).filter(|line| !line.starts_with("  at ")).collect();
     snapshot!("tensors", lines.join("\n"));
+}
+
+#[test]
+fn hints_say_what_would_fit() {
+    let of = |shape: &[usize]| ones(DType::F32, shape);
+    let data = |dtype, len: usize| input("data", dtype, [len]);
+    let (x, n) = (of(&[2, 3]), constant([1, 2, 3]));
+    let mistakes = [
+        x.matmul(of(&[4, 3])),
+        x.matmul(x),
+        of(&[5, 3, 2]).matmul(of(&[3, 4])),
+        of(&[3]).matmul(x),
+        x.matmul(of(&[4, 5])),
+        x - x.mean_over(1),
+        of(&[16]) + of(&[8, 16, 4, 4]),
+        of(&[8, 16, 4]) * of(&[8, 4]),
+        of(&[2]).broadcast_to([2, 3]),
+        x + x.transpose(),
+        x + of(&[4]),
+        n * x,
+        select(x.gt(0), x, x.cast(DType::F64)),
+        x.gt(0) * x,
+        concat([n, n.cast(DType::I64), n], 0),
+        n.sqrt(),
+        (data(DType::U8, 48).cast(DType::F32) / 255.0).reshape([2, 3]),
+        data(DType::F64, 6).reshape([-1, 8, 6]),
+        data(DType::F32, 18).reshape([2, 3]),
+        data(DType::U8, 48).cumsum().reshape([2, 3]),
+        grad(|x: Tensor| x.square().mean_over(1))(x),
+        grad(|x: Tensor| x.sum_over(keep(..)))(x),
+    ];
+    snapshot!("hints", mistakes.map(|mistake| unplaced(mistake.eval())).join("\n\n"));
+}
+
+#[test]
+fn hints_for_a_formula_are_formulas() {
+    let ports = [("a", DType::F64, [2, 3]), ("n", DType::I32, [2, 3])].map(|it| egrad::Port::new(it.0, it.1, it.2));
+    let pairs = [
+        ("matmul(a, a)", "transpose(a)", "matmul(transpose(a), a)"),
+        ("a*n", "cast(n, f64)", "a*cast(n, f64)"),
+        ("a - sum(a, 1)", "expand_dims(.., 1)", "a - expand_dims(sum(a, 1), 1)"),
+        ("a - sum(a, 1)", "keepdims=true", "a - sum(a, 1, keepdims=true)"),
+    ];
+    for (wrong, hint, mended) in pairs {
+        let message = unplaced(Function::from_formula(wrong, DType::F64, &ports));
+        assert!(message.contains(&format!("`{hint}`")), "{message}");
+        Function::from_formula(mended, DType::F64, &ports).unwrap();
+    }
 }
 
 #[test]

@@ -15,11 +15,16 @@ mod graph_def;
 mod graph_text;
 mod graphs;
 mod kernels;
+mod not_finite;
 mod numerics;
 #[cfg(feature = "npy")]
 mod numpy;
 mod readable;
+#[cfg(feature = "tensorflow")]
+mod records;
 mod sessions;
 mod stages;
+#[cfg(feature = "tensorboard")]
+mod summaries;
 mod support;
 mod tracing;

@@ -23,6 +23,13 @@ pub fn message<T: std::fmt::Debug>(result: Result<T>) -> String {
     result.unwrap_err().to_string().lines().next().unwrap().to_owned()
 }
 
+/// The whole error that `result` must be, without the line and column of the test's source, which every edit moves.
+#[track_caller]
+pub fn unplaced<T: std::fmt::Debug>(result: Result<T>) -> String {
+    let line = |line: &str| line.split_once(".rs:").map_or_else(|| line.to_owned(), |(file, _)| format!("{file}.rs"));
+    result.unwrap_err().to_string().lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
 /// The objects of a file with one on each line.
 pub fn cases(file: &str) -> Vec<Value> {
     std::fs::read_to_string(data(file)).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()

@@ -2,6 +2,8 @@
 
 mod lower;
 mod ops;
+#[cfg(feature = "tensorboard")]
+mod summaries;
 mod writer;
 
 use rustc_hash::FxHashMap;
@@ -10,9 +12,17 @@ use self::writer::{Operand, Writer, node};
 use super::OUTPUT_POSITIONS;
 use super::proto::{GraphDef, NodeDef};
 use crate::error::Result;
-use crate::ir::{Graph, Names, NodeId, Operations, Role, Roles, Value};
+use crate::ir::{Graph, Names, NodeId, Op, Operations, Role, Roles, Unary, Value};
 
-pub(super) fn graph(operations: Operations<'_>) -> Result<GraphDef> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Audience {
+    TensorFlow,
+    /// It infers no shapes, so each node gets those of its results.
+    #[cfg_attr(not(feature = "tensorboard"), allow(dead_code))]
+    TensorBoard,
+}
+
+pub(super) fn graph(operations: Operations<'_>, audience: Audience) -> Result<GraphDef> {
     let mut exporter = Exporter::new(operations, []);
     exporter.write_all()?;
     let initializers = operations.graph.iter().filter_map(|(id, _)| operations.initializer(id));
@@ -21,10 +31,10 @@ pub(super) fn graph(operations: Operations<'_>) -> Result<GraphDef> {
         let name = exporter.writer.reserve("init");
         exporter.writer.add(&name, init);
     }
-    Ok(exporter.writer.finish())
+    Ok(exporter.writer.finish(audience))
 }
 
-pub(super) fn function(graph: &Graph) -> Result<GraphDef> {
+pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
     let (names, roles, output_names) = (Names::of(graph), Roles::default(), graph.output_names());
     let operations = Operations { graph, names: &names, roles: &roles };
     let is_own = |name: &str, value: Value| operations.name(value.node) == name && graph[value.node].types.len() == 1;
@@ -36,14 +46,14 @@ pub(super) fn function(graph: &Graph) -> Result<GraphDef> {
     for ((name, value), position) in output_names.iter().zip(graph.output_values()).zip(0..) {
         let alias = if is_own(name, value) { None } else { aliases.next() };
         if let Some(alias) = &alias {
-            exporter.writer.add(alias, node("Identity").operands([&exporter.operand(value)]));
+            exporter.writer.op(alias, &Op::Unary(Unary::Identity), &[exporter.operand(value)])?;
         }
         positions
             .entry(alias.unwrap_or_else(|| exporter.names[value.node.index()].clone()))
             .or_default()
             .push(position);
     }
-    let mut graph_def = exporter.writer.finish();
+    let mut graph_def = exporter.writer.finish(audience);
     for node in &mut graph_def.node {
         let list = positions.remove(&node.name).map(|i| super::proto::ListValue { i, ..Default::default() });
         node.attr.extend(list.map(|list| (OUTPUT_POSITIONS.to_owned(), list.into())));
@@ -56,7 +66,7 @@ struct Exporter<'g> {
     writer: Writer,
     /// The legal name of each op, and then of any others that were asked for.
     names: Vec<String>,
-    /// The op that reads each variable.
+    /// The op that reads each variable, and what each summary is of.
     reads: FxHashMap<NodeId, String>,
 }
 
@@ -82,7 +92,8 @@ impl<'g> Exporter<'g> {
                 self.writer.add(&name, stateful.attr("dtype", ty.dtype).attr("shape", &ty.shape));
                 // An `Identity` would share the variable's memory, and change when that is assigned.
                 let read = self.writer.reserve(&format!("{name}/read"));
-                self.writer.add(&read, node("Snapshot").input(name).attr("T", ty.dtype));
+                self.writer.add(&read, node("Snapshot").input(&name).attr("T", ty.dtype));
+                self.writer.describe(&read, &source.types);
                 self.reads.insert(id, read);
             }
             Some(&Role::Assign { variable }) => {
@@ -93,7 +104,18 @@ impl<'g> Exporter<'g> {
                 self.writer.add(&name, assign);
             }
             Some(Role::Group { members }) => self.writer.add(&name, self.after(stateful, members.iter().copied())),
+            #[cfg(feature = "tensorboard")]
+            Some(Role::Summary(logged)) => {
+                // TensorFlow's op makes a string, so whatever reads ours gets the values.
+                self.reads.extend(operands.first().map(|values| (id, values.name.clone())));
+                return self.writer.summary(&name, logged, source, operands.first());
+            }
+            #[cfg(feature = "tensorboard")]
+            Some(Role::Merge { members }) => {
+                self.writer.merge(&name, members.iter().map(|member| self.names[member.index()].clone()).collect());
+            }
         }
+        self.writer.describe(&name, self.operations.results(id));
         Ok(())
     }
 

@@ -16,9 +16,10 @@ impl Writer {
             let outputs = results.into_iter().map(|value| Output { name: None, value });
             return self.definition(name, b.finish(outputs.collect())?.pruned(true), args);
         }
-        let result = infer(op, &args.iter().map(|arg| &arg.ty).collect::<Vec<_>>())?.swap_remove(0);
-        let node = Parts { writer: self, name }.node(op, args, &result)?;
+        let results = infer(op, &args.iter().map(|arg| &arg.ty).collect::<Vec<_>>())?;
+        let node = Parts { writer: self, name }.node(op, args, &results[0])?;
         self.add(name, node);
+        self.describe(name, &results);
         Ok(())
     }
 

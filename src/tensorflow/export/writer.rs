@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Audience;
 use crate::data::{Array, Type};
 use crate::ir::Names;
 use crate::tensorflow::ORIGINAL_NAME;
-use crate::tensorflow::proto::{AttrValue, GraphDef, NodeDef, TensorProto, VersionDef};
+use crate::tensorflow::proto::{AttrValue, GraphDef, ListValue, NodeDef, TensorProto, VersionDef};
 
 /// TensorFlow 1.13's, which TensorFlow 2 still loads and runs, `Add` and `VariableV2` included.
 const PRODUCER: i32 = 27;
@@ -55,6 +56,7 @@ pub(super) struct Writer {
     names: Names,
     /// What a name was before it was made legal.
     originals: FxHashMap<String, String>,
+    shapes: FxHashMap<String, ListValue>,
 }
 
 impl Writer {
@@ -81,10 +83,21 @@ impl Writer {
     pub fn part(&mut self, owner: &str, part: &str, values: &Array) -> Operand {
         let name = self.reserve(&format!("{owner}/{part}"));
         self.add(&name, constant(values));
+        self.describe(&name, &[values.ty()]);
         Operand::new(&name, 0, &values.ty())
     }
 
-    pub fn finish(self) -> GraphDef {
+    /// Notes the types of a node's results.
+    pub fn describe(&mut self, name: &str, results: &[Type]) {
+        let shape = results.iter().map(|ty| (&ty.shape).into()).collect();
+        self.shapes.insert(name.to_owned(), ListValue { shape, ..ListValue::default() });
+    }
+
+    pub fn finish(mut self, audience: Audience) -> GraphDef {
+        for node in self.nodes.iter_mut().filter(|_| audience == Audience::TensorBoard) {
+            let shapes = self.shapes.remove(&node.name).filter(|list| !list.shape.is_empty());
+            node.attr.extend(shapes.map(|list| ("_output_shapes".to_owned(), list.into())));
+        }
         GraphDef { node: self.nodes, library: None, versions: Some(VersionDef { producer: PRODUCER }) }
     }
 }

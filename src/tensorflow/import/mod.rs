@@ -52,7 +52,7 @@ pub(super) fn outputs(graph_def: &GraphDef) -> Vec<String> {
     let readers = graph_def.node.iter().flat_map(|node| &node.input);
     let read: FxHashSet<_> = readers.map(|input| parse_edge(input).0).collect();
     let is_result = |node: &&NodeDef| {
-        let is_effect = node.op == "NoOp" || node.op.ends_with("Summary") || order::changes_state(&node.op);
+        let is_effect = node.op == "NoOp" || node.op.contains("Summary") || order::changes_state(&node.op);
         !read.contains(node.name.as_str()) && !is_effect
     };
     let unread: Vec<_> = graph_def.node.iter().filter(is_result).collect();
@@ -118,6 +118,12 @@ impl Importer {
         let results = self.b.take_failure().and(results)?;
         if !is_fetched && nodes.is_literal(index) {
             let literal = self.b.graph().literal(results[0]);
+            // It is in the scope of its op, not below that op's name.
+            let owner = self.b.context().scope;
+            self.b.set_context(Meta {
+                scope: Scope::split(owner.path()).map(|it| it.0).unwrap_or_default(),
+                ..Meta::default()
+            });
             return Ok(literal.map_or(results, |literal| smallvec::smallvec![self.b.literal(literal).value]));
         }
         let named = |(result, value)| {

@@ -14,6 +14,9 @@ const NAMES: [&str; 24] = [
 const CODES: [(DType, i32); 6] =
     [(DType::F32, 1), (DType::F64, 2), (DType::I32, 3), (DType::U8, 4), (DType::I64, 9), (DType::Bool, 10)];
 
+#[cfg(feature = "tensorboard")]
+pub(crate) const STRING: i32 = 7;
+
 /// A handle to a variable.
 pub(crate) const RESOURCE: i32 = 20;
 

@@ -2,6 +2,9 @@
 //! prost handles, and for the text form. Both skip the fields that are left out here.
 
 mod dtypes;
+#[cfg(feature = "tensorboard")]
+pub(super) mod event;
+pub(super) mod example;
 mod lexer;
 mod tensors;
 mod text;
@@ -10,6 +13,8 @@ use std::collections::BTreeMap;
 
 pub(super) use prost::bytes::Bytes;
 
+#[cfg(feature = "tensorboard")]
+pub(super) use self::dtypes::STRING;
 pub(super) use self::dtypes::{RESOURCE, dtype, dtype_code};
 pub(super) use self::lexer::Lexer;
 pub(super) use self::tensors::Stored;
@@ -21,7 +26,7 @@ macro_rules! messages {
     ($($(#[$doc:meta])* $message:ident { $($tag:literal ($($kind:tt)*) $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, PartialEq, prost::Message)]
-        pub(super) struct $message {
+        pub(crate) struct $message {
             $(#[prost($($kind)*, tag = $tag)] pub $field: $type,)*
         }
 

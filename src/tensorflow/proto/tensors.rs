@@ -60,6 +60,13 @@ pub(crate) struct Stored {
 }
 
 impl TensorProto {
+    /// A scalar that is a string.
+    #[cfg(feature = "tensorboard")]
+    pub fn string(bytes: &[u8]) -> Self {
+        let (tensor_shape, string_val) = (Some(TensorShapeProto::default()), vec![Bytes::copy_from_slice(bytes)]);
+        Self { dtype: super::STRING, tensor_shape, string_val, ..Self::default() }
+    }
+
     pub fn stored(&self) -> Result<Stored> {
         let lens = self.tensor_shape.as_ref().map(TensorShapeProto::lens).unwrap_or_default();
         let ty = Type::new(dtype(self.dtype)?, resolve::shape(&lens)?);

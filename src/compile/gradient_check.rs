@@ -45,7 +45,7 @@ pub fn check_gradient<A: Tensors>(f: impl Fn(A) -> Tensor, at: impl Argument<Ten
             let claimed: f64 = gradient.get(element).to();
             let agrees = (claimed - slope).abs() <= SAFETY * error + epsilon.sqrt() * slope.abs();
             if !(agrees && error.is_finite()) {
-                let (name, index) = (port.name(), shape.indices().nth(element).unwrap_or_default());
+                let (name, index) = (port.name(), shape.index_at(element));
                 let slope = Scalar::F32(slope as f32);
                 bail!(
                     Gradient,
