@@ -84,21 +84,25 @@ impl Source {
 
     /// The part of a GraphDef that the options need. What a derivative is by has to be in it, even if no result reads it.
     fn import(&self, graph: &GraphDef, ports: &[Port]) -> egrad::Result<Function> {
-        let import = |fetches: Vec<String>| {
-            let results = if fetches.is_empty() { graph.outputs() } else { fetches };
-            graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad), ports)?.fetch(&results)
+        let has = |name: &str| graph.contains(name);
+        // A name that the file lacks may be that of a part of one of its nodes, or of a derivative.
+        let is_in_graph =
+            |name: &&String| has(name) || !self.has_derivatives() || name.rsplit_once('/').is_some_and(|it| has(it.0));
+        let results: Vec<_> = self.fetch.iter().filter(is_in_graph).cloned().collect();
+        let results = if results.is_empty() { graph.outputs() } else { results };
+        let owner = |name: &String| {
+            name.rsplit_once('/').filter(|it| !has(name) && has(it.0)).map_or(name.clone(), |it| it.0.to_owned())
         };
-        let forward = self.fetch.iter().filter(|name| !self.may_be_in_derivative(name)).cloned().collect();
-        import(self.fetch.clone()).or_else(|_| import(forward))
+        graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad).map(owner), ports)?.fetch(&results)
     }
 
-    fn may_be_in_derivative(&self, name: &str) -> bool {
-        name.starts_with("gradients/") && !(self.wrt.is_empty() && self.grad.is_empty())
+    fn has_derivatives(&self) -> bool {
+        !self.wrt.is_empty() || !self.grad.is_empty()
     }
 
     /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
     pub fn results(&self, function: &Function) -> Result<Function> {
-        let is_late = |name: &&String| self.may_be_in_derivative(name) && function.fetch([name]).is_err();
+        let is_late = |name: &&String| self.has_derivatives() && function.fetch([name]).is_err();
         let (late, early): (Vec<_>, Vec<_>) = self.fetch.iter().partition(is_late);
         let mut function = if early.is_empty() { function.clone() } else { function.fetch(early)? };
         for name in &self.wrt {
@@ -110,7 +114,8 @@ impl Source {
         if late.is_empty() {
             return Ok(function);
         }
-        Ok(function.fetch(function.outputs().iter().map(Port::name).chain(late.into_iter().map(String::as_str)))?)
+        let results: Vec<_> = function.outputs().iter().map(|port| port.name().to_owned()).collect();
+        Ok(function.fetch(results.iter().chain(late.into_iter().filter(|name| !results.contains(name))))?)
     }
 
     /// The source, and the file that it came from.

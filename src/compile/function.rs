@@ -189,7 +189,7 @@ impl Function {
     /// The same graph with other outputs: any tensors, inputs and outputs included. One that was not [named](Tensor::named)
     /// goes by the name that errors, exports and TensorBoard give it, such as `layer/MatMul` or `gradients/mul_1`.
     pub fn fetch(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let made_up = Names::of(&self.graph);
+        let made_up = Names::of_nodes(&self.graph);
         let output = |name: &str| {
             Ok(Output { name: Some(name.to_owned()), value: self.find(name, self.named_outputs(), &made_up)? })
         };

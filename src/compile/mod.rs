@@ -44,9 +44,11 @@ pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<V
     Compiled::new(graph, fuse::fuse(&optimized, math)?, &Options::new(), None)?.call_borrowed(inputs)
 }
 
-/// Says in `error` how the argument that it counts the elements of was decoded, if one was.
+/// Says in `error` how the argument that it counts the elements of was decoded, if only one has that many.
 fn explain(error: Error, arguments: &[impl Borrow<Array>]) -> Error {
-    let is_counted =
-        |array: &&Array| array.is_decoded() && error.miscount().is_some_and(|it| it.has == array.dims().size());
-    arguments.iter().map(Borrow::borrow).find(is_counted).map_or(error.clone(), |array| array.explain(error))
+    let is_counted = |array: &&Array| error.miscount().is_some_and(|it| it.has == array.dims().size());
+    match arguments.iter().map(Borrow::borrow).filter(is_counted).collect::<Vec<_>>()[..] {
+        [only] => only.explain(error),
+        _ => error,
+    }
 }

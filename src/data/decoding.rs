@@ -19,7 +19,7 @@ impl Decoding {
 }
 
 /// Which dtypes would have made the right count of the same bytes. Unless it `is_known` that the elements were decoded as
-/// `dtype`, that is only a guess, and is made only where another dtype fits.
+/// `dtype`, that is only a guess, and is made only where many values are, or would be, single bytes.
 pub(crate) fn wrong_dtype_hints(Miscount { has, needs }: Miscount, dtype: DType, is_known: bool) -> Vec<String> {
     let fits = |other: &DType| *other != DType::Bool && has > 0 && has * dtype.size() == needs * other.size();
     let fitting: Vec<_> = DType::ALL.into_iter().filter(fits).map(|other| format!("`{other}`")).collect();
@@ -30,12 +30,11 @@ pub(crate) fn wrong_dtype_hints(Miscount { has, needs }: Miscount, dtype: DType,
         _ if needs % has == 0 => Some(format!("there are exactly {} times too few", needs / has)),
         _ => None,
     };
+    let is_likely = (dtype == DType::U8 || fits(&DType::U8)) && has.max(needs) >= 32;
     let cause = match (is_known, alternatives(&fitting)) {
-        (true, _) if fitting.is_empty() => {
-            format!("the values were decoded as `{dtype}`, but no other dtype would fit")
-        }
+        (true, _) if fitting.is_empty() => format!("the values were decoded as `{dtype}`"),
         (true, fitting) => format!("the values were decoded as `{dtype}`; {fitting} would fit"),
-        (false, _) if fitting.is_empty() => return Vec::new(),
+        (false, _) if fitting.is_empty() || !is_likely => return Vec::new(),
         (false, fitting) => format!("if the values were decoded as `{dtype}` from raw bytes, {fitting} would fit"),
     };
     ratio.into_iter().chain([cause]).collect()

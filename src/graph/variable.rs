@@ -155,7 +155,12 @@ impl Variable {
                 TensorOrLiteral::Literal(value) => state.builder.fill(value.literal_as(ty.dtype)?, &ty.shape).value,
             };
             let (name, given) = (state.view(|operations| operations.name(variable.node)), state.builder.ty(value));
-            ensure!(given.dtype == ty.dtype, DType, "the variable `{name}` is {ty}, not {given}; cast first");
+            ensure!(
+                given.dtype == ty.dtype,
+                DType,
+                "the variable `{name}` is {ty}, not {given}; use `.cast(DType::{:?})`",
+                ty.dtype
+            );
             ensure!(given.shape == ty.shape, Shape, "the variable `{name}` is {ty}, not {given}");
             let id = match combine {
                 Some(op) => state.builder.try_add(Op::Binary(op), &[variable, value])?,

@@ -171,7 +171,12 @@ fn check_axes(axes: &[usize], shape: &Shape) -> Result<()> {
 }
 
 fn check_indices(indices: &Type) -> Result<()> {
-    ensure!(indices.dtype.is_integer(), DType, "indices must be integers, not {}; cast first", indices.dtype);
+    ensure!(
+        indices.dtype.is_integer(),
+        DType,
+        "indices must be integers, not {}; cast them to i32 or i64",
+        indices.dtype
+    );
     Ok(())
 }
 

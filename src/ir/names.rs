@@ -24,14 +24,19 @@ struct Taken {
 }
 
 impl Names {
-    /// Names for a finished graph. What the user named keeps its name, and an output lends its own to a node without.
-    /// That comes last, so that which nodes are outputs does not move the others' suffixes.
-    pub fn of(graph: &Graph) -> Self {
+    /// Names for a finished graph that do not depend on which nodes are its outputs. What the user named keeps its name.
+    pub fn of_nodes(graph: &Graph) -> Self {
         let mut names = Self::default();
         for (id, node) in graph.iter() {
             node.meta.full_name().into_iter().for_each(|name| _ = names.assign(graph, id, &name));
         }
         names.fill(graph);
+        names
+    }
+
+    /// The same, except that an output lends its name to a node that the user gave none.
+    pub fn of(graph: &Graph) -> Self {
+        let mut names = Self::of_nodes(graph);
         let mut has_lent = FxHashSet::default();
         for (name, value) in graph.output_names().iter().zip(graph.output_values()) {
             let is_free = |id: NodeId| graph[id].meta.name.is_none() && !has_lent.contains(&id);

@@ -87,6 +87,11 @@ impl GraphDef {
         import::outputs(&self.0)
     }
 
+    /// Whether a node has this name, which may end in the number of a result.
+    pub fn contains(&self, name: &str) -> bool {
+        import::contains(&self.0, name)
+    }
+
     /// The function that computes `fetches`: names such as `loss` or `split:1`. Only the ops that they need must be ones
     /// that egrad has. Each keeps its name, so a derivative can be by any of them, a frozen weight included.
     ///
@@ -144,7 +149,8 @@ impl fmt::Debug for GraphDef {
 
 /// # GraphDef
 impl Graph {
-    /// All ops, as TensorFlow's. If there are variables, an op named `init` gives them their initial values.
+    /// All ops, as TensorFlow's. If there are variables, an op named `init` gives them their initial values; or
+    /// `init_1`, if that name is another op's.
     pub fn graph_def(&self) -> Result<GraphDef> {
         self.view(|operations| export::graph(operations, Audience::TensorFlow)).map(GraphDef)
     }

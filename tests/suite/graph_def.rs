@@ -194,3 +194,35 @@ fn a_file_that_is_cut_off_or_damaged_never_gives_a_wrong_function() {
         assert!(cut_off > whole.len() / 7 * 8 / 10, "{cut_off} of {}", whole.len() / 7);
     }
 }
+
+#[test]
+fn a_function_that_calls_itself_is_not_copied_without_end() {
+    let call = |name| {
+        format!(r#"{{ name: "{name}" op: "PartitionedCall" attr {{ key: "f" value {{ func {{ name: "f" }} }} }} }}"#)
+    };
+    let values = "float_val: 1 ".repeat(100_000);
+    let text = format!(
+        r#"node {{ name: "y" op: "Const" attr {{ key: "value" value {{ tensor {{ dtype: DT_FLOAT }} }} }} }} node {}
+        library {{ function {{ signature {{ name: "f" }} node_def {} node_def {}
+            node_def {{ name: "c" op: "Const" attr {{ key: "value" value {{ tensor {{ {values} }} }} }} }} }} }}"#,
+        call("unused"),
+        call("a"),
+        call("b")
+    );
+    assert_eq!(text.parse::<GraphDef>().unwrap().to_function(["y"], &[]).unwrap().outputs().len(), 1);
+}
+
+#[test]
+fn init_is_exported_beside_a_namesake_and_chained_assignments_are_not_imported() -> egrad::Result<()> {
+    let graph = Graph::new();
+    _ = graph.as_default(|| {
+        let w = Variable::new("w", 1.0);
+        w.assign_add(w.assign_add(constant(1.0).named("init"))).named("y")
+    })?;
+    let graph_def = graph.graph_def()?;
+    assert!(graph_def.to_string().contains("name: \"init_1\"\n  op: \"NoOp\"\n  input: \"^w/Assign\""));
+    assert!(
+        graph_def.to_function(["y"], &[]).unwrap_err().to_string().starts_with("`AssignAdd` and `y` both assign `w`")
+    );
+    Ok(())
+}

@@ -18,7 +18,7 @@ fn check(formula: &str, by: &[&str], x: &[f64]) -> Result<Vec<Array>> {
 #[test]
 fn messages() {
     let nan = f64::NAN;
-    let cases: [(&str, &[&str], &[f64]); 11] = [
+    let cases: [(&str, &[&str], &[f64]); 13] = [
         // The infinity comes first; the product only turns it into a NaN.
         ("p = x/4\nentropy = -sum(p*log(p))", &[], &[1.0, 0.0]),
         ("sum(sqrt(x))", &["x"], &[4.0, 0.0]),
@@ -31,6 +31,8 @@ fn messages() {
         ("x + [0, -inf]", &[], &[1.0, 2.0]),
         // The earlier infinities are harmless.
         ("softmax(log(x) + sqrt(1 - x))", &[], &[0.0, 2.0]),
+        ("softmax(log(x) + exp(x))", &[], &[0.0, 1000.0]),
+        ("log_softmax(log(x))", &[], &[0.0, 1.0]),
         ("log(1 + exp(x)) + 1/(x - 1000)", &[], &[1000.0]),
         ("where(x > 0, log(x), 0) + exp(-1/x^2) + asin(x)", &[], &[-1.0, 0.0, 2.0]),
     ];

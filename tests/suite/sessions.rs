@@ -116,7 +116,7 @@ fn mistakes_with_variables_name_them() {
     assert_eq!(complaint(w.assign(constant(1f32))), "assign: the variable `w` is f32[2], not f32[]");
     assert_eq!(
         complaint(w.assign_add(constant([1, 2]))),
-        "assign_add: the variable `w` is f32[2], not i32[2]; cast first"
+        "assign_add: the variable `w` is f32[2], not i32[2]; use `.cast(DType::F32)`"
     );
     let depends = "Variable: the initial value of `v` depends on the variable `w`; start from its `initial_value()`";
     assert_eq!(complaint(Variable::new("v", w.read() * 2.0).read()), depends);

@@ -86,12 +86,21 @@ fn inherited<'b>(graph: &Graph, id: NodeId, operands: &[(Expr<'b>, Option<Expr<'
     let gravest = |blame: Expr<'b>, over: Over| blame.reduce(Reduction::Max, &over).maximum(0.0);
     // The loser of a comparison does not reach the result.
     let if_taken = |x: Expr<'b>, y: Expr<'b>, blame: Expr<'b>| (x.eq(y) | x.ne(x)).select(blame, 0.0);
+    // To a softmax, `-inf` is a weight of zero, unless all are.
+    let unless_masked = |axes: &[usize], blame: Expr<'b>| {
+        let all_masked = x.reduce(Reduction::Max, &Over::keeping(axes)).eq(f64::NEG_INFINITY);
+        (x.ne(f64::NEG_INFINITY) | all_masked).select(blame, 0.0)
+    };
     match graph[id].op {
         Op::Reduce(Reduction::Max | Reduction::Min, ref over) => {
             Some(gravest(if_taken(x, y.restore_axes(over, x.rank()), first?), over.clone()))
         }
+        Op::Reduce(Reduction::LogSumExp, ref over) => Some(gravest(unless_masked(&over.axes, first?), over.clone())),
         Op::Reduce(_, ref over) => Some(gravest(first?, over.clone())),
-        Op::Softmax(ref axes) | Op::LogSoftmax(ref axes) => Some(gravest(first?, Over::keeping(axes))),
+        Op::Softmax(ref axes) | Op::LogSoftmax(ref axes) => {
+            let of_row = gravest(unless_masked(axes, first?), Over::keeping(axes));
+            Some(of_row.eq(0.0).select(first?, of_row))
+        }
         Op::Cumsum(axis) => Some(running_maximum(first?, axis)),
         Op::Matmul => {
             let (w, second) = operands[1];

@@ -24,19 +24,22 @@ pub(super) fn explain(graph: &Graph, inputs: &[&Array], culprit: Element, result
     let (operands, forward_operands) = values[1..].split_at(node.args.len());
 
     let (value, at, name) = (values[0].get(culprit.position), index(shape, culprit.position), name_of(graph, id));
-    let reach =
-        if name == result { "which is a result".to_owned() } else { format!("which reaches the result `{result}`") };
+    let reach = if name.trim_matches('`') == result {
+        "which is a result".to_owned()
+    } else {
+        format!("which reaches the result `{result}`")
+    };
     let mut error = match &node.op {
-        Op::Input(_) => error!(NotFinite, "the input `{name}` is {value}{at}, {reach}"),
+        Op::Input(_) => error!(NotFinite, "the input {name} is {value}{at}, {reach}"),
         _ if operands.is_empty() => {
-            error!(NotFinite, "the constant `{name}` is {value}{at}, {reach}")
+            error!(NotFinite, "the constant {name} is {value}{at}, {reach}")
         }
-        op => error!(NotFinite, "{}: `{name}` made {value}{at}, {reach}", op.name())
+        op => error!(NotFinite, "{}: {name} made {value}{at}, {reach}", op.name())
             .note(format_args!("operands: {}", describe(graph, id, operands, &shape.index_at(culprit.position))?)),
     };
     if let Some(forward) = forward {
         let (op, name) = (graph[forward].op.name(), name_of(graph, forward));
-        error = error.note(format_args!("derivative of: {op} `{name}`"));
+        error = error.note(format_args!("derivative of: {op} {name}"));
         // Only then does the index mean the same element there.
         if graph[forward].op.is_pointwise() && graph[forward].ty().shape == *shape {
             let operands = describe(graph, forward, forward_operands, &shape.index_at(culprit.position))?;
@@ -46,9 +49,13 @@ pub(super) fn explain(graph: &Graph, inputs: &[&Array], culprit: Element, result
     Ok(node.meta.place(error))
 }
 
-/// An op of an inlined call has no name.
-fn name_of(graph: &Graph, id: NodeId) -> &str {
-    graph[id].meta.name.as_deref().unwrap_or(graph[id].op.name())
+/// Only the ops of an inlined call and of a stabilised idiom have no name.
+fn name_of(graph: &Graph, id: NodeId) -> String {
+    match (&graph[id].meta.name, graph[id].meta.scope.path()) {
+        (Some(name), _) => format!("`{name}`"),
+        (None, "") => "an unnamed op".to_owned(),
+        (None, scope) => format!("an op inside `{scope}`"),
+    }
 }
 
 /// " at [1, 2]", or nothing for a scalar.
@@ -65,7 +72,7 @@ fn describe(graph: &Graph, id: NodeId, operands: &[Array], index: &[usize]) -> R
         let arg = graph[id].args[position];
         Ok(match graph[arg.node].op {
             Op::Fill(..) => values.to_string(),
-            _ => format!("`{}` = {values}", name_of(graph, arg.node)),
+            _ => format!("{} = {values}", name_of(graph, arg.node)),
         })
     };
     Ok(list(operands.iter().enumerate().map(describe).collect::<Result<Vec<_>>>()?))

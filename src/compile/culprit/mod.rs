@@ -11,7 +11,7 @@ use std::sync::Arc;
 use self::blame::{Blames, Element};
 use crate::data::Array;
 use crate::error::{Result, error};
-use crate::ir::{Builder, Graph, Names, Op, Output, Value, composite};
+use crate::ir::{Builder, Graph, Names, Op, Output, Scope, Value, composite};
 use crate::options::Math;
 use crate::stabilize::stable_form;
 
@@ -71,10 +71,13 @@ impl Checker {
     }
 }
 
-/// Puts the name that each op goes by into its `meta`, whole, since an output's is not in its op's scope.
+/// Puts the name that each op can be fetched by into its `meta`, whole. What a call inlines goes below the call's name.
 fn with_full_names(mut graph: Graph) -> Graph {
-    let names = Names::of(&graph);
+    let names = Names::of_nodes(&graph);
     for (node, name) in graph.nodes.iter_mut().zip(names.iter()) {
+        if matches!(node.op, Op::Call(_)) {
+            node.meta.scope = Scope::new(name);
+        }
         // A name would keep a literal from being part of an idiom.
         if node.meta.name.is_some() || !matches!(node.op, Op::Fill(..)) {
             node.meta.name = Some(name.into());

@@ -27,7 +27,10 @@ pub(super) fn graph(operations: Operations<'_>, audience: Audience) -> Result<Gr
     exporter.write_all()?;
     let initializers = operations.graph.iter().filter_map(|(id, _)| operations.initializer(id));
     let init = exporter.after(node("NoOp"), initializers);
-    if !init.input.is_empty() && operations.names.find("init").is_none() {
+    let is_initializer = |&id: &NodeId| operations.assigned(id).and_then(|it| operations.initializer(it)) == Some(id);
+    let is_complete =
+        |id| operations.members(id).len() == init.input.len() && operations.members(id).iter().all(is_initializer);
+    if !init.input.is_empty() && !operations.names.find("init").is_some_and(is_complete) {
         let name = exporter.writer.reserve("init");
         exporter.writer.add(&name, init);
     }

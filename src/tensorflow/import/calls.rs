@@ -2,15 +2,18 @@
 
 use std::borrow::Cow;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::tensorflow::proto::{FunctionDef, GraphDef, NodeDef};
 
 pub(super) const OPS: &[&str] = &["PartitionedCall", "StatefulPartitionedCall"];
 
-/// Past either limit a call stays as it is, and is refused by name if it is needed.
+/// Past any of these limits a call stays as it is, and is refused by name if it is needed.
 const MAX_DEPTH: usize = 64;
 const MAX_INLINED_NODES: usize = 1 << 18;
+/// Besides a few times the size of the file.
+const MAX_INLINED_BYTES: usize = 16 << 20;
 
 /// Inside a function an op's results go by name. These are the supported ones that come second.
 const SECOND_RESULTS: [(&str, &str); 4] = [
@@ -26,6 +29,7 @@ pub(super) fn inlined(graph_def: &GraphDef) -> Cow<'_, [NodeDef]> {
     let functions: FxHashMap<_, _> =
         functions.filter_map(|function| Some((function.signature.as_ref()?.name.as_str(), function))).collect();
     let mut nodes = Cow::Borrowed(&graph_def.node[..]);
+    let mut budget = if functions.is_empty() { 0 } else { MAX_INLINED_BYTES + 4 * graph_def.encoded_len() };
     let mut level = 0..nodes.len();
     for _ in 0..MAX_DEPTH {
         for index in level.clone() {
@@ -33,9 +37,11 @@ pub(super) fn inlined(graph_def: &GraphDef) -> Cow<'_, [NodeDef]> {
             let callee = call.attr.get("f").and_then(|f| functions.get(f.func.as_ref()?.name.as_str()));
             let fits = |callee: &&&FunctionDef| {
                 OPS.contains(&&*call.op)
+                    && budget > 0
                     && nodes.len() + callee.node_def.len() <= graph_def.node.len() + MAX_INLINED_NODES
             };
             if let Some((results, body)) = callee.filter(fits).and_then(|callee| instantiate(call, callee)) {
+                budget = budget.saturating_sub(body.iter().map(Message::encoded_len).sum());
                 nodes.to_mut()[index] = results;
                 nodes.to_mut().extend(body);
             }

@@ -40,7 +40,7 @@ ops! {
     "SelectV2" => |_, &[condition, x, y]| condition.select(x, y),
     // A vector chooses among rows.
     "Select" => |_, &[condition, x, y]| along(condition, 0, x).select(x, y),
-    "ClipByValue" => |site, &[x, low, high]| site.b.apply(Op::Clip, &[x, low, high]),
+    "ClipByValue" => |_, &[x, low, high]| x.minimum(high).maximum(low),
     "BiasAdd" | "BiasAddV1" => |site, &[x, bias]| x + along(bias, channel_axis(site, x)?, x),
 
     "Relu6" => |_, &[x]| x.ge(6.0).select(x.number(6.0), x.apply(Op::Unary(Unary::Relu))),

@@ -65,6 +65,10 @@ pub(super) fn outputs(graph_def: &GraphDef) -> Vec<String> {
     unread.into_iter().filter(|node| !has_computed || is_computed(node)).map(name).collect()
 }
 
+pub(super) fn contains(graph_def: &GraphDef, name: &str) -> bool {
+    Nodes::new(&calls::inlined(graph_def), &[]).is_ok_and(|nodes| nodes.fetch(name).is_ok())
+}
+
 pub(super) fn function(graph_def: &GraphDef, fetches: &[String], inputs: &[Port]) -> Result<Graph> {
     let all = calls::inlined(graph_def);
     let nodes = Nodes::new(&all, inputs)?;
@@ -108,7 +112,8 @@ impl Importer {
         let parts: Vec<_> = original_name(node).split('/').filter(|part| !part.is_empty()).collect();
         ensure!(!parts.is_empty(), Parse, "a node needs a name");
         let (name, first_new) = (parts.join("/"), self.b.next_id());
-        self.b.set_context(Meta { scope: Scope::split(&name)?.0, ..Meta::default() });
+        // What a node is made of goes below its name.
+        self.b.set_context(Meta { scope: Scope::new(&name), ..Meta::default() });
         let operands = nodes.operands(index)?.into_iter().map(|edge| Ok(self.b.expr(self.result(nodes, edge)?)));
         let site = Site { def: node, b: &self.b, known: &self.known, operands: operands.collect::<Result<_>>()? };
         let results = match CONVERTERS.get(node.op.as_str()) {
@@ -119,11 +124,8 @@ impl Importer {
         if !is_fetched && nodes.is_literal(index) {
             let literal = self.b.graph().literal(results[0]);
             // It is in the scope of its op, not below that op's name.
-            let owner = self.b.context().scope;
-            self.b.set_context(Meta {
-                scope: Scope::split(owner.path()).map(|it| it.0).unwrap_or_default(),
-                ..Meta::default()
-            });
+            let scope = Scope::new(&parts[..parts.len().saturating_sub(2)].join("/"));
+            self.b.set_context(Meta { scope, ..Meta::default() });
             return Ok(literal.map_or(results, |literal| smallvec::smallvec![self.b.literal(literal).value]));
         }
         let named = |(result, value)| {

@@ -196,6 +196,19 @@ impl<'d> Nodes<'d> {
 
     /// A control input changes no value, and is not run; unless it changes a variable, which a function cannot.
     fn check_stateless(&self, reached: &[usize], needed: &[usize]) -> Result<()> {
+        let mut assignments = FxHashMap::default();
+        for &index in needed.iter().filter(|&&index| changes_state(&self.all[index].op)) {
+            let Some(&Edge { node: mut variable, .. }) = self.operands(index)?.first() else { continue };
+            // An assignment's result is its variable again.
+            variable = assignments.iter().find(|(_, it)| **it == variable).map_or(variable, |(owner, _)| *owner);
+            if let Some(earlier) = assignments.insert(variable, index) {
+                let [variable, earlier, later] = [variable, earlier, index].map(|index| &self.all[index].name);
+                bail!(
+                    Graph,
+                    "`{earlier}` and `{later}` both assign `{variable}`, but a function cannot change a variable"
+                );
+            }
+        }
         for &index in reached {
             for (earlier, result) in self.edges(index)? {
                 let NodeDef { name, op, .. } = &self.all[earlier];

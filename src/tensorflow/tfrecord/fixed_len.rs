@@ -69,7 +69,10 @@ impl FixedLen {
             (Feature::Int64(values), _) => Array::new(&self.shape, values.clone()),
             (Feature::Float(values), _) => Array::new(&self.shape, values.clone()),
             (Feature::Bytes(strings), Kind::Raw(dtype, order)) => {
-                let flat = raw::decode(strings, dtype, order, Some(self.origin(example)))?;
+                let bytes = strings.iter().map(Vec::len).sum::<usize>();
+                let fits = |other: DType| bytes == self.shape.size() * other.size();
+                let flat = raw::decode(strings, dtype, order, Some(self.origin(example)));
+                let flat = flat.map_err(|error| error.with_hints(raw::would_fit(fits).filter(|_| !fits(dtype))))?;
                 flat.reshaped(self.shape.clone()).map_err(|error| error.about("reshape"))
             }
             (Feature::Bytes(strings), _) => {

@@ -29,15 +29,13 @@ pub(super) fn decode(
     let strings: Vec<&[u8]> = strings.iter().map(AsRef::as_ref).collect();
     let decoded = match strings.iter().map(|string| string.len()).find(|len| len % dtype.size() != 0) {
         Some(len) => {
-            let others = DType::ALL.into_iter().filter(|other| *other != DType::Bool && len % other.size() == 0);
-            let others = alternatives(&others.map(|other| format!("`{other}`")).collect::<Vec<_>>());
             let error = error!(
                 Shape,
                 "{} cannot be split into values of {dtype}, which have {}",
                 count(len, "byte"),
                 dtype.size()
             );
-            Err(error.with_hints([format!("{others} would fit")]))
+            Err(error.with_hints(would_fit(|other| len % other.size() == 0)))
         }
         None => {
             let bytes = strings.concat();
@@ -50,4 +48,10 @@ pub(super) fn decode(
             Err(origin.iter().fold(error.about("decode_raw"), |error, it| error.note(format_args!("from: {it}"))))
         }
     }
+}
+
+pub(super) fn would_fit(fits: impl Fn(DType) -> bool) -> Option<String> {
+    let fitting = DType::ALL.into_iter().filter(|&dtype| dtype != DType::Bool && fits(dtype));
+    let fitting: Vec<_> = fitting.map(|dtype| format!("`{dtype}`")).collect();
+    (!fitting.is_empty()).then(|| format!("{} would fit", alternatives(&fitting)))
 }
