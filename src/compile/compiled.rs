@@ -83,7 +83,7 @@ impl Compiled {
 
     /// The memory that a call needs besides its inputs and outputs.
     pub fn scratch_bytes(&self) -> usize {
-        self.0.executable.program.scratch_bytes
+        self.0.executable.scratch_bytes()
     }
 }
 

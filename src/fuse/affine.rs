@@ -8,11 +8,25 @@ use smallvec::SmallVec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Var(pub u32);
 
+impl Var {
+    /// Which of a kernel's tasks is running.
+    pub const TASK: Self = Self(0);
+    /// Where a block of rows, a tile of the lanes and a chunk of the loop around those start.
+    pub const BLOCK: Self = Self(1);
+    pub const TILE: Self = Self(2);
+    pub const CHUNK: Self = Self(3);
+
+    /// The position along an axis, from any such start.
+    pub fn axis(number: usize) -> Self {
+        Self(4 + number as u32)
+    }
+}
+
 /// A constant plus multiples of loop variables.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Affine {
     pub constant: i64,
-    /// In the variables' order, which is outermost first. No coefficient is zero.
+    /// In the variables' order. No coefficient is zero.
     pub terms: SmallVec<[(Var, i64); 2]>,
 }
 
@@ -28,12 +42,6 @@ impl Affine {
     /// The position of `index` under `strides`.
     pub fn dot(index: &[Self], strides: &[usize]) -> Self {
         index.iter().zip(strides).fold(Self::default(), |sum, (index, &stride)| sum + index.clone() * stride as i64)
-    }
-
-    /// With each variable replaced.
-    pub fn substitute(&self, replacement: impl Fn(Var) -> Self) -> Self {
-        let constant = Self { constant: self.constant, terms: SmallVec::new() };
-        self.terms.iter().fold(constant, |sum, &(var, coefficient)| sum + replacement(var) * coefficient)
     }
 }
 

@@ -1,36 +1,38 @@
 //! A pass as straight-line code for one element of its index space.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::memory::Buffers;
 use super::schedule::{Job, Pass, Role, Schedule};
+use super::sweep::{Sweep, counting};
 use super::view::{self, Index};
-use super::{Address, Affine, Inst, Need, Operation, Reg};
-use crate::data::{DType, Shape};
+use super::{Address, Affine, Inst, Need, Operation, Reg, Var};
+use crate::data::DType;
 use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Origin, Scope, Unary, Value};
 use crate::options::Math;
 
-/// Its index arithmetic has one variable for each axis of the space. A reduction accumulates straight into its result
+/// The pass, with an axis for each of its space, and the scopes of its ops. A reduction accumulates straight into its result
 /// here; the loop nest gives it an accumulator.
-pub(super) struct Body {
-    pub space: Shape,
-    pub insts: Vec<Inst>,
-    pub scopes: Vec<Scope>,
-}
-
-pub(super) fn body(graph: &Graph, schedule: &Schedule, pass: &Pass, math: Math, buffers: &mut Buffers) -> Body {
+pub(super) fn sweep(
+    graph: &Graph,
+    schedule: &Schedule,
+    pass: &Pass,
+    math: Math,
+    buffers: &mut Buffers,
+) -> (Sweep, Vec<Scope>) {
     let mut writer = Writer {
         graph,
         schedule,
         math,
         buffers,
-        body: Body { space: pass.space.clone(), insts: Vec::new(), scopes: Vec::new() },
+        insts: Vec::new(),
         computed: FxHashMap::default(),
         inlined: FxHashMap::default(),
-        scopes: FxHashSet::default(),
+        scopes: Vec::new(),
     };
     pass.jobs.iter().for_each(|&job| writer.job(job));
-    writer.body.without_dead_code()
+    let axes = pass.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
+    (Sweep { axes, insts: without_dead_code(writer.insts) }, writer.scopes)
 }
 
 /// Where an element of `value` is in memory, if it is stored or a view of something stored.
@@ -57,11 +59,11 @@ struct Writer<'a, 'g> {
     schedule: &'a Schedule,
     math: Math,
     buffers: &'a mut Buffers<'g>,
-    body: Body,
+    insts: Vec<Inst>,
     /// The values whose home is this pass.
     computed: FxHashMap<NodeId, Reg>,
     inlined: FxHashMap<(NodeId, Index), Reg>,
-    scopes: FxHashSet<&'a Scope>,
+    scopes: Vec<Scope>,
 }
 
 impl<'a> Writer<'a, '_> {
@@ -236,8 +238,8 @@ impl<'a> Writer<'a, '_> {
     /// The node, with its scope noted as part of this pass.
     fn enter(&mut self, id: NodeId) -> &'a Node {
         let node = &self.graph[id];
-        if !node.meta.scope.path().is_empty() && self.scopes.insert(&node.meta.scope) {
-            self.body.scopes.push(node.meta.scope.clone());
+        if !node.meta.scope.path().is_empty() && self.scopes.last() != Some(&node.meta.scope) {
+            self.scopes.push(node.meta.scope.clone());
         }
         node
     }
@@ -247,29 +249,24 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn push(&mut self, inst: Inst) -> Reg {
-        self.body.insts.push(inst);
-        Reg(self.body.insts.len() as u32 - 1)
+        self.insts.push(inst);
+        Reg(self.insts.len() as u32 - 1)
     }
 }
 
-impl Body {
-    /// Drops the products that contraction has made needless.
-    fn without_dead_code(mut self) -> Self {
-        let mut is_live = vec![false; self.insts.len()];
-        for (position, inst) in self.insts.iter().enumerate().rev() {
-            is_live[position] |=
-                matches!(inst, Inst::Store(..) | Inst::Accumulate(..) | Inst::Apply(_, Operation::Check(..), _));
-            if is_live[position] {
-                inst.operands().iter().for_each(|reg| is_live[reg.index()] = true);
-            }
+/// Drops the products that contraction has made needless.
+fn without_dead_code(insts: Vec<Inst>) -> Vec<Inst> {
+    let mut is_live = vec![false; insts.len()];
+    for (position, inst) in insts.iter().enumerate().rev() {
+        is_live[position] |= inst.dtype().is_none() || matches!(inst, Inst::Apply(_, Operation::Check(..), _));
+        if is_live[position] {
+            inst.operands().iter().for_each(|reg| is_live[reg.index()] = true);
         }
-        let mut renamed = Vec::with_capacity(self.insts.len());
-        for (inst, is_live) in std::mem::take(&mut self.insts).into_iter().zip(is_live) {
-            renamed.push(Reg(self.insts.len() as u32));
-            if is_live {
-                self.insts.push(inst.map_operands(|reg| renamed[reg.index()]));
-            }
-        }
-        self
     }
+    let (mut kept, mut renamed) = (Vec::new(), Vec::with_capacity(insts.len()));
+    for (inst, is_live) in insts.into_iter().zip(is_live) {
+        renamed.push(Reg(kept.len() as u32));
+        kept.extend(is_live.then(|| inst.map_operands(|reg| renamed[reg.index()])));
+    }
+    kept
 }

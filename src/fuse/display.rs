@@ -16,6 +16,7 @@ impl fmt::Display for Program {
                 Place::Output(_) => writeln!(f, "output {name}: {ty}"),
                 Place::Constant(_) => writeln!(f, "constant {name}: {ty}"),
                 Place::Scratch(offset) => writeln!(f, "scratch {name}: {ty} at byte {offset}"),
+                Place::Local(offset) => writeln!(f, "local {name}: {ty} at byte {offset}"),
             }?;
         }
         self.steps.iter().enumerate().try_for_each(|(position, step)| self.write_step(f, position, step))
@@ -26,7 +27,7 @@ impl Program {
     fn write_step(&self, f: &mut Formatter<'_>, position: usize, step: &Step) -> fmt::Result {
         write!(f, "\nkernel {position}")?;
         let scopes = match step {
-            Step::Zero(_) => String::new(),
+            Step::Border(..) => String::new(),
             Step::Matmul(product) => product.scope.path().to_owned(),
             Step::Kernel(kernel) => list(kernel.scopes.iter().map(|scope| scope.path())),
         };
@@ -34,18 +35,16 @@ impl Program {
             write!(f, " ({scopes})")?;
         }
         match step {
-            Step::Zero(buffer) => writeln!(f, ": {} = 0", self.name(*buffer)),
+            Step::Border(buffer, _) => writeln!(f, ": border of {} = 0", self.name(*buffer)),
             Step::Matmul(product) => {
                 let [result, left, right] = [&product.result, &product.left, &product.right].map(|a| self.address(a));
-                let ranges = product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var(var)));
-                // Here the first variable is no task.
-                let text = format!("{result} = sum of {left} * {right} for {}", list(ranges)).replace("task", "i0");
-                writeln!(f, ": matmul {text}")
+                let ranges = product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var::axis(var)));
+                writeln!(f, ": matmul {result} = sum of {left} * {right} for {}", list(ranges))
             }
             Step::Kernel(Kernel { tasks, body, finish, .. }) => {
                 writeln!(f, ":")?;
                 if *tasks > 1 {
-                    writeln!(f, "  parallel {} in 0..{tasks}:", Kernel::TASK)?;
+                    writeln!(f, "  parallel {} in 0..{tasks}:", Var::TASK)?;
                 }
                 self.write_stmts(f, body, if *tasks > 1 { 4 } else { 2 })?;
                 self.write_stmts(f, finish, 2)
@@ -56,18 +55,20 @@ impl Program {
     fn write_stmts(&self, f: &mut Formatter<'_>, stmts: &[Stmt], indent: usize) -> fmt::Result {
         for stmt in stmts {
             match stmt {
-                Stmt::Loop(Loop { var, extent }, body) => {
-                    writeln!(f, "{:indent$}for {var} in 0..{extent}:", "")?;
+                Stmt::Loop(Loop { var, extent, step }, body) => {
+                    let step = if *step > 1 { format!(" by {step}") } else { String::new() };
+                    writeln!(f, "{:indent$}for {var} in 0..{extent}{step}:", "")?;
                     self.write_stmts(f, body, indent + 2)?;
                 }
-                Stmt::Lanes(Some(Loop { var, extent }), insts) => {
+                Stmt::Lanes(Some(Loop { var, extent, .. }), insts) => {
                     writeln!(f, "{:indent$}simd {var} in 0..{extent}:", "")?;
                     self.write_insts(f, insts, indent + 2)?;
                 }
                 Stmt::Lanes(None, insts) => self.write_insts(f, insts, indent)?,
-                Stmt::Call { function, args, result, extent } => {
-                    let args = list(args.iter().map(|arg| self.address(arg)));
-                    writeln!(f, "{:indent$}{} = call {function}({args}) over {extent}", "", self.address(result))?;
+                Stmt::Call { function, args, results, extent } => {
+                    let and = if results.len() > 1 { "_cos" } else { "" };
+                    let [args, results] = [args, results].map(|all| list(all.iter().map(|it| self.address(it))));
+                    writeln!(f, "{:indent$}{results} = call {function}{and}({args}) over {extent}", "")?;
                 }
             }
         }
@@ -89,6 +90,9 @@ impl Program {
                 Inst::Store(address, value) => format!("{} = {}", self.address(address), operand(value)),
                 Inst::Accumulate(op, address, value) => {
                     format!("{} {}= {}", self.address(address), op.name(), operand(value))
+                }
+                Inst::Reduce(op, address, value) => {
+                    format!("{} = reduce {}({})", self.address(address), op.name(), operand(value))
                 }
             };
             writeln!(f, "{:indent$}{line}", "")?;
@@ -129,16 +133,16 @@ impl fmt::Display for Reg {
 
 impl fmt::Display for Var {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if *self == Kernel::TASK { f.write_str("task") } else { write!(f, "i{}", self.0) }
+        match ["task", "block", "tile", "chunk"].get(self.0 as usize) {
+            Some(name) => f.write_str(name),
+            None => write!(f, "i{}", self.0 - Var::axis(0).0),
+        }
     }
 }
 
 impl fmt::Display for Extent {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match &self.remaining {
-            Some(remaining) => write!(f, "min({}, {remaining})", self.max),
-            None => self.max.fmt(f),
-        }
+        if self.is_fixed() { self.max.fmt(f) } else { write!(f, "min({}, {})", self.max, list(&self.limits)) }
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Affine, Var};
 use crate::data::{Array, DType, Scalar, Type};
 use crate::error::Error;
-use crate::ir::{Binary, Compare, Meta, Scope, Unary};
+use crate::ir::{Binary, Compare, Meta, Padding, Scope, Unary};
 
 /// Everything that a call does.
 pub(crate) struct Program {
@@ -18,15 +18,21 @@ pub(crate) struct Program {
     pub constants: Vec<Arc<Array>>,
     pub sites: Vec<Site>,
     pub scratch_bytes: usize,
+    /// The scratch memory that each thread has to itself, besides.
+    pub local_bytes: usize,
 }
+
+/// This many `f32` additions in a row are still right to 1e-6. Longer sums are widened.
+pub(crate) const NARROW_TERMS: usize = 16;
 
 pub(crate) enum Step {
     Kernel(Kernel),
-    Zero(BufferId),
+    /// Zeroes what the operand of a pad will not fill.
+    Border(BufferId, Vec<Padding>),
     Matmul(Box<Matmul>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct BufferId(pub u32);
 
 pub(crate) struct Buffer {
@@ -39,6 +45,8 @@ pub(crate) struct Buffer {
 pub(crate) enum Place {
     /// At this byte offset.
     Scratch(usize),
+    /// At this byte offset in the memory of the thread that runs a task.
+    Local(usize),
     Input(usize),
     Output(usize),
     Constant(usize),
@@ -50,20 +58,21 @@ impl Program {
     }
 
     /// A call passes one table of pointers: to the scratch memory, the inputs, the outputs and the constants.
-    /// This is a buffer's slot in it, and its byte offset from that pointer.
-    pub fn locate(&self, id: BufferId) -> (usize, usize) {
+    /// This is a buffer's slot in it, and its byte offset from that pointer. A local buffer has no slot.
+    pub fn locate(&self, id: BufferId) -> (Option<usize>, usize) {
         match self.buffer(id).place {
-            Place::Scratch(offset) => (0, offset),
-            Place::Input(position) => (1 + position, 0),
-            Place::Output(position) => (1 + self.inputs.len() + position, 0),
-            Place::Constant(position) => (1 + self.inputs.len() + self.outputs.len() + position, 0),
+            Place::Local(offset) => (None, offset),
+            Place::Scratch(offset) => (Some(0), offset),
+            Place::Input(position) => (Some(1 + position), 0),
+            Place::Output(position) => (Some(1 + self.inputs.len() + position), 0),
+            Place::Constant(position) => (Some(1 + self.inputs.len() + self.outputs.len() + position), 0),
         }
     }
 }
 
 /// One sweep over memory.
 pub(crate) struct Kernel {
-    /// `body` runs once for each value of [`Kernel::TASK`] below this, in any order and on any thread.
+    /// `body` runs once for each value of [`Var::TASK`] below this, in any order and on any thread.
     /// It depends on the shapes alone, so the order of a sum never depends on the number of threads.
     pub tasks: usize,
     pub body: Vec<Stmt>,
@@ -71,10 +80,6 @@ pub(crate) struct Kernel {
     pub finish: Vec<Stmt>,
     /// The scopes of the ops that were fused into it.
     pub scopes: Vec<Scope>,
-}
-
-impl Kernel {
-    pub const TASK: Var = Var(0);
 }
 
 pub(crate) enum Stmt {
@@ -85,40 +90,54 @@ pub(crate) enum Stmt {
     Call {
         function: Operation,
         args: Vec<Address>,
-        result: Address,
+        /// A sine may have the cosine as a second.
+        results: Vec<Address>,
         extent: Extent,
     },
 }
 
-/// A variable that counts from zero.
-#[derive(Clone, Debug)]
+/// A variable that counts from zero while it is below the extent.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Loop {
     pub var: Var,
     pub extent: Extent,
+    pub step: usize,
 }
 
-/// A trip count, which is never zero: `max`, or `remaining` where that is less.
-#[derive(Clone, Debug)]
+/// A length that is never zero: the least of `max` and the `limits`.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Extent {
     pub max: usize,
-    pub remaining: Option<Affine>,
+    pub limits: Vec<Affine>,
+    /// It is always a multiple of this.
+    pub granule: usize,
 }
 
 impl Extent {
     pub fn fixed(len: usize) -> Self {
-        Self { max: len, remaining: None }
+        Self { max: len, limits: Vec::new(), granule: len }
     }
 
-    /// The length of the piece at `start`, when `total` is cut into pieces of `max`.
-    pub fn piece(total: usize, max: usize, start: Affine) -> Self {
-        let remaining = (!total.is_multiple_of(max)).then(|| Affine::constant(total) + start * -1);
-        Self { max, remaining }
+    pub fn is_fixed(&self) -> bool {
+        self.limits.is_empty()
     }
 
-    /// Whether the count is always a multiple of `step`.
-    pub fn is_multiple_of(&self, step: usize) -> bool {
-        let total = self.remaining.as_ref().map_or(0, |remaining| remaining.constant as usize);
-        self.max.is_multiple_of(step) && total.is_multiple_of(step)
+    /// The length of the piece at `start`, when this is cut into pieces of `len`.
+    pub fn piece(&self, start: &Affine, len: usize) -> Self {
+        match num_integer::gcd(self.granule, len) {
+            _ if len >= self.max => self.clone(),
+            granule if granule == len => Self::fixed(len),
+            granule => {
+                let max = (!self.max.is_multiple_of(len)).then(|| Affine::constant(self.max));
+                let limits = self.limits.iter().cloned().chain(max).map(|limit| limit + start.clone() * -1);
+                Self { max: len, limits: limits.collect(), granule }
+            }
+        }
+    }
+
+    pub fn times(&self, factor: usize) -> Self {
+        let limits = self.limits.iter().map(|limit| limit.clone() * factor as i64).collect();
+        Self { max: self.max * factor, limits, granule: self.granule * factor }
     }
 }
 
@@ -158,6 +177,8 @@ pub(crate) enum Inst {
     Store(Address, Reg),
     /// Combines a value into an element, whose dtype may be wider. Lanes and iterations may share the element.
     Accumulate(Binary, Address, Reg),
+    /// Stores the combination of a value over the whole of the innermost loop.
+    Reduce(Binary, Address, Reg),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -222,7 +243,7 @@ impl Inst {
             Self::Literal(value) => Some(value.dtype()),
             Self::Index(_) => Some(DType::I64),
             Self::Load(dtype, _) | Self::Apply(dtype, ..) => Some(dtype),
-            Self::Store(..) | Self::Accumulate(..) => None,
+            Self::Store(..) | Self::Accumulate(..) | Self::Reduce(..) => None,
         }
     }
 
@@ -232,7 +253,10 @@ impl Inst {
 
     pub fn address(&self) -> Option<&Address> {
         match self {
-            Self::Load(_, address) | Self::Store(address, _) | Self::Accumulate(_, address, _) => Some(address),
+            Self::Load(_, address)
+            | Self::Store(address, _)
+            | Self::Accumulate(_, address, _)
+            | Self::Reduce(_, address, _) => Some(address),
             _ => None,
         }
     }
@@ -245,9 +269,10 @@ impl Inst {
     pub fn affine_mut(&mut self) -> Option<&mut Affine> {
         match self {
             Self::Index(index) => Some(index),
-            Self::Load(_, address) | Self::Store(address, _) | Self::Accumulate(_, address, _) => {
-                Some(&mut address.offset)
-            }
+            Self::Load(_, address)
+            | Self::Store(address, _)
+            | Self::Accumulate(_, address, _)
+            | Self::Reduce(_, address, _) => Some(&mut address.offset),
             _ => None,
         }
     }
@@ -266,7 +291,7 @@ impl Inst {
             Self::Literal(_) | Self::Index(_) => return self,
             Self::Apply(_, _, args) => (&mut args[..], None),
             Self::Load(_, address) => (&mut [][..], Some(address)),
-            Self::Store(address, value) | Self::Accumulate(_, address, value) => {
+            Self::Store(address, value) | Self::Accumulate(_, address, value) | Self::Reduce(_, address, value) => {
                 (std::slice::from_mut(value), Some(address))
             }
         };
@@ -293,17 +318,21 @@ impl Step {
     /// Calls `visit` with every buffer that the step reads or writes.
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
-            Self::Zero(buffer) => visit(*buffer),
+            Self::Border(buffer, _) => visit(*buffer),
             Self::Matmul(product) => {
                 [&product.left, &product.right, &product.result].iter().for_each(|a| visit(a.buffer))
             }
-            Self::Kernel(kernel) => [&kernel.body, &kernel.finish].into_iter().for_each(|stmts| {
-                for_each_leaf(stmts, &mut |stmt| match stmt {
-                    Stmt::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|a| visit(a.buffer)),
-                    Stmt::Call { args, result, .. } => args.iter().chain([result]).for_each(|a| visit(a.buffer)),
-                    Stmt::Loop(..) => {}
-                });
-            }),
+            Self::Kernel(kernel) => kernel.body.iter().chain(&kernel.finish).for_each(|it| it.for_each_buffer(visit)),
+        }
+    }
+}
+
+impl Stmt {
+    pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
+        match self {
+            Self::Loop(_, body) => body.iter().for_each(|stmt| stmt.for_each_buffer(visit)),
+            Self::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|it| visit(it.buffer)),
+            Self::Call { args, results, .. } => args.iter().chain(results).for_each(|it| visit(it.buffer)),
         }
     }
 }

@@ -4,11 +4,14 @@ use smallvec::smallvec;
 
 use super::body::address;
 use super::memory::Buffers;
-use super::nest::TILE;
 use super::schedule::Schedule;
+use super::sweep::counting;
 use super::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Stmt, Var, view};
 use crate::data::Scalar;
 use crate::ir::{Binary, Graph, NodeId, Op};
+
+/// How many running sums go side by side.
+const TILE: usize = 512;
 
 /// Walks along the axis with a tile of running sums, one for each position behind the axis.
 pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
@@ -17,12 +20,11 @@ pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel
     let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, node.ty().dtype.for_sums());
     let (len, width) = (shape[axis], shape.strides()[axis]);
     let tile_len = width.min(TILE);
-    let [row, tile, step, lane] = [1, 2, 3, 4].map(Var);
-    let counting = |var, len| Loop { var, extent: Extent::fixed(len) };
-    let lanes = Loop { var: lane, extent: Extent::piece(width, tile_len, Affine::from(tile) * tile_len as i64) };
+    let ([row, step, lane], tile) = ([0, 1, 2].map(Var::axis), Var::TILE);
+    let lanes = Loop { var: lane, extent: Extent::fixed(width).piece(&tile.into(), tile_len), step: 1 };
 
-    let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, tile_len, 1]);
-    let sum = buffers.for_each_task(wide, tile_len, 1, lane.into());
+    let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, 1, 1]);
+    let sum = Address::new(buffers.local(wide, tile_len), lane.into());
     let start = vec![Inst::Literal(Scalar::new(wide, 0)), Inst::Store(sum.clone(), Reg(0))];
     let advance = vec![
         Inst::Load(dtype, Address::new(buffers.of(node.args[0].node), element.clone())),
@@ -34,7 +36,8 @@ pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel
         Inst::Store(Address::new(buffers.of(id), element), Reg(4)),
     ];
     let walk = Stmt::Loop(counting(step, len), vec![Stmt::Lanes(Some(lanes.clone()), advance)]);
-    let tiles = Stmt::Loop(counting(tile, width.div_ceil(tile_len)), vec![Stmt::Lanes(Some(lanes), start), walk]);
+    let tiles =
+        Stmt::Loop(Loop { step: tile_len, ..counting(tile, width) }, vec![Stmt::Lanes(Some(lanes), start), walk]);
     let body = vec![Stmt::Loop(counting(row, shape.size() / (len * width)), vec![tiles])];
     let scopes = Some(node.meta.scope.clone()).filter(|scope| !scope.path().is_empty()).into_iter().collect();
     Kernel { tasks: 1, body, finish: Vec::new(), scopes }
@@ -46,7 +49,7 @@ pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &m
     let shape = &node.ty().shape;
     let inner = graph.shape(node.args[0]).last().copied();
     let lens: Vec<_> = shape.iter().copied().chain(inner).collect();
-    let vars: Vec<_> = (0..lens.len() as u32).map(|var| Affine::from(Var(var))).collect();
+    let vars: Vec<_> = (0..lens.len()).map(|axis| Affine::from(Var::axis(axis))).collect();
     let (batch, [row, column, inner]) = vars.split_last_chunk().expect("the library multiplies matrices");
     let [left, right] = [(0, [row, inner]), (1, [inner, column])].map(|(position, matrix)| {
         let index: Vec<_> = batch.iter().chain(matrix).cloned().collect();

@@ -2,22 +2,31 @@
 
 use smallvec::smallvec;
 
+use super::{NARROW_TERMS, pads, unroll};
 use crate::data::DType;
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Expr, Graph, Node, Op, Origin, Over, Unary, Value, composite};
+use crate::options::Math;
 
 /// A product of fewer multiplications than this is not worth a library call, and fuses with its neighbours instead.
 const LIBRARY_PRODUCT: usize = 1 << 13;
 
-/// This many `f32` additions in a row are still right to 1e-6.
-const MAX_NARROW_UPDATES: usize = 16;
+/// Nor is one with an axis this short, which the library's blocks would mostly waste.
+const THIN_PRODUCT: usize = 4;
 
-pub(super) fn lower(graph: &Graph) -> Result<Graph> {
+pub(super) fn lower(graph: &Graph, math: Math) -> Result<Graph> {
+    pads::share(unroll::unroll(primitives(graph, math)?.pruned(true))?, math)
+}
+
+fn primitives(graph: &Graph, math: Math) -> Result<Graph> {
     let mut lowered: Option<Graph> = None;
     loop {
         let mut is_done = true;
         let next = lowered.as_ref().unwrap_or(graph).translate(Builder::sharing(), |b, node, args| {
-            let simpler = simpler(b, node, args).map(|x| smallvec![x.value]);
+            let is_ours = math == Math::Fast || math == Math::Default && node.meta.origin != Origin::User;
+            let simpler =
+                simpler(b, node, args).or_else(|| is_ours.then(|| with_fewer_divisions(b, &node.op, args))?);
+            let simpler = simpler.map(|x| smallvec![x.value]);
             let replacement = simpler.or_else(|| composite::expand(b, &node.op, args));
             is_done &= replacement.is_none();
             replacement.unwrap_or_else(|| b.copy(node, args))
@@ -56,12 +65,33 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value]) -> Option<Expr<'b>> 
         Op::Pad(_) | Op::Matmul if is_empty(&args[0]) => b.zeros(ty),
         Op::ScatterAdd(_) if is_empty(&args[1]) => x,
         // Any element may get all the updates, so more than a few are summed as a reduction's are.
-        Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > MAX_NARROW_UPDATES => b
+        Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > NARROW_TERMS => b
             .apply(node.op.clone(), &[x.cast(DType::F64), b.expr(args[1]), b.expr(args[2]).cast(DType::F64)])
             .cast(ty.dtype),
         Op::Matmul => return small_product(x, b.expr(args[1]), node),
         _ => return None,
     })
+}
+
+/// Products with a reciprocal, where that is shared and cannot leave the range.
+fn with_fewer_divisions<'b>(b: &'b Builder, op: &Op, args: &[Value]) -> Option<Expr<'b>> {
+    match op {
+        Op::Softmax(axes) => {
+            let weights = composite::softmax_weights(b.expr(args[0]), axes);
+            Some(weights * (1.0 / weights.sum(&Over::keeping(axes))))
+        }
+        // `a/u/sqrt(u)`: the slope of an inverse distance.
+        Op::Binary(Binary::Div) => {
+            let (Op::Binary(Binary::Div), inner) = b.expr(args[0]).definition() else { return None };
+            let is_root =
+                |&[root, u]: &[Expr<'b>; 2]| root.operand_of(Unary::Sqrt).is_some_and(|it| it.value == u.value);
+            let [root, _] = [[inner[1], b.expr(args[1])], [b.expr(args[1]), inner[1]]].into_iter().find(is_root)?;
+            let inverse = 1.0 / root;
+            let first = if inner[0].literal().is_some_and(|a| a.is(1.0)) { inverse } else { inner[0] * inverse };
+            Some(first * inverse * inverse)
+        }
+        _ => None,
+    }
 }
 
 /// A product as a multiplication and a sum, unless it is one for the library: large, of floats, and of two matrices.
@@ -70,7 +100,7 @@ fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node) -> Option<Exp
     let right = if right.rank() == 1 { right.expand_dims(1) } else { right };
     let lens = [left.shape()[left.rank() - 2], left.shape()[left.rank() - 1], right.shape()[right.rank() - 1]];
     let multiplications = lens.into_iter().fold(1, usize::saturating_mul);
-    if node.ty().dtype.is_float() && !lens.contains(&1) && multiplications >= LIBRARY_PRODUCT {
+    if node.ty().dtype.is_float() && lens.iter().all(|&len| len > THIN_PRODUCT) && multiplications >= LIBRARY_PRODUCT {
         return None;
     }
     let products = left.expand_dims(left.rank()) * right.expand_dims(right.rank() - 2);

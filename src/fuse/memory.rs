@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::schedule::Schedule;
-use super::{Address, Affine, Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step};
-use crate::data::{Array, DType, Type};
+use super::{Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step, Stmt};
+use crate::data::{Array, DType, Shape, Type};
 use crate::error::{Result, error};
 use crate::ir::{Graph, NodeId, Op};
 
@@ -69,14 +71,35 @@ impl<'g> Buffers<'g> {
         &self.buffers[buffer.0 as usize].ty
     }
 
-    /// The element at `position` of a new buffer of `len` elements for each task.
-    pub fn for_each_task(&mut self, dtype: DType, len: usize, tasks: usize, position: Affine) -> Address {
-        if tasks == 1 {
-            return Address::new(self.add(None, Type::new(dtype, [len]), Place::Scratch(0)), position);
-        }
+    pub fn is_scratch(&self, buffer: BufferId) -> bool {
+        matches!(self.buffers[buffer.0 as usize].place, Place::Scratch(_))
+    }
+
+    /// Whether all threads see the buffer.
+    pub fn is_whole(&self, buffer: BufferId) -> bool {
+        !matches!(self.buffers[buffer.0 as usize].place, Place::Local(_))
+    }
+
+    pub fn shared(&mut self, dtype: DType, shape: impl Into<Shape>) -> BufferId {
+        self.add(None, Type::new(dtype, shape), Place::Scratch(0))
+    }
+
+    pub fn local(&mut self, dtype: DType, len: usize) -> BufferId {
+        self.add(None, Type::new(dtype, [len]), Place::Local(0))
+    }
+
+    /// A buffer with `len` elements for each task, and the distance between those of two tasks.
+    pub fn for_each_task(&mut self, dtype: DType, len: usize, tasks: usize) -> (BufferId, usize) {
         let stride = len.next_multiple_of(CACHE_LINE / dtype.size());
-        let buffer = self.add(None, Type::new(dtype, [tasks, stride]), Place::Scratch(0));
-        Address::new(buffer, Affine::from(Kernel::TASK) * stride as i64 + position)
+        if tasks == 1 { (self.shared(dtype, [len]), 0) } else { (self.shared(dtype, [tasks, stride]), stride) }
+    }
+
+    /// Makes a buffer of `rows` a local one of `block` rows, and returns the number of elements in a row.
+    pub fn shrink(&mut self, buffer: BufferId, rows: usize, block: usize) -> usize {
+        let Buffer { ty, place, .. } = &mut self.buffers[buffer.0 as usize];
+        let width = ty.shape.size() / rows;
+        (*ty, *place) = (ty.with_shape([block * width]), Place::Local(0));
+        width
     }
 
     pub fn site(&mut self, id: NodeId, need: Need) -> SiteId {
@@ -91,29 +114,23 @@ impl<'g> Buffers<'g> {
         BufferId(self.buffers.len() as u32 - 1)
     }
 
-    /// Places the scratch buffers. One that no later step touches gives its memory to the next that fits.
+    /// Places the scratch buffers. One that is not touched again gives its memory to the next that fits.
     pub fn plan(mut self, steps: Vec<Step>) -> Result<Program> {
-        let mut last_step = vec![0; self.buffers.len()];
-        for (position, step) in steps.iter().enumerate() {
-            step.for_each_buffer(&mut |buffer| last_step[buffer.0 as usize] = position);
-        }
-        let mut arena = Arena::default();
-        let mut blocks: Vec<Option<Block>> = vec![None; self.buffers.len()];
-        for (position, step) in steps.iter().enumerate() {
+        let mut shared = Arena::default();
+        let touched = |step: &Step| {
             let mut touched = Vec::new();
-            step.for_each_buffer(&mut |buffer| touched.push(buffer.0 as usize));
-            for &index in &touched {
-                if let (Buffer { place: Place::Scratch(offset), ty, .. }, None) =
-                    (&mut self.buffers[index], blocks[index])
-                {
-                    let block =
-                        arena.take(ty.bytes()).ok_or_else(|| error!(Limit, "the scratch memory would be too large"))?;
-                    (*offset, blocks[index]) = (block.offset, Some(block));
-                }
+            step.for_each_buffer(&mut |buffer| touched.extend(self.is_scratch(buffer).then_some(buffer)));
+            touched
+        };
+        let touched: Vec<_> = steps.iter().map(touched).collect();
+        self.place_over(&touched, &mut shared, |_, _, _| Ok(()))?;
+        let mut local_bytes = 0;
+        for step in &steps {
+            if let Step::Kernel(Kernel { body, .. }) = step {
+                let mut local = Arena::default();
+                self.place_locals(body, &mut local)?;
+                local_bytes = local_bytes.max(local.end.next_multiple_of(CACHE_LINE));
             }
-            arena.free.extend(
-                touched.into_iter().filter(|&index| last_step[index] == position).filter_map(|index| blocks[index]),
-            );
         }
         Ok(Program {
             steps,
@@ -122,8 +139,57 @@ impl<'g> Buffers<'g> {
             buffers: self.buffers,
             constants: self.constants,
             sites: self.sites,
-            scratch_bytes: arena.end,
+            scratch_bytes: shared.end,
+            local_bytes,
         })
+    }
+
+    /// A local buffer lives among the statements of the innermost loop that holds all of its uses.
+    fn place_locals(&mut self, stmts: &[Stmt], arena: &mut Arena) -> Result<()> {
+        let mut users = FxHashMap::<BufferId, usize>::default();
+        let mut touched = vec![Vec::new(); stmts.len()];
+        for (stmt, touched) in stmts.iter().zip(&mut touched) {
+            stmt.for_each_buffer(&mut |it| {
+                touched.extend((!self.is_whole(it) && !arena.taken.contains_key(&it)).then_some(it))
+            });
+            touched.sort_unstable();
+            touched.dedup();
+            // Two, so that a statement without a body counts as several.
+            let uses = if let Stmt::Loop(..) = stmt { 1 } else { 2 };
+            touched.iter().for_each(|&buffer| *users.entry(buffer).or_default() += uses);
+        }
+        touched.iter_mut().for_each(|touched| touched.retain(|buffer| users[buffer] > 1));
+        self.place_over(&touched, arena, |this, position, arena| match &stmts[position] {
+            Stmt::Loop(_, body) => this.place_locals(body, arena),
+            _ => Ok(()),
+        })
+    }
+
+    /// Gives each buffer memory from the first of some moments that `touched` it to the last. Calls `during` at each.
+    fn place_over(
+        &mut self,
+        touched: &[Vec<BufferId>],
+        arena: &mut Arena,
+        mut during: impl FnMut(&mut Self, usize, &mut Arena) -> Result<()>,
+    ) -> Result<()> {
+        let moments = touched.iter().enumerate();
+        let last: FxHashMap<_, _> =
+            moments.clone().flat_map(|(moment, all)| all.iter().map(move |it| (*it, moment))).collect();
+        for (moment, buffers) in moments {
+            for &buffer in buffers {
+                if let Buffer { place: Place::Scratch(offset) | Place::Local(offset), ty, .. } =
+                    &mut self.buffers[buffer.0 as usize]
+                {
+                    *offset = arena
+                        .take(buffer, ty.bytes())
+                        .ok_or_else(|| error!(Limit, "the scratch memory would be too large"))?;
+                }
+            }
+            during(self, moment, arena)?;
+            let dead = buffers.iter().filter(|buffer| last[buffer] == moment);
+            arena.free.extend(dead.filter_map(|buffer| arena.taken.remove(buffer)));
+        }
+        Ok(())
     }
 }
 
@@ -135,21 +201,31 @@ struct Block {
 
 #[derive(Default)]
 struct Arena {
+    taken: FxHashMap<BufferId, Block>,
     free: BTreeSet<Block>,
     end: usize,
 }
 
 impl Arena {
-    /// The smallest free block that fits without wasting more than half of itself, or else a new one.
-    fn take(&mut self, bytes: usize) -> Option<Block> {
+    /// The offset of a buffer: in the smallest free block that fits without wasting more than half of itself, or else in a
+    /// new one.
+    fn take(&mut self, buffer: BufferId, bytes: usize) -> Option<usize> {
+        if let Some(block) = self.taken.get(&buffer) {
+            return Some(block.offset);
+        }
         let alignment = if bytes < CACHE_LINE { 8 } else { CACHE_LINE };
         let bytes = bytes.max(1).next_multiple_of(alignment);
         let fitting = Block { bytes, offset: 0 }..=Block { bytes: 2 * bytes, offset: usize::MAX };
-        if let Some(block) = self.free.range(fitting).next().copied() {
-            return self.free.take(&block);
-        }
-        let offset = self.end.next_multiple_of(alignment);
-        self.end = offset.checked_add(bytes).filter(|&end| isize::try_from(end).is_ok())?;
-        Some(Block { bytes, offset })
+        let block = match self.free.range(fitting).next().copied() {
+            Some(block) => self.free.take(&block)?,
+            None => {
+                let offset = self.end.next_multiple_of(alignment);
+                // Buffers that lie a power of two apart would compete for the same sets of the cache.
+                let gap = if bytes.is_multiple_of(1024) { CACHE_LINE } else { 0 };
+                self.end = offset.checked_add(bytes + gap).filter(|&end| isize::try_from(end).is_ok())?;
+                Block { bytes, offset }
+            }
+        };
+        Some(self.taken.entry(buffer).or_insert(block).offset)
     }
 }

@@ -1,245 +1,180 @@
-//! The loops around a body: which axis the vectors run along, its tiles, the tasks, and the accumulators.
+//! The loops of one sweep: which axis the vectors run along, its tiles, and the accumulators.
 
-use super::body::Body;
+use smallvec::smallvec;
+
 use super::memory::Buffers;
-use super::{Address, Affine, Extent, Inst, Kernel, Loop, Operation, Reg, Stmt, Var, tiles};
-use crate::data::{DType, Scalar};
-use crate::ir::Binary;
+use super::sweep::{Sweep, Sweeps, counting, dense};
+use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, tiles};
+use crate::data::DType;
+use crate::ir::{Binary, Scope};
 
-/// Elements in a tile whose intermediate values wait in memory for a call: they should all stay in the L1 cache.
-pub(super) const TILE: usize = 512;
+/// The size of a tile whose intermediate values wait in memory for a call: they should all stay in the L1 cache.
+const TILE_BYTES: usize = 4096;
 /// Elements in a tile otherwise. Each is one block of a sum.
-const BLOCK: usize = 4096;
-/// An axis this short goes inside the tile loop, so that each tile is loaded once.
-const SHORT_AXIS: usize = 4;
-/// The least work, in ops on one element, that pays for a task.
-const TASK_WORK: usize = 1 << 19;
-const MAX_TASKS: usize = 32;
-/// The cost of a call, in ops.
-const CALL_WORK: usize = 8;
+const LONG_TILE: usize = 4096;
 
-/// An axis of the index space, after neighbours that are contiguous in every buffer have been merged.
-#[derive(Clone, Copy)]
-struct Axis {
-    var: Var,
-    len: usize,
+/// What goes around a kernel's loop over blocks, for the results that are reduced across rows.
+pub(super) struct Around {
+    tasks: usize,
+    has_blocks: bool,
+    before: Sweeps,
+    across_tasks: Sweeps,
+    after: Sweeps,
 }
 
-/// A loop, and how far one of its steps moves along its axis.
-#[derive(Clone)]
-struct Level {
-    looping: Loop,
-    axis: Var,
-    stride: usize,
-}
+impl Around {
+    pub fn new(tasks: usize, has_blocks: bool) -> Self {
+        let (before, across_tasks, after) = Default::default();
+        Self { tasks, has_blocks, before, across_tasks, after }
+    }
 
-/// All loops of a kernel, outermost first. The first is the task, and the last the lanes.
-struct Nest {
-    levels: Vec<Level>,
-}
-
-pub(super) fn kernel(body: Body, buffers: &mut Buffers) -> Kernel {
-    let Body { space, mut insts, scopes } = body;
-    let mut axes = merge_axes(space.iter().zip(0..).map(|(&len, var)| Axis { var: Var(var), len }), &mut insts);
-    let Some(position) = vector_axis(&axes, &insts) else {
-        return Kernel { tasks: 1, body: vec![Stmt::Lanes(None, insts)], finish: Vec::new(), scopes };
-    };
-    let (lanes, after) = (axes[position], axes.split_off(position).split_off(1));
-    let nest = Nest::new(&axes, lanes, &after, &insts, buffers);
-    let (tasks, innermost) = (nest.levels[0].looping.extent.max, nest.levels.len() - 1);
-
-    // What goes before and after each loop; the task's place is taken by the loop inside it.
-    let mut around: Vec<[Vec<Stmt>; 2]> = nest.levels.iter().map(|_| Default::default()).collect();
-    let mut finish = Vec::new();
-    for inst in &mut insts {
-        let Inst::Accumulate(combine, address @ Address { indirect: None, .. }, _) = inst else {
-            inst.affine_mut().into_iter().for_each(|affine| *affine = nest.substitute(affine));
-            continue;
-        };
-        let accumulator = nest.accumulator(*combine, address, buffers);
-        *address = accumulator.cell.clone();
-        let [before, after] = &mut around[accumulator.level.max(1)];
-        before.push(accumulator.start());
-        if accumulator.level == 0 {
-            finish.extend(accumulator.combine_tasks(tasks, Var(nest.levels.len() as u32)));
-        } else {
-            after.push(accumulator.store(accumulator.cell.clone()));
+    pub fn kernel<'s>(self, stmts: Vec<Stmt>, all_scopes: impl IntoIterator<Item = &'s Scope>) -> Kernel {
+        let others = |sweep: Sweep| Stmt::Loop(counting(Var::TILE, self.tasks - 1), vec![sweep.into_stmt()]);
+        let mut finish: Vec<_> = self.across_tasks.0.into_iter().map(others).chain(self.after.into_stmts()).collect();
+        let mut body: Vec<_> = self.before.into_stmts().chain(stmts).collect();
+        if self.tasks == 1 {
+            body.append(&mut finish);
         }
+        let mut seen = rustc_hash::FxHashSet::default();
+        let scopes = all_scopes.into_iter().filter(|&scope| seen.insert(scope)).cloned().collect();
+        Kernel { tasks: self.tasks, body, finish, scopes }
     }
 
-    let mut body = tiles::cut_at_calls(nest.levels[innermost].looping.clone(), insts, tasks, buffers);
-    for (depth, [mut before, after]) in around.into_iter().enumerate().skip(1).rev() {
-        if depth < innermost {
-            body = vec![Stmt::Loop(nest.levels[depth].looping.clone(), body)];
+    /// Each task reduces into cells of its own, which are then folded into the first task's, in order.
+    fn accumulator(&mut self, reduction: &Reduction, buffers: &mut Buffers) -> Address {
+        let (wide, (len, position)) = (reduction.wide(), dense(&reduction.kept));
+        let (buffer, stride) = buffers.for_each_task(wide, len, self.tasks);
+        let of_task = |task: Affine| Address::new(buffer, task * stride as i64 + position.clone());
+        let (own, first) = (of_task(Var::TASK.into()), of_task(Affine::default()));
+        self.before.add(&reduction.kept, reduction.start(wide, &own));
+        if self.tasks > 1 {
+            let other = of_task(Affine::from(Var::TILE) + Affine::constant(1));
+            self.across_tasks.add(&reduction.kept, reduction.fold(wide, other, first.clone()));
         }
-        before.extend(body.into_iter().chain(after));
-        body = before;
-    }
-    Kernel { tasks, body, finish, scopes }
-}
-
-/// Merges each axis into the next wherever every address runs through the two as through one.
-fn merge_axes(axes: impl Iterator<Item = Axis>, insts: &mut [Inst]) -> Vec<Axis> {
-    let mut merged: Vec<Axis> = Vec::new();
-    for mut axis in axes {
-        let runs_on = |outer: &mut Axis| {
-            let mut affines = insts.iter().filter_map(Inst::affine);
-            affines.all(|affine| affine.coefficient(outer.var) == affine.coefficient(axis.var) * axis.len as i64)
-        };
-        if let Some(outer) = merged.pop_if(runs_on) {
-            insts
-                .iter_mut()
-                .filter_map(Inst::affine_mut)
-                .for_each(|affine| affine.terms.retain(|term| term.0 != outer.var));
-            axis.len *= outer.len;
-        }
-        merged.push(axis);
-    }
-    merged
-}
-
-/// The position of the axis along which vectors cost least: long, and contiguous or constant in most buffers.
-fn vector_axis(axes: &[Axis], insts: &[Inst]) -> Option<usize> {
-    let start_up = 8 + 32 * insts.iter().filter(|inst| inst.is_call()).count();
-    let cost_per_element = |axis: &Axis| {
-        let access = |address: &Address| match address.offset.coefficient(axis.var) {
-            0 if address.indirect.is_some() => 2.0,
-            0 | 1 => 0.0,
-            -16..=16 => 1.0,
-            _ => 4.0,
-        };
-        let iterations = axis.len / 4 + axis.len % 4;
-        let accesses: f64 = insts.iter().filter_map(Inst::address).map(access).sum();
-        accesses + (iterations * insts.len() + start_up) as f64 / axis.len as f64
-    };
-    (0..axes.len()).rev().min_by(|&a, &b| cost_per_element(&axes[a]).total_cmp(&cost_per_element(&axes[b])))
-}
-
-impl Nest {
-    fn new(before: &[Axis], lanes: Axis, after: &[Axis], insts: &[Inst], buffers: &Buffers) -> Self {
-        let calls = insts.iter().filter(|inst| inst.is_call()).count();
-        let tile =
-            lanes.len.min(if calls > 0 || before.len() + after.len() > 0 && lanes.len > BLOCK { TILE } else { BLOCK });
-        let tiles = lanes.len.div_ceil(tile);
-        let (long, short): (Vec<Axis>, Vec<Axis>) = before.iter().partition(|axis| axis.len > SHORT_AXIS);
-        let whole = |axis: &Axis| (axis.var, axis.len, 1);
-        let mut outer: Vec<_> = long.iter().map(whole).collect();
-        outer.extend((tiles > 1).then_some((lanes.var, tiles, tile)));
-        outer.extend(short.iter().chain(after).map(whole));
-
-        let (first_axis, trips, first_stride) = outer.first().copied().unwrap_or((lanes.var, 1, lanes.len));
-        let elements = before.iter().chain(after).map(|axis| axis.len).product::<usize>() * lanes.len;
-        let mut tasks = (elements.saturating_mul(insts.len() + CALL_WORK * calls) / TASK_WORK).min(MAX_TASKS);
-        for inst in insts {
-            match inst {
-                // Two tasks of a scatter could meet at one element.
-                Inst::Accumulate(_, Address { indirect: Some(_), .. }, _) => tasks = 1,
-                // Each task has its own copy of a result that is summed across tasks.
-                Inst::Accumulate(_, result, _) if result.offset.coefficient(first_axis) == 0 => {
-                    tasks = tasks.min(elements / buffers.ty(result.buffer).shape.size() / 16);
-                }
-                _ => {}
-            }
-        }
-        let chunk = trips.div_ceil(1 << tasks.max(1).ilog2());
-        let tasks = trips.div_ceil(chunk);
-
-        let mut nest = Self { levels: Vec::new() };
-        nest.push(Extent::fixed(tasks), first_axis, if tasks > 1 { chunk * first_stride } else { 0 });
-        for (position, &(axis, len, stride)) in outer.iter().enumerate() {
-            let extent = if position == 0 {
-                Extent::piece(len, chunk, Affine::from(Kernel::TASK) * chunk as i64)
-            } else {
-                Extent::fixed(len)
-            };
-            nest.push(extent, axis, stride);
-        }
-        let tile_start = nest.substitute(&lanes.var.into());
-        nest.push(Extent::piece(lanes.len, tile, tile_start), lanes.var, 1);
-        nest
-    }
-
-    fn push(&mut self, extent: Extent, axis: Var, stride: usize) {
-        self.levels.push(Level { looping: Loop { var: Var(self.levels.len() as u32), extent }, axis, stride });
-    }
-
-    /// From a function of the axes to one of the loop variables.
-    fn substitute(&self, affine: &Affine) -> Affine {
-        affine.substitute(|axis| {
-            let steps = self.levels.iter().filter(|level| level.axis == axis);
-            steps.fold(Affine::default(), |sum, level| sum + Affine::from(level.looping.var) * level.stride as i64)
-        })
-    }
-
-    /// The accumulator for a reduction. It lives around the outermost reduced loop, and has a cell for each position of
-    /// the loops inside that are not reduced.
-    fn accumulator(&self, combine: Binary, result: &Address, buffers: &mut Buffers) -> Accumulator {
-        let is_reduced = |level: &Level| result.offset.coefficient(level.axis) == 0;
-        let level =
-            self.levels.iter().position(|level| level.stride > 0 && is_reduced(level)).expect("an axis is reduced");
-        let kept: Vec<_> =
-            self.levels[level..].iter().filter(|level| !is_reduced(level)).map(|level| level.looping.clone()).collect();
-        let position =
-            kept.iter().fold(Affine::default(), |sum, inner| sum * inner.extent.max as i64 + inner.var.into());
-        let cells = kept.iter().map(|inner| inner.extent.max).product();
-        let dtype = buffers.ty(result.buffer).dtype;
-        let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
-        Accumulator {
-            combine,
-            identity: combine.identity(wide),
-            dtype,
-            cell: buffers.for_each_task(wide, cells, self.levels[0].looping.extent.max, position),
-            result: Address::new(result.buffer, self.substitute(&result.offset)),
-            level,
-            kept,
-        }
+        self.after.add(&reduction.kept, reduction.store(wide, first));
+        own
     }
 }
 
-struct Accumulator {
+/// One of a sweep's reductions.
+struct Reduction {
     combine: Binary,
-    /// In the accumulator's dtype.
-    identity: Scalar,
-    /// The dtype of the result.
-    dtype: DType,
-    cell: Address,
     result: Address,
-    /// The depth of the outermost reduced loop.
-    level: usize,
+    dtype: DType,
+    /// The axes of the result, with the lanes last if they are among them.
     kept: Vec<Loop>,
 }
 
-impl Accumulator {
-    fn start(&self) -> Stmt {
-        self.for_each_cell(vec![Inst::Literal(self.identity), Inst::Store(self.cell.clone(), Reg(0))])
+impl Reduction {
+    fn wide(&self) -> DType {
+        if self.combine == Binary::Add { self.dtype.for_sums() } else { self.dtype }
     }
 
-    fn store(&self, cell: Address) -> Stmt {
-        let mut insts = vec![Inst::Load(self.identity.dtype(), cell)];
-        if self.identity.dtype() != self.dtype {
-            insts.push(Inst::Apply(self.dtype, Operation::Cast, smallvec::smallvec![Reg(0)]));
-        }
+    fn start(&self, dtype: DType, cell: &Address) -> [Inst; 2] {
+        [Inst::Literal(self.combine.identity(dtype)), Inst::Store(cell.clone(), Reg(0))]
+    }
+
+    fn fold(&self, dtype: DType, from: Address, into: Address) -> [Inst; 2] {
+        [Inst::Load(dtype, from), Inst::Accumulate(self.combine, into, Reg(0))]
+    }
+
+    fn store(&self, dtype: DType, cell: Address) -> Vec<Inst> {
+        let mut insts = vec![Inst::Load(dtype, cell)];
+        insts.extend((dtype != self.dtype).then(|| Inst::Apply(self.dtype, Operation::Cast, smallvec![Reg(0)])));
         insts.push(Inst::Store(self.result.clone(), Reg(insts.len() as u32 - 1)));
-        self.for_each_cell(insts)
+        insts
     }
+}
 
-    /// Folds the other tasks' cells into the first task's, in order, and stores the result.
-    fn combine_tasks(&self, tasks: usize, other: Var) -> [Stmt; 2] {
-        let of_task = |task: Affine| {
-            let offset = self.cell.offset.substitute(|var| if var == Kernel::TASK { task.clone() } else { var.into() });
-            Address::new(self.cell.buffer, offset)
+pub(super) fn nest(mut sweep: Sweep, around: &mut Around, buffers: &mut Buffers) -> Vec<Stmt> {
+    sweep.merge_all();
+    if let Some(position) = sweep.lane_axis(|_| false) {
+        sweep.axes[position..].rotate_left(1);
+    }
+    let widest_call = sweep.insts.iter().filter(|inst| inst.is_call()).filter_map(Inst::dtype).map(DType::size).max();
+    let tile = widest_call.map_or(LONG_TILE, |size| TILE_BYTES / size);
+    let (before, after) = add_accumulators(&mut sweep, tile, around, buffers);
+    before.into_stmts().chain(loops(sweep, tile, buffers)).chain(after.into_stmts()).collect()
+}
+
+/// Gives each reduction somewhere to accumulate. Returns what goes before and after the sweep.
+fn add_accumulators(sweep: &mut Sweep, tile: usize, around: &mut Around, buffers: &mut Buffers) -> (Sweeps, Sweeps) {
+    let (mut before, mut after) = (Sweeps::default(), Sweeps::default());
+    for position in 0..sweep.insts.len() {
+        let Inst::Accumulate(combine, result @ Address { indirect: None, .. }, value) = sweep.insts[position].clone()
+        else {
+            continue;
         };
-        let (first, next) = (of_task(Affine::default()), of_task(Affine::from(other) + Affine::constant(1)));
-        let fold = vec![Inst::Load(self.identity.dtype(), next), Inst::Accumulate(self.combine, first.clone(), Reg(0))];
-        [
-            Stmt::Loop(Loop { var: other, extent: Extent::fixed(tasks - 1) }, vec![self.for_each_cell(fold)]),
-            self.store(first),
-        ]
+        let (dtype, kept, terms) = (buffers.ty(result.buffer).dtype, sweep.axes_of(&result), sweep.visits(&result));
+        let lanes = sweep.axes.last().expect("an axis is reduced");
+        let crosses_rows =
+            around.has_blocks && buffers.is_whole(result.buffer) && result.offset.coefficient(Var::BLOCK) == 0;
+        if !crosses_rows && kept.len() + 1 == sweep.axes.len() && kept.last() != Some(lanes) && terms <= tile {
+            sweep.insts[position] = Inst::Reduce(combine, result, value);
+            continue;
+        }
+        let is_contiguous = matches!(result.offset.coefficient(lanes.var), 0 | 1);
+        let reduction = Reduction { combine, result, dtype, kept };
+        let cell = if crosses_rows {
+            around.accumulator(&reduction, buffers)
+        } else {
+            let wide = if terms <= NARROW_TERMS { dtype } else { reduction.wide() };
+            let (len, position) = dense(&reduction.kept);
+            let is_in_place = wide == dtype && is_contiguous;
+            let cell =
+                if is_in_place { reduction.result.clone() } else { Address::new(buffers.local(wide, len), position) };
+            before.add(&reduction.kept, reduction.start(wide, &cell));
+            if !is_in_place {
+                after.add(&reduction.kept, reduction.store(wide, cell.clone()));
+            }
+            cell
+        };
+        sweep.insts[position] = Inst::Accumulate(combine, cell, value);
     }
+    (before, after)
+}
 
-    fn for_each_cell(&self, insts: Vec<Inst>) -> Stmt {
-        let mut loops = self.kept.iter().cloned().rev();
-        let lanes = Stmt::Lanes(loops.next(), insts);
-        loops.fold(lanes, |inner, outer| Stmt::Loop(outer, vec![inner]))
+/// Outermost are the tiles, and then the other axes. The last of those goes in chunks if it has a reason to: so that one
+/// call covers several short runs of lanes, or so that `f32` sums are widened only once for each chunk.
+fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
+    let Some(last) = sweep.axes.len().checked_sub(1) else { return vec![sweep.into_stmt()] };
+    let tiles = sweep.split(last, tile, Var::TILE);
+    let lanes = sweep.axes.pop().expect("there is an axis");
+    let is_widened = |inst: &Inst, inner: &Loop, insts: &[Inst], buffers: &Buffers| match inst {
+        Inst::Accumulate(_, cell, value) => {
+            let is_wider = insts[value.index()].dtype() != Some(buffers.ty(cell.buffer).dtype);
+            let is_column = cell.offset.coefficient(lanes.var) != 0 && cell.offset.coefficient(inner.var) == 0;
+            is_wider && is_column && inner.extent.max >= 4
+        }
+        _ => false,
+    };
+    let has_widened = |axis: &Loop| sweep.insts.iter().any(|inst| is_widened(inst, axis, &sweep.insts, buffers));
+    let widening = sweep.axes.iter().rposition(has_widened);
+    if let Some(position) = widening {
+        sweep.axes[position..].rotate_left(1);
     }
+    let runs = tile / lanes.extent.max;
+    let shares_calls = last > 0 && sweep.calls() > 0 && lanes.extent.is_fixed() && runs >= 4;
+    let limits = [shares_calls.then_some(runs), widening.map(|_| NARROW_TERMS)];
+    let chunks = limits.into_iter().flatten().min().and_then(|len| sweep.split(last - 1, len, Var::CHUNK));
+
+    let (inner, mut insts) = (sweep.axes.pop(), sweep.insts);
+    let (mut before, mut after) = (Sweeps::default(), Sweeps::default());
+    for position in 0..insts.len() {
+        if let Inst::Accumulate(combine, cell, value) = insts[position].clone()
+            && inner.as_ref().is_some_and(|inner| is_widened(&insts[position], inner, &insts, buffers))
+        {
+            let partial = Address::new(buffers.local(DType::F32, lanes.extent.max), lanes.var.into());
+            let reduction = Reduction { combine, result: cell.clone(), dtype: DType::F32, kept: vec![lanes.clone()] };
+            before.add(&reduction.kept, reduction.start(DType::F32, &partial));
+            after.add(&reduction.kept, reduction.fold(DType::F32, partial.clone(), cell));
+            insts[position] = Inst::Accumulate(combine, partial, value);
+        }
+    }
+    let stmts = match inner {
+        Some(inner) if !shares_calls => vec![Stmt::Loop(inner, tiles::cut_at_calls(None, lanes, insts, buffers))],
+        inner => tiles::cut_at_calls(inner, lanes, insts, buffers),
+    };
+    let stmts = before.into_stmts().chain(stmts).chain(after.into_stmts()).collect();
+    tiles.into_iter().chain(sweep.axes).chain(chunks).rev().fold(stmts, |inner, outer| vec![Stmt::Loop(outer, inner)])
 }

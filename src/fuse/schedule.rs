@@ -46,7 +46,6 @@ pub(super) struct Pass {
 }
 
 pub(super) enum Work {
-    Zero(NodeId),
     Pass(Pass),
     Cumsum(NodeId),
     Matmul(NodeId),
@@ -176,7 +175,6 @@ impl Schedule {
         for (id, node) in self.live(graph) {
             let stage = self.placements[id.index()].stage.saturating_sub(1);
             match node.op {
-                Op::Pad(_) => work.push((stage, Work::Zero(id))),
                 Op::Cumsum(_) => work.push((stage, Work::Cumsum(id))),
                 Op::Matmul => work.push((stage, Work::Matmul(id))),
                 _ => {}

@@ -5,15 +5,23 @@
 use rustc_hash::FxHashMap;
 
 use super::memory::Buffers;
-use super::{Address, Inst, Loop, Reg, Stmt};
+use super::sweep::{Sweep, dense};
+use super::{Address, Inst, Loop, Operation, Reg, Stmt};
 use crate::data::DType;
+use crate::ir::Unary;
 
 /// A loop shorter than this calls the scalar routines.
 const MIN_TILE: usize = 4;
 
-pub(super) fn cut_at_calls(lanes: Loop, insts: Vec<Inst>, tasks: usize, buffers: &mut Buffers) -> Vec<Stmt> {
-    if lanes.extent.max < MIN_TILE || !insts.iter().any(Inst::is_call) {
-        return vec![Stmt::Lanes(Some(lanes), insts)];
+const SIN: Operation = Operation::Unary(Unary::Sin);
+const COS: Operation = Operation::Unary(Unary::Cos);
+
+/// A tile is the `lanes`; or with `runs`, the loop around those, as many runs of them.
+pub(super) fn cut_at_calls(runs: Option<Loop>, lanes: Loop, insts: Vec<Inst>, buffers: &mut Buffers) -> Vec<Stmt> {
+    let extent = runs.as_ref().map_or(lanes.extent.clone(), |runs| runs.extent.times(lanes.extent.max));
+    let axes: Vec<_> = runs.into_iter().chain([lanes]).collect();
+    if extent.max < MIN_TILE || !insts.iter().any(Inst::is_call) {
+        return vec![Sweep { axes, insts }.into_stmt()];
     }
     let phases = phases(&insts);
     let mut last_read = vec![0; insts.len()];
@@ -26,18 +34,29 @@ pub(super) fn cut_at_calls(lanes: Loop, insts: Vec<Inst>, tasks: usize, buffers:
     }
     let mut cutter = Cutter {
         insts: &insts,
-        lanes: &lanes,
-        tasks,
+        axes: &axes,
         buffers,
         tiles: FxHashMap::default(),
         free: Vec::new(),
         run: Run::default(),
     };
+    // A call writes straight to where its result is stored.
+    let mut is_needless = vec![false; insts.len()];
+    for (inst, is_needless) in insts.iter().zip(&mut is_needless) {
+        if let Inst::Store(address, value) = inst
+            && insts[value.index()].is_call()
+            && cutter.is_tile(address)
+        {
+            *is_needless =
+                cutter.tiles.entry(*value).or_insert(Tile { address: address.clone(), is_own: false }).address
+                    == *address;
+        }
+    }
     let mut stmts = Vec::new();
     for phase in 0..=phases.iter().copied().max().unwrap_or(0) {
         let members =
             || (0..insts.len()).filter(|&position| phases[position] == phase).map(|position| Reg(position as u32));
-        for reg in members().filter(|reg| !insts[reg.index()].is_call()) {
+        for reg in members().filter(|reg| !insts[reg.index()].is_call() && !is_needless[reg.index()]) {
             let inst = &insts[reg.index()];
             let is_read_later = last_read[reg.index()] > phase && !is_repeatable(inst);
             let needs_tile = is_read_later || is_call_argument[reg.index()] && cutter.in_place(reg).is_none();
@@ -50,23 +69,18 @@ pub(super) fn cut_at_calls(lanes: Loop, insts: Vec<Inst>, tasks: usize, buffers:
             }
         }
         let run = std::mem::take(&mut cutter.run).insts;
-        stmts.extend((!run.is_empty()).then(|| Stmt::Lanes(Some(lanes.clone()), run)));
-        for reg in members() {
-            if let Inst::Apply(_, function, args) = &insts[reg.index()]
-                && insts[reg.index()].is_call()
-            {
-                let args = args
-                    .iter()
-                    .map(|&arg| cutter.in_place(arg).unwrap_or_else(|| cutter.tile(arg)))
-                    .collect::<Vec<_>>();
-                let [args, mut result] = [args, vec![cutter.tile(reg)]].map(|tiles| cutter.starts(tiles));
-                stmts.push(Stmt::Call {
-                    function: *function,
-                    args,
-                    result: result.remove(0),
-                    extent: lanes.extent.clone(),
-                });
-            }
+        stmts.extend((!run.is_empty()).then(|| Sweep { axes: axes.clone(), insts: run }.into_stmt()));
+        let mut calls: Vec<_> = members().filter(|reg| insts[reg.index()].is_call()).collect();
+        calls.sort_by_key(|reg| matches!(insts[reg.index()], Inst::Apply(_, SIN, _)));
+        while let Some(reg) = calls.pop() {
+            let Inst::Apply(dtype, function, args) = &insts[reg.index()] else { unreachable!("it is a call") };
+            let cosine = calls
+                .iter()
+                .position(|it| *function == SIN && insts[it.index()] == Inst::Apply(*dtype, COS, args.clone()));
+            let results = [reg].into_iter().chain(cosine.map(|position| calls.remove(position)));
+            let args = args.iter().map(|&arg| cutter.start(arg)).collect();
+            let results = results.map(|result| cutter.start(result)).collect();
+            stmts.push(Stmt::Call { function: *function, args, results, extent: extent.clone() });
         }
         cutter.release(|reg| last_read[reg.index()] <= phase);
     }
@@ -103,12 +117,17 @@ struct Run {
     renamed: FxHashMap<Reg, Reg>,
 }
 
+struct Tile {
+    address: Address,
+    /// Whether it is free for another value afterwards.
+    is_own: bool,
+}
+
 struct Cutter<'a, 'g> {
     insts: &'a [Inst],
-    lanes: &'a Loop,
-    tasks: usize,
+    axes: &'a [Loop],
     buffers: &'a mut Buffers<'g>,
-    tiles: FxHashMap<Reg, Address>,
+    tiles: FxHashMap<Reg, Tile>,
     free: Vec<Address>,
     run: Run,
 }
@@ -120,7 +139,7 @@ impl Cutter<'_, '_> {
             return renamed;
         }
         let inst = match self.tiles.get(&reg) {
-            Some(tile) => Inst::Load(self.dtype(reg), tile.clone()),
+            Some(tile) => Inst::Load(self.dtype(reg), tile.address.clone()),
             None => self.insts[reg.index()].clone().map_operands(|operand| self.emit(operand)),
         };
         let renamed = Reg(self.run.insts.len() as u32);
@@ -129,40 +148,43 @@ impl Cutter<'_, '_> {
         renamed
     }
 
+    /// Whether an address runs through the elements of a tile.
+    fn is_tile(&self, Address { offset, indirect, .. }: &Address) -> bool {
+        indirect.is_none() && dense(self.axes).1.terms.iter().all(|&(var, step)| offset.coefficient(var) == step)
+    }
+
     /// Where a value already lies contiguously in a buffer, if it does.
     fn in_place(&self, reg: Reg) -> Option<Address> {
-        match &self.insts[reg.index()] {
-            Inst::Load(_, address @ Address { indirect: None, offset, .. })
-                if offset.coefficient(self.lanes.var) == 1 =>
-            {
-                Some(address.clone())
-            }
-            _ => None,
+        if let Inst::Load(_, address) = &self.insts[reg.index()] {
+            self.is_tile(address).then(|| address.clone())
+        } else {
+            None
         }
     }
 
     /// The tile that holds a value.
     fn tile(&mut self, reg: Reg) -> Address {
         if !self.tiles.contains_key(&reg) {
-            let dtype = self.dtype(reg);
-            let tile = match self.free.iter().position(|tile| self.buffers.ty(tile.buffer).dtype == dtype) {
+            let (dtype, (len, position)) = (self.dtype(reg), dense(self.axes));
+            let address = match self.free.iter().position(|tile| self.buffers.ty(tile.buffer).dtype == dtype) {
                 Some(position) => self.free.remove(position),
-                None => self.buffers.for_each_task(dtype, self.lanes.extent.max, self.tasks, self.lanes.var.into()),
+                None => Address::new(self.buffers.local(dtype, len), position),
             };
-            self.tiles.insert(reg, tile);
+            self.tiles.insert(reg, Tile { address, is_own: true });
         }
-        self.tiles[&reg].clone()
+        self.tiles[&reg].address.clone()
     }
 
-    /// The addresses of the first lane.
-    fn starts(&self, mut tiles: Vec<Address>) -> Vec<Address> {
-        tiles.iter_mut().for_each(|tile| tile.offset.terms.retain(|term| term.0 != self.lanes.var));
-        tiles
+    /// The address of a value's first element.
+    fn start(&mut self, reg: Reg) -> Address {
+        let mut address = self.in_place(reg).unwrap_or_else(|| self.tile(reg));
+        address.offset.terms.retain(|term| self.axes.iter().all(|axis| axis.var != term.0));
+        address
     }
 
     fn release(&mut self, is_done: impl Fn(Reg) -> bool) {
-        self.free.extend(self.tiles.extract_if(|&reg, _| is_done(reg)).map(|(_, tile)| tile));
-        self.free.sort_by_key(|tile| tile.buffer.0);
+        self.free.extend(self.tiles.extract_if(|&reg, tile| tile.is_own && is_done(reg)).map(|(_, tile)| tile.address));
+        self.free.sort_by_key(|tile| tile.buffer);
     }
 
     fn dtype(&self, reg: Reg) -> DType {

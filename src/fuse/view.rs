@@ -11,7 +11,7 @@ pub(super) type Index = SmallVec<[Affine; 2]>;
 
 /// The index that visits all of `shape`, with one variable for each axis that is longer than 1.
 pub(super) fn identity(shape: &Shape) -> Index {
-    let mut vars = (0..).map(Var);
+    let mut vars = (0..).map(Var::axis);
     shape
         .iter()
         .map(|&len| if len == 1 { None } else { vars.next() }.map_or_else(Affine::default, Affine::from))

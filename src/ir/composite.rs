@@ -45,9 +45,8 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
             ((arg(0) - shift).exp().sum(&over.kept()).log() + shift).reshape(&over.result_shape(&arg(0).shape()))
         }
         Op::Softmax(ref axes) => {
-            let over = Over::keeping(axes);
-            let weights = (arg(0) - shift(arg(0), &over)).exp();
-            weights / weights.sum(&over)
+            let weights = softmax_weights(arg(0), axes);
+            weights / weights.sum(&Over::keeping(axes))
         }
         Op::LogSoftmax(ref axes) => {
             let over = Over::keeping(axes);
@@ -81,6 +80,11 @@ pub(crate) fn expand_all(graph: &Graph, is_chosen: impl Fn(&Op) -> bool) -> Resu
 /// `exp(-|x|)`, which cannot overflow, and which `sigmoid` and `softplus` of `x` and of `-x` all share.
 fn decay(x: Expr<'_>) -> Expr<'_> {
     (-x.operand_of(Unary::Neg).unwrap_or(x).abs()).exp()
+}
+
+/// A softmax before it is divided by its sum.
+pub(crate) fn softmax_weights<'b>(x: Expr<'b>, axes: &[usize]) -> Expr<'b> {
+    (x - shift(x, &Over::keeping(axes))).exp()
 }
 
 /// The maximum, which keeps the exponentials of a softmax in range; or zero where subtracting it would make a NaN.

@@ -6,11 +6,14 @@ use super::{Code, Compiler, failure};
 use crate::data::{Buffer, BufferMut, Layout, Region, Type};
 use crate::error::{Error, Result, count, error};
 use crate::fuse::{Address, BufferId, Matmul, Place, Program, Step};
-use crate::runtime::{matmul, pool};
+use crate::ir::Padding;
+use crate::runtime::{border, matmul, pool};
 
-/// A kernel: takes the table of buffers and its task. It returns 0; or one more than the number of the site that
+const ALIGNMENT: usize = 64;
+
+/// A kernel: takes the table of buffers, its task and its thread's local memory. It returns 0; or one more than the number of the site that
 /// failed, and writes the offending value.
-type Entry = unsafe extern "C" fn(table: *const *mut u8, task: usize, offender: *mut i64) -> usize;
+type Entry = unsafe extern "C" fn(table: *const *mut u8, task: usize, local: *mut u8, offender: *mut i64) -> usize;
 
 enum Action {
     Run(Entry),
@@ -20,7 +23,7 @@ enum Action {
 
 enum LargeAction {
     Tasks(Entry, usize),
-    Zero(BufferId),
+    Border(BufferId, Vec<Padding>),
     Multiply(Box<Matmul>),
 }
 
@@ -31,6 +34,7 @@ pub(crate) struct Executable {
     pub kernels: usize,
     actions: Vec<Action>,
     threads: usize,
+    shared_bytes: usize,
     _code: Code,
 }
 
@@ -57,7 +61,7 @@ impl Executable {
         let (mut actions, mut most_tasks) = (Vec::new(), 1);
         for step in std::mem::take(&mut program.steps) {
             match step {
-                Step::Zero(buffer) => actions.push(Action::Large(LargeAction::Zero(buffer))),
+                Step::Border(buffer, padding) => actions.push(Action::Large(LargeAction::Border(buffer, padding))),
                 Step::Matmul(product) => {
                     most_tasks =
                         most_tasks.max(if matmul::is_worth_threads(&product) { matmul::tasks(&product) } else { 1 });
@@ -80,7 +84,13 @@ impl Executable {
         let threads =
             if most_tasks == 1 { 1 } else { most_tasks.min(if threads == 0 { *pool::CORES } else { threads }) };
         pool::prepare(threads);
-        Ok(Self { program, kernels, actions, threads, _code: code })
+        let shared_bytes = program.scratch_bytes.next_multiple_of(if program.local_bytes > 0 { ALIGNMENT } else { 1 });
+        Ok(Self { program, kernels, actions, threads, shared_bytes, _code: code })
+    }
+
+    /// The shared memory, and after it each thread's own.
+    pub fn scratch_bytes(&self) -> usize {
+        self.shared_bytes.saturating_add(self.program.local_bytes.saturating_mul(self.threads))
     }
 
     /// # Safety
@@ -92,7 +102,7 @@ impl Executable {
         // SAFETY: the caller's promise is handed on.
         self.actions.iter().try_for_each(|action| unsafe {
             match action {
-                Action::Run(entry) => self.enter(*entry, table, 0),
+                Action::Run(entry) => self.enter(*entry, table, 0, 0),
                 Action::Large(action) => self.run_large(action, table),
             }
         })
@@ -100,12 +110,12 @@ impl Executable {
 
     /// # Safety
     ///
-    /// As for [`run`](Self::run); and no other thread may be running the same task.
+    /// As for [`run`](Self::run); and no other thread may be running the same task, or have the same seat.
     #[inline]
-    unsafe fn enter(&self, entry: Entry, table: &[Pointer], task: usize) -> Result<()> {
-        let mut offender = 0;
+    unsafe fn enter(&self, entry: Entry, table: &[Pointer], task: usize, seat: usize) -> Result<()> {
+        let (mut offender, local) = (0, table[0].0.wrapping_add(self.shared_bytes + seat * self.program.local_bytes));
         // SAFETY: kernels stay inside the buffers of the table, and tasks write disjoint elements.
-        match unsafe { entry(table.as_ptr().cast(), task, &raw mut offender) } {
+        match unsafe { entry(table.as_ptr().cast(), task, local, &raw mut offender) } {
             0 => Ok(()),
             site => Err(self.program.sites[site - 1].error(offender)),
         }
@@ -118,21 +128,26 @@ impl Executable {
     unsafe fn run_large(&self, action: &LargeAction, table: &[Pointer]) -> Result<()> {
         let start = |buffer: BufferId| {
             let (slot, offset) = self.program.locate(buffer);
-            table[slot].0.wrapping_add(offset)
+            table[slot.expect("only kernels have local buffers")].0.wrapping_add(offset)
         };
         match action {
             LargeAction::Tasks(entry, tasks) => {
                 // SAFETY: the caller's promise is handed on, and the pool runs each task once.
-                self.run_tasks(*tasks, &|task| unsafe { self.enter(*entry, table, task) })?
+                self.run_tasks(*tasks, &|task, seat| unsafe { self.enter(*entry, table, task, seat) })?
             }
-            // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
-            LargeAction::Zero(buffer) => unsafe {
-                start(*buffer).write_bytes(0, self.program.buffer(*buffer).ty.bytes())
-            },
+            LargeAction::Border(buffer, padding) => {
+                let ty = &self.program.buffer(*buffer).ty;
+                // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
+                border::zero(
+                    unsafe { std::slice::from_raw_parts_mut(start(*buffer).cast(), ty.bytes()) },
+                    &ty.shape,
+                    padding,
+                );
+            }
             LargeAction::Multiply(product) => {
                 let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
                 // SAFETY: the table gives the product's buffers, and the pool runs each task once.
-                let task = |task| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
+                let task = |task, _| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
                 pool::for_each(matmul::tasks(product), threads, &task);
             }
         }
@@ -152,10 +167,10 @@ impl Executable {
     }
 
     /// Reports the error of the first task that has one, whichever thread came to it first.
-    fn run_tasks(&self, tasks: usize, run: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    fn run_tasks(&self, tasks: usize, run: &(dyn Fn(usize, usize) -> Result<()> + Sync)) -> Result<()> {
         let first = Mutex::new((tasks, Ok(())));
-        pool::for_each(tasks, self.threads, &|task| {
-            if let error @ Err(_) = run(task) {
+        pool::for_each(tasks, self.threads, &|task, seat| {
+            if let error @ Err(_) = run(task, seat) {
                 let mut first = first.lock().unwrap_or_else(PoisonError::into_inner);
                 if task < first.0 {
                     *first = (task, error);
@@ -199,9 +214,8 @@ impl Workspace {
 
     #[cold]
     fn allocate(&mut self) -> Result<()> {
-        const ALIGNMENT: usize = 64;
-        let bytes = self.executable.program.scratch_bytes;
-        self.scratch = bytemuck::try_zeroed_vec(bytes + ALIGNMENT)
+        let bytes = self.executable.scratch_bytes();
+        self.scratch = bytemuck::try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
             .map_err(|()| error!(Limit, "out of memory for {bytes} bytes of scratch"))?;
         let start = self.scratch.as_mut_ptr();
         self.table[0] = Pointer(start.wrapping_add(start.addr().next_multiple_of(ALIGNMENT) - start.addr()));

@@ -10,28 +10,30 @@ use super::loops::{Emitter, Pointer};
 use super::operations::{has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
-use crate::fuse::{Address, Extent, Inst, Loop, Operation, Reg, Var};
+use crate::fuse::{Address, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 use crate::ir::Binary;
 
+/// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
+const NARROW_TRIPS: usize = NARROW_TERMS - 4;
 /// About how many vector instructions one trip of an unrolled loop should have.
 const UNROLLED_INSTRUCTIONS: usize = 64;
 
 pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst]) {
-    let Some(Loop { var, extent }) = lanes.filter(|lanes| lanes.extent.max > 1) else {
+    let Some(Loop { var, extent, .. }) = lanes.filter(|lanes| lanes.extent.max > 1) else {
         return Body::new(f, insts, lanes.map(|lanes| lanes.var), false).scalar_trip(f, None);
     };
     let mut body = Body::new(f, insts, Some(*var), true);
     let (mut index, end) = (f.int(0), f.extent(extent));
-    let width = width(extent, insts);
-    if extent.max >= width {
-        body.start_vector_totals(f);
-        let vector_end = f.b.ins().iadd_imm_s(end, 1 - width as i64);
-        index = f
-            .repeat(index, vector_end, width, extent.remaining.is_some(), |f, index| body.vector_trip(f, index, width));
-        body.fold_vector_totals(f);
+    // The most lanes that may be left.
+    let mut left = extent.max;
+    for width in [width(extent, insts), PACK] {
+        if left >= width && (left == extent.max || left >= 2 * PACK) {
+            index = body.vector_loop(f, [index, end], width, left / width, !extent.is_fixed());
+            left = if extent.is_fixed() { left % width } else { width - num_integer::gcd(width, extent.granule) };
+        }
     }
-    if !extent.is_multiple_of(width) {
-        f.repeat(index, end, 1, true, |f, index| body.scalar_trip(f, Some(index)));
+    if left > 0 {
+        f.repeat(index, end, 1, !extent.is_fixed(), |f, index| body.scalar_trip(f, Some(index)));
     }
     body.store_totals(f);
 }
@@ -44,11 +46,9 @@ fn width(extent: &Extent, insts: &[Inst]) -> usize {
         _ => inst.dtype().map_or(1, |dtype| dtype.size().div_ceil(4)),
     };
     let per_pack: usize = insts.iter().map(vectors).sum();
-    let is_good = |&width: &usize| {
-        let has_short_tail = extent.max >= width && extent.max % width < PACK || extent.max >= 16 * width;
-        per_pack * width / PACK <= UNROLLED_INSTRUCTIONS && has_short_tail
-    };
-    [4 * PACK, 2 * PACK].into_iter().find(is_good).unwrap_or(PACK)
+    let is_good =
+        |&width: &usize| per_pack * width / PACK <= UNROLLED_INSTRUCTIONS && 2 * width <= extent.max.max(2 * PACK * 2);
+    [4 * PACK, 2 * PACK].into_iter().filter(|&width| width <= extent.max).find(is_good).unwrap_or(PACK)
 }
 
 /// The value of an instruction.
@@ -64,11 +64,19 @@ enum Cell {
 struct Total {
     position: usize,
     combine: Binary,
-    dtype: DType,
     cell: Pointer,
+    /// The dtype of the values and of `vector`; and that of `scalar`, which may be wider.
+    dtype: DType,
+    wide: DType,
+    vector: Variable,
     scalar: Variable,
-    /// One pack.
-    vectors: Vec<Variable>,
+}
+
+impl Total {
+    fn add(&self, f: &mut Emitter<'_>, value: Value) {
+        let value = f.apply(Operation::Cast, self.dtype, self.wide, &[value]);
+        update(f, self.combine, self.wide, self.scalar, value);
+    }
 }
 
 struct Body<'k> {
@@ -92,12 +100,20 @@ impl<'k> Body<'k> {
             let is_fixed = |reg: &Reg| body.is_invariant[reg.index()];
             match inst {
                 _ if body.step(inst) != 0 => {}
-                Inst::Accumulate(combine, address, _) if address.indirect.is_none_or(|(index, _)| is_fixed(&index)) => {
-                    let dtype = f.program.buffer(address.buffer).ty.dtype;
-                    let (cell, scalar) = (body.pointer(f, position, None, 0), f.b.declare_var(scalar_type(dtype)));
-                    let so_far = f.load_element(dtype, cell);
+                Inst::Accumulate(combine, address, value) | Inst::Reduce(combine, address, value)
+                    if address.indirect.is_none_or(|(index, _)| is_fixed(&index)) =>
+                {
+                    let (combine, dtype, cell) = (*combine, body.dtype(*value), body.pointer(f, position, None, 0));
+                    let (wide, so_far) = match (inst, f.program.buffer(address.buffer).ty.dtype) {
+                        (Inst::Accumulate(..), wide) => (wide, f.load_element(wide, cell)),
+                        _ => {
+                            let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
+                            (wide, f.literal(combine.identity(wide)))
+                        }
+                    };
+                    let [vector, scalar] = [vector_type(dtype), scalar_type(wide)].map(|ty| f.b.declare_var(ty));
                     f.b.def_var(scalar, so_far);
-                    body.totals.push(Total { position, combine: *combine, dtype, cell, scalar, vectors: Vec::new() });
+                    body.totals.push(Total { position, combine, cell, dtype, wide, vector, scalar });
                 }
                 Inst::Store(..) | Inst::Accumulate(..) => {}
                 _ if inst.operands().iter().all(is_fixed) => {
@@ -116,6 +132,33 @@ impl<'k> Body<'k> {
                 self.cells[position] = self.one_lane(f, position, index, 0).map_or(Cell::Nothing, Cell::Scalar);
             }
         }
+    }
+
+    /// At most `trips` of `width` lanes, for as long as they fit between `start` and `end`. Returns where it stops.
+    fn vector_loop(
+        &mut self,
+        f: &mut Emitter<'_>,
+        [start, end]: [Value; 2],
+        width: usize,
+        trips: usize,
+        may_skip: bool,
+    ) -> Value {
+        let end = f.b.ins().iadd_imm_s(end, 1 - width as i64);
+        let is_widened = self.totals.iter().any(|total| total.dtype != total.wide);
+        let mut run = |f: &mut Emitter<'_>, start, end, may_skip| {
+            self.start_vector_totals(f);
+            let stop = f.repeat(start, end, width, may_skip, |f, index| self.vector_trip(f, index, width));
+            self.fold_vector_totals(f);
+            stop
+        };
+        if !is_widened || trips <= NARROW_TRIPS {
+            return run(f, start, end, may_skip);
+        }
+        f.advance(start, end, may_skip, |f, start| {
+            let stop = f.b.ins().iadd_imm_s(start, (NARROW_TRIPS * width) as i64);
+            let stop = f.b.ins().smin(stop, end);
+            run(f, start, stop, false)
+        })
     }
 
     fn vector_trip(&mut self, f: &mut Emitter<'_>, index: Value, width: usize) {
@@ -146,23 +189,23 @@ impl<'k> Body<'k> {
                 let values: smallvec::SmallVec<[_; 3]> = args.iter().map(|&arg| self.scalar(f, arg, lane)).collect();
                 Some(f.apply(*operation, self.dtype(args[args.len() - 1]), *dtype, &values))
             }
-            Inst::Store(_, reg) => {
+            Inst::Accumulate(.., reg) | Inst::Reduce(.., reg) if let Some(total) = self.total(position) => {
+                let value = self.scalar(f, *reg, lane);
+                total.add(f, value);
+                None
+            }
+            Inst::Store(_, reg) | Inst::Reduce(.., reg) => {
                 let (value, pointer) = (self.scalar(f, *reg, lane), self.pointer(f, position, index, lane));
                 f.store_element(self.dtype(*reg), value, pointer);
                 None
             }
             Inst::Accumulate(combine, address, reg) => {
                 let dtype = f.program.buffer(address.buffer).ty.dtype;
-                let value = self.scalar(f, *reg, lane);
-                let value = f.apply(Operation::Cast, self.dtype(*reg), dtype, &[value]);
-                if let Some(total) = self.total(position) {
-                    update(f, *combine, dtype, total.scalar, value);
-                } else {
-                    let pointer = self.pointer(f, position, index, lane);
-                    let so_far = f.load_element(dtype, pointer);
-                    let combined = f.apply(Operation::Binary(*combine), dtype, dtype, &[so_far, value]);
-                    f.store_element(dtype, combined, pointer);
-                }
+                let (value, pointer) = (self.scalar(f, *reg, lane), self.pointer(f, position, index, lane));
+                let values =
+                    [f.load_element(dtype, pointer), f.apply(Operation::Cast, self.dtype(*reg), dtype, &[value])];
+                let combined = f.apply(Operation::Binary(*combine), dtype, dtype, &values);
+                f.store_element(dtype, combined, pointer);
                 None
             }
         }
@@ -198,18 +241,16 @@ impl<'k> Body<'k> {
                 f.store_vectors(self.dtype(*reg), &values, pointer);
                 Cell::Nothing
             }
-            Inst::Accumulate(combine, _, reg) if let Some(total) = self.total(position) => {
-                // Adding the packs pairwise first shortens the chain that runs from trip to trip.
+            Inst::Accumulate(combine, _, reg) | Inst::Reduce(combine, _, reg)
+                if let Some(total) = self.total(position) =>
+            {
+                // Adding the vectors pairwise first shortens the chain that runs from trip to trip.
                 let mut values = self.natural(f, *reg, width);
-                for _ in 0..(width / PACK).ilog2() {
+                while values.len() > 1 {
                     let (low, high) = values.split_at(values.len() / 2);
-                    values = combine_all(f, *combine, self.dtype(*reg), low, high);
+                    values = combine_all(f, *combine, total.dtype, low, high);
                 }
-                for (&variable, value) in
-                    total.vectors.iter().zip(f.converted(&values, self.dtype(*reg), total.dtype)?)
-                {
-                    update(f, *combine, total.dtype, variable, value);
-                }
+                update(f, *combine, total.dtype, total.vector, values[0]);
                 Cell::Nothing
             }
             Inst::Accumulate(combine, address, reg) if is_contiguous => {
@@ -241,37 +282,39 @@ impl<'k> Body<'k> {
         (0..operands[0].len()).map(one_vector).collect()
     }
 
-    fn start_vector_totals(&mut self, f: &mut Emitter<'_>) {
-        for total in &mut self.totals {
-            let ty = vector_type(total.dtype);
-            let identity = f.vector_literal(ty, total.combine.identity(total.dtype));
-            total.vectors = (0..PACK / ty.lane_count() as usize).map(|_| f.b.declare_var(ty)).collect();
-            total.vectors.iter().for_each(|&variable| f.b.def_var(variable, identity));
+    fn start_vector_totals(&self, f: &mut Emitter<'_>) {
+        for &Total { combine, dtype, vector, .. } in &self.totals {
+            let identity = f.vector_literal(vector_type(dtype), combine.identity(dtype));
+            f.b.def_var(vector, identity);
         }
     }
 
     fn fold_vector_totals(&self, f: &mut Emitter<'_>) {
-        for Total { combine, dtype, scalar, vectors, .. } in &self.totals {
-            let vectors: Vectors = vectors.iter().map(|&variable| f.b.use_var(variable)).collect();
-            let lanes: Vec<_> = (0..PACK).map(|lane| f.lane(*dtype, &vectors, lane)).collect();
-            let pairs = combine_all(f, *combine, *dtype, &lanes[..2], &lanes[2..]);
-            let all = combine_all(f, *combine, *dtype, &pairs[..1], &pairs[1..])[0];
-            update(f, *combine, *dtype, *scalar, all);
+        for total @ &Total { combine, dtype, .. } in &self.totals {
+            let (ty, mut vector) = (vector_type(dtype), f.b.use_var(total.vector));
+            for swap in [[2, 3, 0, 1], [1, 0, 3, 2]].iter().take(ty.lane_count().ilog2() as usize) {
+                let swapped = f.shuffle(ty, [vector; 2], 4, swap);
+                vector = f.apply(Operation::Binary(combine), dtype, dtype, &[vector, swapped]);
+            }
+            let value = f.lane(dtype, &[vector], 0);
+            total.add(f, value);
         }
     }
 
     fn store_totals(&self, f: &mut Emitter<'_>) {
         for total in &self.totals {
+            let dtype = if let Inst::Reduce(..) = self.insts[total.position] { total.dtype } else { total.wide };
             let value = f.b.use_var(total.scalar);
-            f.store_element(total.dtype, value, total.cell);
+            let value = f.apply(Operation::Cast, total.wide, dtype, &[value]);
+            f.store_element(dtype, value, total.cell);
         }
     }
 
     /// The index arithmetic of an instruction at the first lane: in bytes for an address, else a plain number.
     fn start(&self, f: &mut Emitter<'_>, position: usize) -> Option<Pointer> {
         match &self.insts[position] {
-            Inst::Index(index) => Some(Pointer { base: f.affine(index, self.var), bytes: 0 }),
-            inst => inst.address().map(|address| f.pointer(address, self.var)),
+            Inst::Index(index) => Some(Pointer { base: f.affine(index), bytes: 0 }),
+            inst => inst.address().map(|address| f.pointer(address)),
         }
     }
 

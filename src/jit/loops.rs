@@ -8,8 +8,8 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 
 use super::lanes;
-use crate::fuse::{Address, Affine, Extent, Kernel, Program, SiteId, Stmt, Var};
-use crate::runtime::routines::routine;
+use crate::fuse::{Address, Affine, Extent, Loop, Program, SiteId, Stmt, Var};
+use crate::runtime::routines::{routine, sin_cos};
 
 /// Writes `stmts` into `function`, with the signature of an [`Entry`](super::executable).
 pub(super) fn translate(
@@ -19,21 +19,23 @@ pub(super) fn translate(
     function: &mut Function,
     context: &mut FunctionBuilderContext,
 ) {
-    function.signature.params = vec![AbiParam::new(I64); 3];
+    function.signature.params = vec![AbiParam::new(I64); 4];
     function.signature.returns = vec![AbiParam::new(I64)];
     let mut b = FunctionBuilder::new(function, context);
     let entry = b.create_block();
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
-    let &[table, task, offender] = b.block_params(entry) else { unreachable!("declared above") };
+    let &[table, task, local, offender] = b.block_params(entry) else { unreachable!("declared above") };
     let has_fma = isa.name() != "x64"
         || isa.isa_flags().iter().any(|flag| flag.name == "has_fma" && flag.as_bool() == Some(true));
     let mut f = Emitter {
         b,
         program,
         has_fma,
+        is_x86: isa.name() == "x64",
         table,
-        vars: [(Kernel::TASK, task)].into_iter().collect(),
+        local,
+        vars: vec![(Var::TASK, task)],
         slots: FxHashMap::default(),
         signatures: FxHashMap::default(),
         failure: None,
@@ -62,8 +64,11 @@ pub(super) struct Emitter<'a> {
     pub b: FunctionBuilder<'a>,
     pub program: &'a Program,
     pub has_fma: bool,
+    pub is_x86: bool,
     table: Value,
-    vars: FxHashMap<Var, Value>,
+    local: Value,
+    /// Outermost first.
+    vars: Vec<(Var, Value)>,
     /// The entries of the table that the current statement has loaded.
     slots: FxHashMap<usize, Value>,
     signatures: FxHashMap<Type, SigRef>,
@@ -75,21 +80,29 @@ impl Emitter<'_> {
         for stmt in stmts {
             self.slots.clear();
             match stmt {
-                Stmt::Loop(outer, body) => {
-                    let (start, end) = (self.int(0), self.extent(&outer.extent));
-                    self.repeat(start, end, 1, false, |f, index| {
-                        f.vars.insert(outer.var, index);
+                Stmt::Loop(Loop { var, extent, step }, body) => {
+                    let trip = |f: &mut Self, index| {
+                        f.vars.push((*var, index));
                         f.stmts(body);
-                    });
+                        f.vars.pop();
+                    };
+                    let (start, end) = (self.int(0), self.extent(extent));
+                    if extent.max <= *step {
+                        trip(self, start)
+                    } else {
+                        _ = self.repeat(start, end, *step, false, trip)
+                    }
                 }
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
-                Stmt::Call { function, args, result, extent } => {
-                    let pointers = [&args[0], &args[args.len() - 1], result].map(|address| {
-                        let Pointer { base, bytes } = self.pointer(address, None);
+                Stmt::Call { function, args, results, extent } => {
+                    let second = if results.len() > 1 { &results[0] } else { &args[args.len() - 1] };
+                    let pointers = [&args[0], second, &results[results.len() - 1]].map(|address| {
+                        let Pointer { base, bytes } = self.pointer(address);
                         self.b.ins().iadd_imm_s(base, bytes)
                     });
                     let len = self.extent(extent);
-                    let target = routine(*function, self.program.buffer(result.buffer).ty.dtype).many;
+                    let dtype = self.program.buffer(results[0].buffer).ty.dtype;
+                    let target = if results.len() > 1 { sin_cos(dtype) } else { routine(*function, dtype).many };
                     self.call(target, &[&pointers[..], &[len]].concat());
                 }
             }
@@ -106,6 +119,20 @@ impl Emitter<'_> {
         may_skip: bool,
         body: impl FnOnce(&mut Self, Value),
     ) -> Value {
+        self.advance(start, end, may_skip, |f, index| {
+            body(f, index);
+            f.b.ins().iadd_imm_s(index, step as i64)
+        })
+    }
+
+    /// As [`repeat`](Self::repeat), with a `body` that returns the next index.
+    pub fn advance(
+        &mut self,
+        start: Value,
+        end: Value,
+        may_skip: bool,
+        body: impl FnOnce(&mut Self, Value) -> Value,
+    ) -> Value {
         let [head, exit] = [(); 2].map(|()| self.b.create_block());
         let [index, last] = [head, exit].map(|block| self.b.append_block_param(block, I64));
         let branch = |f: &mut Self, index: Value| {
@@ -118,8 +145,7 @@ impl Emitter<'_> {
             self.b.ins().jump(head, &[start.into()]);
         }
         self.b.switch_to_block(head);
-        body(self, index);
-        let next = self.b.ins().iadd_imm_s(index, step as i64);
+        let next = body(self, index);
         branch(self, next);
         self.b.switch_to_block(exit);
         last
@@ -131,36 +157,43 @@ impl Emitter<'_> {
 
     pub fn extent(&mut self, extent: &Extent) -> Value {
         let max = self.int(extent.max as i64);
-        let Some(remaining) = &extent.remaining else { return max };
-        let remaining = self.affine(remaining, None);
-        self.b.ins().smin(max, remaining)
+        extent.limits.iter().fold(max, |least, limit| {
+            let limit = self.affine(limit);
+            self.b.ins().smin(least, limit)
+        })
     }
 
-    /// The value of `affine` with `lane` at zero.
-    pub fn affine(&mut self, affine: &Affine, lane: Option<Var>) -> Value {
+    /// The value of `affine` at the first lane.
+    pub fn affine(&mut self, affine: &Affine) -> Value {
         let constant = self.int(affine.constant);
-        self.add_terms(constant, affine, 1, lane)
+        self.add_terms(constant, affine, 1)
     }
 
-    /// Where `address` is with `lane` at zero, not counting an indirect index.
-    pub fn pointer(&mut self, address: &Address, lane: Option<Var>) -> Pointer {
+    /// Where `address` is at the first lane, not counting an indirect index.
+    pub fn pointer(&mut self, address: &Address) -> Pointer {
         let (slot, offset) = self.program.locate(address.buffer);
         let size = self.program.buffer(address.buffer).ty.dtype.size() as i64;
-        let start = self.slots.get(&slot).copied().unwrap_or_else(|| {
-            let entry = self.displaced(Pointer { base: self.table, bytes: 8 * slot as i64 });
-            self.b.ins().load(I64, MemFlagsData::trusted().with_readonly().with_can_move(), entry.0, entry.1)
-        });
-        self.slots.insert(slot, start);
+        let start = slot.map_or(self.local, |slot| self.slot(slot));
         Pointer {
-            base: self.add_terms(start, &address.offset, size, lane),
+            base: self.add_terms(start, &address.offset, size),
             bytes: offset as i64 + address.offset.constant * size,
         }
     }
 
+    fn slot(&mut self, slot: usize) -> Value {
+        let start = self.slots.get(&slot).copied().unwrap_or_else(|| {
+            let entry = self.displaced(Pointer { base: self.table, bytes: 8 * slot as i64 });
+            self.b.ins().load(I64, MemFlagsData::trusted().with_readonly().with_can_move(), entry.0, entry.1)
+        });
+        *self.slots.entry(slot).or_insert(start)
+    }
+
     /// Outermost variable first, so that Cranelift can hoist each partial sum out of the loops inside.
-    fn add_terms(&mut self, start: Value, affine: &Affine, scale: i64, lane: Option<Var>) -> Value {
-        let terms = affine.terms.iter().filter(|term| Some(term.0) != lane);
-        terms.fold(start, |sum, &(var, coefficient)| self.add_multiple(sum, self.vars[&var], coefficient * scale))
+    fn add_terms(&mut self, start: Value, affine: &Affine, scale: i64) -> Value {
+        (0..self.vars.len()).fold(start, |sum, depth| {
+            let (var, value) = self.vars[depth];
+            self.add_multiple(sum, value, affine.coefficient(var) * scale)
+        })
     }
 
     pub fn add_multiple(&mut self, sum: Value, index: Value, factor: i64) -> Value {

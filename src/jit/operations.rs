@@ -93,6 +93,13 @@ impl Emitter<'_> {
         if dtype.is_integer() && matches!(op, Binary::Div | Binary::Rem) {
             return self.divide(op, a, b);
         }
+        if self.is_x86
+            && dtype.is_float()
+            && self.type_of(a).is_vector()
+            && matches!(op, Binary::Maximum | Binary::Minimum)
+        {
+            return self.extremum(op, a, b);
+        }
         let ins = self.b.ins();
         match (op, dtype) {
             (Binary::And, _) | (Binary::Minimum, DType::Bool) => ins.band(a, b),
@@ -111,6 +118,26 @@ impl Emitter<'_> {
             (Binary::Minimum, _) => ins.smin(a, b),
             (Binary::Pow | Binary::Atan2 | Binary::Rem, _) => unreachable!("`{}` is a call", op.name()),
         }
+    }
+
+    /// x86 picks the second operand at a tie or a NaN, so both orders together settle the sign of a zero. Cranelift's own
+    /// sequence is twice as long, since it also chooses a NaN's bits.
+    fn extremum(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        let ty = self.type_of(a);
+        let [first, second] = [[a, b], [b, a]].map(|[x, y]| {
+            let wins = if op == Binary::Minimum {
+                self.compare(Compare::Less, x, y)
+            } else {
+                self.compare(Compare::Less, y, x)
+            };
+            self.select(wins, x, y)
+        });
+        if op == Binary::Minimum {
+            return self.b.ins().bor(first, second);
+        }
+        let (greater, is_nan) = (self.b.ins().band(first, second), self.b.ins().fcmp(FloatCC::Unordered, a, b));
+        let is_nan = self.reinterpret(ty, is_nan);
+        self.b.ins().bor(greater, is_nan)
     }
 
     /// By a divisor that was checked not to be zero. The instruction traps on `MIN / -1`, so -1 goes another way.

@@ -49,7 +49,7 @@ pub(crate) unsafe fn run(product: &Matmul, task: usize, start: impl Fn(&Address)
     let first = task % bands.count * bands.width;
     let len =
         |axis: usize| if axis == bands.axis { bands.width.min(product.lens[axis] - first) } else { product.lens[axis] };
-    let stride = |address: &Address, axis: usize| address.offset.coefficient(Var(axis as u32)) as isize;
+    let stride = |address: &Address, axis: usize| address.offset.coefficient(Var::axis(axis)) as isize;
     let corner = |address: &Address| {
         let mut offset = address.offset.constant as isize + first as isize * stride(address, bands.axis);
         let mut matrix = task / bands.count;

@@ -1,5 +1,6 @@
 //! What generated code relies on: elementary functions, matrix products and threads.
 
+pub(crate) mod border;
 pub(crate) mod matmul;
 pub(crate) mod pool;
 pub(crate) mod routines;

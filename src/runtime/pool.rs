@@ -13,7 +13,7 @@ const SPINS: usize = 2000;
 /// Helpers live as long as the process, so a wild request does not get all it asks for.
 const MAX_THREADS_A_CORE: usize = 4;
 
-type Job<'a> = &'a (dyn Fn() + Sync);
+type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 struct Board {
     job: Option<Job<'static>>,
@@ -56,14 +56,16 @@ pub(crate) fn prepare(threads: usize) {
 }
 
 /// Runs `task` for each number below `tasks`, on at most `threads` threads, and returns when all are done.
-pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
+/// Its second argument is the thread's seat: a number below `threads` that no other has meanwhile.
+pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize, usize) + Sync)) {
     // While another call has the helpers, the cores are busy anyway.
     let Some(_helpers) = (threads.min(tasks) > 1).then(|| IN_USE.try_lock().ok()).flatten() else {
-        return (0..tasks).for_each(task);
+        return (0..tasks).for_each(|number| task(number, 0));
     };
     let next = AtomicUsize::new(0);
-    let job =
-        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&i| i < tasks).for_each(task);
+    let numbers =
+        || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|&number| number < tasks);
+    let job = |seat| numbers().for_each(|number| task(number, seat));
     let _posting = Posting;
     {
         let mut board = board();
@@ -74,7 +76,7 @@ pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize) + Syn
         JOBS.fetch_add(1, Ordering::Relaxed);
     }
     POSTED.notify_all();
-    job();
+    job(0);
 }
 
 struct Posting;
@@ -96,10 +98,11 @@ fn help() {
         let mut board = POSTED.wait_while(board(), |_| !is_new()).unwrap_or_else(PoisonError::into_inner);
         seen = JOBS.load(Ordering::Relaxed);
         if let Some(job) = board.job.filter(|_| board.seats > 0) {
+            let seat = board.seats;
             board.seats -= 1;
             BUSY.fetch_add(1, Ordering::Relaxed);
             drop(board);
-            job();
+            job(seat);
             BUSY.fetch_sub(1, Ordering::Release);
         }
     }
@@ -117,7 +120,7 @@ mod tests {
                 scope.spawn(|| {
                     for tasks in 0..200 {
                         let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
-                        for_each(tasks, 3, &|task| _ = runs[task].fetch_add(1, Ordering::Relaxed));
+                        for_each(tasks, 3, &|task, _| _ = runs[task].fetch_add(1, Ordering::Relaxed));
                         assert!(runs.iter().all(|runs| runs.load(Ordering::Relaxed) == 1));
                     }
                 });

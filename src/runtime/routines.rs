@@ -63,6 +63,16 @@ pub(crate) fn routine(operation: Operation, dtype: DType) -> Routine {
     }
 }
 
+/// `unsafe extern "C" fn(x: *const T, sin: *mut T, cos: *mut T, len: usize)`, where no two overlap.
+pub(crate) fn sin_cos(dtype: DType) -> *const () {
+    unsafe extern "C" fn many<T: wide::SinCos>(x: *const T, sin: *mut T, cos: *mut T, len: usize) {
+        // SAFETY: a kernel passes `len` initialised elements, and a tile of its own for each result.
+        unsafe { T::sin_cos(slice::from_raw_parts(x, len), [sin, cos].map(|out| slice::from_raw_parts_mut(out, len))) }
+    }
+
+    if dtype == DType::F32 { many::<f32> as *const () } else { many::<f64> as *const () }
+}
+
 fn hot<F: Elementary<T>, T>() -> Routine {
     extern "C" fn one<F: Elementary<T>, T>(a: T, _: T) -> T {
         F::one(a)

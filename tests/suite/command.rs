@@ -111,7 +111,7 @@ fn show_prints_every_stage() {
     ];
     for (stage, sign) in stages {
         let (status, out, err) =
-            egrad(&["show", "sum(x^2)", "--at", "x=[1,2,3,4]", "--grad", "x", "--stage", stage], b"");
+            egrad(&["show", "sum(x^2)", "--at", "x=[1,2,3,4,5,6,7,8,9]", "--grad", "x", "--stage", stage], b"");
         assert!(status == 0 && out.contains(sign), "{stage}: {out}");
         assert_eq!(err.starts_with("ops: 4 before, 3 after\n"), ["simplified", "optimized"].contains(&stage), "{err}");
     }
@@ -209,4 +209,21 @@ fn records_describes_what_comes_before_the_damage() {
     let outcomes =
         [&file[..], &file[..file.len() - 9], b"", b"name,label\ncat,1\n"].map(|bytes| egrad(&["records", "-"], bytes));
     snapshot!("records", outcomes.map(|(status, out, err)| format!("status {status}\n{out}{err}")).join("\n"));
+}
+
+#[test]
+fn a_culprit_can_be_fetched_from_a_result_or_from_inside_an_imported_op() {
+    let graph_def = br#"
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_DOUBLE } } }
+        node { name: "Log" op: "Exp" input: "x" }
+        node { name: "y" op: "Xlogy" input: ["Log", "x"] }"#;
+    for (source, more) in
+        [(&graph_def[..], &[][..]), (b"sqrt(2*x)", &["--wrt", "x"]), (b"sqrt(x + 1)", &["--grad", "x"])]
+    {
+        let message = egrad(&[&["run", "-", "--at", "x=-1", "--check"], more].concat(), source).2;
+        let culprit = message.split('`').nth(1).unwrap();
+        let more = if culprit.starts_with("gradients") { more } else { &[] };
+        let (_, out, err) = egrad(&[&["run", "-", "--at", "x=-1", "--fetch", culprit], more].concat(), source);
+        assert!([" = nan", " = inf"].iter().any(|bad| out.contains(&format!("{culprit}{bad}"))), "{message}{out}{err}");
+    }
 }

@@ -64,7 +64,13 @@ pub(super) fn one<A: Algorithm<T>, T: Float>(arch: Arch, x: T) -> T {
 
 #[inline(always)]
 pub(super) fn many<A: Algorithm<T>, T: Float>(arch: Arch, x: &[T], out: &mut [T]) {
-    arch.dispatch(Many { x, out, algorithm: PhantomData::<A> })
+    arch.dispatch(Many { x, outs: [out], algorithms: PhantomData::<(A, A)> })
+}
+
+/// Two functions in one loop, where the compiler merges what they have in common.
+#[inline(always)]
+pub(super) fn both<A: Algorithm<T>, B: Algorithm<T>, T: Float>(arch: Arch, x: &[T], outs: [&mut [T]; 2]) {
+    arch.dispatch(Many { x, outs, algorithms: PhantomData::<(A, B)> })
 }
 
 struct One<A, T> {
@@ -81,24 +87,23 @@ impl<A: Algorithm<T>, T: Float> WithSimd for One<A, T> {
     }
 }
 
-struct Many<'a, A, T> {
+/// `A` into the first of `outs`, and `B` into the second if there is one.
+struct Many<'a, A, B, T, const N: usize> {
     x: &'a [T],
-    out: &'a mut [T],
-    algorithm: PhantomData<A>,
+    outs: [&'a mut [T]; N],
+    algorithms: PhantomData<(A, B)>,
 }
 
-impl<A: Algorithm<T>, T: Float> WithSimd for Many<'_, A, T> {
+impl<A: Algorithm<T>, B: Algorithm<T>, T: Float, const N: usize> WithSimd for Many<'_, A, B, T, N> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { x, out, .. } = self;
-        let unfinished = !has_fma::<S>() || all_blocks::<A, T, S>(simd, x, out);
-        if unfinished {
-            for (&x, out) in x.iter().zip(out) {
-                if !has_fma::<S>() || A::needs_libm(x) {
-                    *out = A::libm(x);
-                }
+        let Self { x, mut outs, .. } = self;
+        if !has_fma::<S>() || all_blocks::<A, B, T, S, N>(simd, x, &mut outs) {
+            for (out, libm) in outs.into_iter().zip([A::libm, B::libm]) {
+                let unfinished = x.iter().zip(out).filter(|(x, _)| !has_fma::<S>() || A::needs_libm(**x));
+                unfinished.for_each(|(&x, out)| *out = libm(x));
             }
         }
     }
@@ -109,28 +114,40 @@ const fn has_fma<S: Simd>() -> bool {
     !S::IS_SCALAR
 }
 
-/// Fills `out` block by block, and tells whether any element still needs `libm`.
+/// Fills `outs` block by block, and tells whether any element still needs `libm`.
 #[inline(always)]
-fn all_blocks<A: Algorithm<T>, T: Float, S: Simd>(simd: S, x: &[T], out: &mut [T]) -> bool {
-    let (x_blocks, x_rest) = x.as_chunks();
-    let (out_blocks, out_rest) = out.as_chunks_mut();
+fn all_blocks<A: Algorithm<T>, B: Algorithm<T>, T: Float, S: Simd, const N: usize>(
+    simd: S,
+    x: &[T],
+    outs: &mut [&mut [T]; N],
+) -> bool {
+    let (blocks, rest) = x.as_chunks();
     let mut unfinished = false;
-    for (x, out) in x_blocks.iter().zip(out_blocks) {
-        *out = block::<A, T>(x, &mut unfinished);
+    for (position, x) in blocks.iter().enumerate() {
+        for (out, y) in outs.iter_mut().zip(block::<A, B, T, N>(x, &mut unfinished)) {
+            out.as_chunks_mut().0[position] = y;
+        }
     }
-    if !x_rest.is_empty() {
-        let y = block::<A, T>(&load_padded(simd, x_rest), &mut unfinished);
-        store_prefix(simd, &y, out_rest);
+    if !rest.is_empty() {
+        for (out, y) in outs.iter_mut().zip(block::<A, B, T, N>(&load_padded(simd, rest), &mut unfinished)) {
+            store_prefix(simd, &y, out.as_chunks_mut::<BLOCK>().1);
+        }
     }
     unfinished
 }
 
 /// The loop that LLVM vectorises. Writing to a local array spares it a test for overlap and a scalar copy of the loop.
 #[inline(always)]
-fn block<A: Algorithm<T>, T: Float>(x: &[T; BLOCK], unfinished: &mut bool) -> [T; BLOCK] {
-    let mut y = [T::ZERO; BLOCK];
-    for (&x, y) in x.iter().zip(&mut y) {
-        *y = lane::<A, T>(x);
+fn block<A: Algorithm<T>, B: Algorithm<T>, T: Float, const N: usize>(
+    x: &[T; BLOCK],
+    unfinished: &mut bool,
+) -> [[T; BLOCK]; N] {
+    let mut y = [[T::ZERO; BLOCK]; N];
+    for (position, &x) in x.iter().enumerate() {
+        y[0][position] = lane::<A, T>(x);
+        if N > 1 {
+            y[N - 1][position] = lane::<B, T>(x);
+        }
         *unfinished |= A::needs_libm(x);
     }
     y

@@ -27,6 +27,11 @@ pub(crate) trait Elementary<T> {
     fn many(x: &[T], out: &mut [T]);
 }
 
+/// Both at once share the reduction of the argument and the polynomials, and have the bits that each has alone.
+pub(crate) trait SinCos: Sized {
+    fn sin_cos(x: &[Self], out: [&mut [Self]; 2]);
+}
+
 pub(crate) struct Exp;
 pub(crate) struct Expm1;
 pub(crate) struct Log;
@@ -37,7 +42,13 @@ pub(crate) struct Sin;
 pub(crate) struct Cos;
 
 macro_rules! impl_elementary {
-    ($float:ty: $($function:ty),*) => {$(
+    ($float:ty: $($function:ty),*) => {
+        impl SinCos for $float {
+            fn sin_cos(x: &[$float], out: [&mut [$float]; 2]) {
+                dispatch::both::<Sin, Cos, $float>(Arch::new(), x, out)
+            }
+        }
+    $(
         impl Elementary<$float> for $function {
             fn one(x: $float) -> $float {
                 dispatch::one::<Self, $float>(Arch::new(), x)

@@ -1,0 +1,169 @@
+//! Which axes to unroll. Axes that ops tie together form a class, and are unrolled together or not at all.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::data::{Dims, Shape};
+use crate::ir::{Cut, Graph, Node, NodeId, Op};
+
+/// The longest axis that is unrolled: among the last of a tensor, where it would spoil the vectors, and elsewhere.
+const MAX_TRAILING: usize = 8;
+const MAX_LEADING: usize = 4;
+/// The most parts of one node, and the most nodes that unrolling may add.
+const MAX_PARTS: usize = 36;
+const MAX_GROWTH: usize = 2000;
+
+/// Axes of an operand and of the result that run through the same elements.
+pub(super) struct Link {
+    pub from: Range<usize>,
+    pub to: Range<usize>,
+}
+
+/// For each node, the axes that are chosen.
+pub(super) fn chosen_axes(graph: &Graph) -> Vec<Dims> {
+    let mut chosen = vec![Dims::new(); graph.nodes.len()];
+    let wishes: Vec<_> = graph.iter().flat_map(|(id, node)| wishes(graph, id, node)).collect();
+    if wishes.is_empty() {
+        return chosen;
+    }
+    let mut classes = Classes::default();
+    for (id, node) in graph.iter() {
+        for (position, arg) in node.args.iter().enumerate() {
+            for Link { from, to } in links(graph, node, position) {
+                let axes = from.map(|axis| (arg.node, axis)).chain(to.map(|axis| (id, axis)));
+                let axes: Vec<_> = axes.filter(|&(id, axis)| graph[id].ty().shape[axis] > 1).collect();
+                if axes.iter().all(|&(id, axis)| graph[id].ty().shape[axis] <= MAX_TRAILING) {
+                    axes.windows(2).for_each(|pair| classes.join(pair[0], pair[1]));
+                }
+            }
+        }
+    }
+    let mut wanted = classes.containing(wishes);
+    wanted.sort_by_cached_key(|class| Reverse(class.iter().map(|&(id, _)| graph[id].ty().shape.size()).max()));
+
+    let mut growth = 0;
+    for class in wanted {
+        let parts = |id: NodeId, axes: &Dims| {
+            let shape = &graph[id].ty().shape;
+            split_axes(graph, id, axes).iter().fold(1, |parts: usize, &axis| parts.saturating_mul(shape[axis]))
+        };
+        let mut trial = BTreeMap::new();
+        class
+            .into_iter()
+            .for_each(|(id, axis)| trial.entry(id).or_insert_with(|| chosen[id.index()].clone()).push(axis));
+        let added = || trial.iter().map(|(&id, axes)| parts(id, axes) - parts(id, &chosen[id.index()])).sum::<usize>();
+        if trial.iter().all(|(&id, axes)| parts(id, axes) <= MAX_PARTS) && growth + added() <= MAX_GROWTH {
+            growth += added();
+            trial.into_iter().for_each(|(id, axes)| chosen[id.index()] = axes);
+        }
+    }
+    chosen
+}
+
+/// Those of its `chosen` axes along which a node is computed in parts. Along the others, its readers cut it up.
+pub(super) fn split_axes(graph: &Graph, id: NodeId, chosen: &Dims) -> Dims {
+    let node = &graph[id];
+    match node.op {
+        Op::Reshape(_) => {
+            let is_chosen = |axis: usize| chosen.contains(&axis) || node.ty().shape[axis] == 1;
+            let linked = links(graph, node, 0).into_iter().filter(|link| link.to.clone().all(is_chosen));
+            linked.flat_map(|link| link.to).filter(|axis| chosen.contains(axis)).collect()
+        }
+        _ if is_splittable(node) => chosen.clone(),
+        _ => Dims::new(),
+    }
+}
+
+/// An op that can fail has to see every element, also those of a part that nothing reads.
+fn is_splittable(node: &Node) -> bool {
+    let is_other = matches!(node.op, Op::Fill(..) | Op::Reduce(..) | Op::Concat(_) | Op::Pad(_));
+    (node.op.is_pointwise() || node.op.is_view() || is_other) && !node.op.can_fault(node.ty())
+}
+
+/// The short axes along which a node ends a pass: it reduces only those, or takes them apart, or puts them together.
+fn wishes(graph: &Graph, id: NodeId, node: &Node) -> Vec<(NodeId, usize)> {
+    let Some(x) = node.args.first().map(|arg| arg.node) else { return Vec::new() };
+    let (owner, axes): (_, Dims) = match &node.op {
+        Op::Reduce(_, over) => (x, over.axes.clone()),
+        Op::Concat(axis) => (id, [*axis][..].into()),
+        Op::Slice(cuts) if !graph[x].args.is_empty() => {
+            (x, (0..cuts.len()).filter(|&axis| matches!(cuts[axis], Cut::At(_) | Cut::Range { len: 1, .. })).collect())
+        }
+        _ => return Vec::new(),
+    };
+    let shape = &graph[owner].ty().shape;
+    let is_short = |&axis: &usize| {
+        let is_trailing = Shape::from(&shape[axis..]).size() <= MAX_PARTS;
+        shape[axis] <= if is_trailing { MAX_TRAILING } else { MAX_LEADING }
+    };
+    let axes = axes.iter().filter(|&&axis| shape[axis] > 1);
+    if axes.clone().all(is_short) { axes.map(|&axis| (owner, axis)).collect() } else { Vec::new() }
+}
+
+pub(super) fn links(graph: &Graph, node: &Node, position: usize) -> Vec<Link> {
+    let (from, to) = (graph.shape(node.args[position]), &node.ty().shape);
+    let pairs: Vec<(usize, usize)> = match &node.op {
+        _ if !is_splittable(node) => Vec::new(),
+        Op::Reshape(_) => return regrouped(from, to),
+        Op::Transpose(permutation) => permutation.iter().copied().zip(0..).collect(),
+        Op::Reduce(_, over) => {
+            let kept = (0..from.rank()).filter(|axis| !over.axes.contains(axis));
+            kept.enumerate().map(|(position, axis)| (axis, if over.keep { axis } else { position })).collect()
+        }
+        Op::Slice(cuts) => (0..from.rank()).filter(|&axis| !matches!(cuts[axis], Cut::At(_))).zip(0..).collect(),
+        _ => (0..from.rank()).zip(to.rank() - from.rank()..).collect(),
+    };
+    let pairs = pairs.into_iter().filter(|&(a, b)| from[a] > 1 && to[b] > 1);
+    pairs.map(|(a, b)| Link { from: a..a + 1, to: b..b + 1 }).collect()
+}
+
+/// The least runs of axes of two shapes that hold the same elements.
+fn regrouped(from: &Shape, to: &Shape) -> Vec<Link> {
+    let (mut links, mut link) = (Vec::new(), Link { from: 0..0, to: 0..0 });
+    loop {
+        let [left, right] = [&from[link.from.clone()], &to[link.to.clone()]].map(|lens| lens.iter().product::<usize>());
+        if left == right && left > 1 {
+            let next = Link { from: link.from.end..link.from.end, to: link.to.end..link.to.end };
+            links.push(std::mem::replace(&mut link, next));
+        } else if left <= right && link.from.end < from.rank() {
+            link.from.end += 1;
+        } else if link.to.end < to.rank() {
+            link.to.end += 1;
+        } else {
+            return links;
+        }
+    }
+}
+
+type Axis = (NodeId, usize);
+
+/// Disjoint sets of axes.
+#[derive(Default)]
+struct Classes {
+    parents: BTreeMap<Axis, Axis>,
+}
+
+impl Classes {
+    fn root(&mut self, axis: Axis) -> Axis {
+        let mut root = *self.parents.entry(axis).or_insert(axis);
+        while self.parents[&root] != root {
+            root = self.parents[&root];
+        }
+        self.parents.insert(axis, root);
+        root
+    }
+
+    fn join(&mut self, a: Axis, b: Axis) {
+        let (a, b) = (self.root(a), self.root(b));
+        self.parents.insert(a.max(b), a.min(b));
+    }
+
+    fn containing(mut self, axes: Vec<Axis>) -> Vec<Vec<Axis>> {
+        let mut classes: BTreeMap<_, _> = axes.into_iter().map(|axis| (self.root(axis), Vec::new())).collect();
+        for axis in self.parents.keys().copied().collect::<Vec<_>>() {
+            classes.entry(self.root(axis)).and_modify(|class| class.push(axis));
+        }
+        classes.into_values().collect()
+    }
+}
