@@ -15,8 +15,6 @@ const MAX_BLOCK_BYTES: usize = 1 << 20;
 const MAX_BLOCK_ROWS: usize = 4096;
 /// The least run of neighbouring bytes that memory delivers at full speed.
 const MIN_RUN_BYTES: usize = 256;
-/// Blocks are multiples of this where they can be, so that vectors along the rows have no tail.
-const ROW_MULTIPLE: usize = 16;
 /// The least work, in ops on one element, that pays for a task.
 const TASK_WORK: usize = 1 << 18;
 const MAX_TASKS: usize = 32;
@@ -62,11 +60,8 @@ impl Blocking {
         let tasks = 1 << wanted_tasks.min(rows / least_rows).max(1).ilog2();
 
         let block = (BLOCK_BYTES / row_bytes).clamp(least_block, MAX_BLOCK_ROWS).min(rows.div_ceil(tasks));
-        let block = match block {
-            _ if block == rows => block,
-            ROW_MULTIPLE.. => block - block % ROW_MULTIPLE,
-            _ => 1 << block.ilog2(),
-        };
+        // A power of two is a whole number of vectors and of tiles.
+        let block = if block == rows { block } else { 1 << block.ilog2() };
         let mut merit = elements;
         for (is_so, factor) in [
             (tasks * 2 <= wanted_tasks.min(16), tasks as f64 / 16.0),
@@ -150,7 +145,7 @@ fn private_buffers(
 
 /// The offset in a buffer that holds one block of rows, of `width` elements each.
 fn within_block(Aligned { stride, outer, inner }: Aligned, row: Var, block: usize, width: usize) -> Affine {
-    if width < NARROW_ROW && block >= ROW_MULTIPLE {
+    if width < NARROW_ROW && block >= NARROW_ROW {
         (outer * stride as i64 + inner) * block as i64 + row.into()
     } else {
         (outer * block as i64 + row.into()) * stride as i64 + inner

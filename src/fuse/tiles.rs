@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::memory::Buffers;
 use super::sweep::{Sweep, dense};
-use super::{Address, Inst, Loop, Operation, Reg, Stmt};
+use super::{Address, Inst, Loop, Operation, Reg, Stmt, Var};
 use crate::data::DType;
-use crate::ir::Unary;
+use crate::ir::{Binary, Unary};
 
 /// A loop shorter than this calls the scalar routines.
 const MIN_TILE: usize = 4;
@@ -23,6 +23,7 @@ pub(super) fn cut_at_calls(runs: Option<Loop>, lanes: Loop, insts: Vec<Inst>, bu
     if extent.max < MIN_TILE || !insts.iter().any(Inst::is_call) {
         return vec![Sweep { axes, insts }.into_stmt()];
     }
+    let is_repeatable = repeatable(&insts, axes[axes.len() - 1].var);
     let phases = phases(&insts);
     let mut last_read = vec![0; insts.len()];
     let mut is_call_argument = vec![false; insts.len()];
@@ -57,10 +58,9 @@ pub(super) fn cut_at_calls(runs: Option<Loop>, lanes: Loop, insts: Vec<Inst>, bu
         let members =
             || (0..insts.len()).filter(|&position| phases[position] == phase).map(|position| Reg(position as u32));
         for reg in members().filter(|reg| !insts[reg.index()].is_call() && !is_needless[reg.index()]) {
-            let inst = &insts[reg.index()];
-            let is_read_later = last_read[reg.index()] > phase && !is_repeatable(inst);
+            let is_read_later = last_read[reg.index()] > phase && !is_repeatable[reg.index()];
             let needs_tile = is_read_later || is_call_argument[reg.index()] && cutter.in_place(reg).is_none();
-            if needs_tile || !is_repeatable(inst) {
+            if needs_tile || !is_repeatable[reg.index()] {
                 let value = cutter.emit(reg);
                 if needs_tile {
                     let tile = cutter.tile(reg);
@@ -105,9 +105,20 @@ fn phases(insts: &[Inst]) -> Vec<usize> {
     phases
 }
 
-/// Whether doing it again is cheaper than keeping its result.
-fn is_repeatable(inst: &Inst) -> bool {
-    matches!(inst, Inst::Literal(_) | Inst::Index(_) | Inst::Load(_, Address { indirect: None, .. }))
+/// For each instruction, whether doing it again is cheaper than keeping its result: it is at most one load that moves
+/// with the lanes, and one quick op.
+fn repeatable(insts: &[Inst], lanes: Var) -> Vec<bool> {
+    let mut costs: Vec<(usize, usize)> = Vec::with_capacity(insts.len());
+    for inst in insts {
+        let (loads, ops) = inst.operands().iter().fold((0, 0), |sum, reg| (sum.0 + costs[reg.index()].0, sum.1 + costs[reg.index()].1));
+        costs.push(match inst {
+            Inst::Literal(_) | Inst::Index(_) => (0, 0),
+            Inst::Load(_, Address { indirect: None, offset, .. }) => (usize::from(offset.coefficient(lanes) != 0), 0),
+            Inst::Apply(_, Operation::Binary(Binary::Add | Binary::Sub | Binary::Mul), _) => (loads.min(2), (ops + 1).min(2)),
+            _ => (2, 2),
+        });
+    }
+    costs.into_iter().map(|(loads, ops)| loads < 2 && ops < 2).collect()
 }
 
 /// The loop that is being written, and what the original's registers are called in it.

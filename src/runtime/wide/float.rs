@@ -63,14 +63,26 @@ pub(super) trait Float:
     }
 
     /// The polynomial with these coefficients, constant term first, at `self`.
+    ///
+    /// These functions wait for results more than for free multipliers, so a long one goes four terms at a step, in a
+    /// chain a third as long as Horner's. The first terms stay Horner's, since they decide the rounding.
     #[inline(always)]
     fn polynomial(self, coefficients: &[Self]) -> Self {
-        let [lower @ .., leading] = coefficients else { return Self::ZERO };
-        let mut sum = *leading;
-        for &coefficient in lower.iter().rev() {
-            sum = sum.mul_add(self, coefficient);
+        let (first, fours) = coefficients.as_rchunks();
+        let (first, fours) = match (first, fours) {
+            (_, [] | [_]) => (coefficients, &[][..]),
+            ([], [four, rest @ ..]) => (&four[..], rest),
+            split => split,
+        };
+        let (square, mut sum) = (self * self, None::<Self>);
+        for &[a, b, c, d] in fours.iter().rev() {
+            let four = d.mul_add(self, c).mul_add(square, b.mul_add(self, a));
+            sum = Some(if let Some(sum) = sum { sum.mul_add(square * square, four) } else { four });
         }
-        sum
+        for &coefficient in first.iter().rev() {
+            sum = Some(if let Some(sum) = sum { sum.mul_add(self, coefficient) } else { coefficient });
+        }
+        sum.unwrap_or(Self::ZERO)
     }
 }
 

@@ -1,0 +1,103 @@
+"""The tables and the chart of `docs/performance.md`."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Ours:
+    """egrad's seconds, and its bytes of scratch."""
+
+    compile: float
+    call: float
+    allocating: float
+    scratch: float
+
+    @staticmethod
+    def median(rounds: Sequence["Ours"]) -> "Ours":
+        return Ours(*map(statistics.median, zip(*map(astuple, rounds), strict=True)))
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    ours: Ours
+    peers: dict[str, float]
+    jax_compile: float
+
+    def speedup(self, *peers: str) -> float:
+        """Over the fastest of `peers`."""
+        return min(self.peers[peer] for peer in peers) / self.ours.call
+
+    def over_xla(self) -> float:
+        return self.speedup("JAX", "TensorFlow")
+
+
+def digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,.10g}"
+
+
+def micros(seconds: float) -> str:
+    return digits(seconds * 1e6)
+
+
+def mean(ratios: Iterable[float]) -> str:
+    return f"{statistics.geometric_mean(ratios):.2f}×"
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        print(f"\n| Workload | {' | '.join(header)} |\n|---|{'--:|' * len(header)}")
+        for name, *cells in rows:
+            print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) -> None:
+    def cells(row: Row) -> list[str]:
+        times = [row.ours.call, row.ours.allocating, row.peers["JAX"], row.peers["TensorFlow"]]
+        compiling = [digits(row.ours.compile * 1e3), digits(row.jax_compile * 1e3)]
+        return [row.name, *map(micros, times), f"**{digits(row.over_xla())}×**", *compiling]
+
+    def beside(peer: str, row: Row) -> list[str]:
+        return [micros(row.peers[peer]), f"{digits(row.speedup(peer))}×"] if peer in row.peers else ["", ""]
+
+    print("Calls are in microseconds, and compiling in milliseconds.")
+    header = ["egrad", "allocating", "JAX", "TensorFlow", "Speed-up", "Compile", "JAX's"]
+    table([*header, "CasADi", "Speed-up"], [cells(row) + beside("CasADi", row) for row in small])
+    table([*header, "By hand", "Speed-up"], [cells(row) + beside("by hand", row) for row in large])
+    table(header, [cells(row) for row in others])
+    print()
+    for title, rows, compiled in [("large", large, [*small, *large]), ("other", others, others)]:
+        if rows:
+            print(f"Geometric mean, {title} workloads: {mean(row.over_xla() for row in rows)} as fast as XLA;", end=" ")
+            print(f"compiling {mean(row.jax_compile / row.ours.compile for row in compiled)} as fast as JAX")
+    if by_hand := [1 / row.speedup("by hand") for row in large if "by hand" in row.peers]:
+        print(f"Geometric mean: {mean(by_hand)} the time of the code fused by hand")
+
+
+def scaling(pairs: dict[str, tuple[Ours, Ours]]) -> None:
+    def cells(name: str, once: Ours, tenfold: Ours) -> list[str]:
+        scratch = [digits(it.scratch / 1024) for it in (once, tenfold)]
+        return [name, micros(once.call), f"{tenfold.call / once.call:.1f}×", *scratch]
+
+    header = ["Out of cache", "Ten times the work", "Scratch, KiB", "Ten times the work"]
+    table(header, [cells(name, *pair) for name, pair in pairs.items()])
+
+
+def chart(rows: Sequence[Row], path: Path) -> None:
+    from matplotlib import rcParams
+    from matplotlib.figure import Figure
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "egrad"})
+    rows = sorted(rows, key=Row.over_xla)
+    figure = Figure(figsize=(7, 0.26 * len(rows) + 0.8), layout="constrained")
+    axes = figure.subplots()
+    bars = axes.barh([row.name for row in rows], [row.over_xla() - 1 for row in rows], left=1, color="#3b7dd8")
+    axes.bar_label(bars, [f"{digits(row.over_xla())}×" for row in rows], padding=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlabel="egrad's speed-up over the faster of JAX and TensorFlow")
+    axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5×", "1×", "2×", "5×", "10×", "20×", "50×"])
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

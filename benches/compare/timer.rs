@@ -1,0 +1,50 @@
+//! `timer FORMULA INPUTS.npz RESULTS.npz SECONDS NAME...` times a formula and its gradient by each name, and prints JSON.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use egrad::prelude::*;
+use egrad::{Buffer, BufferMut, Port, npy};
+
+/// The median cost of a call. Quick calls are timed in batches, since reading the clock costs more than they do.
+fn median_seconds(budget: Duration, mut call: impl FnMut()) -> f64 {
+    let mut time = |calls: u32| {
+        let start = Instant::now();
+        (0..calls).for_each(|_| call());
+        start.elapsed()
+    };
+    time(1);
+    let batch = (0..).map(|power| 1 << power).find(|&calls| time(calls) > Duration::from_micros(50)).unwrap_or(1);
+    let (start, mut samples) = (Instant::now(), Vec::new());
+    while start.elapsed() < budget || samples.len() < 3 {
+        samples.push(time(batch));
+    }
+    samples.sort();
+    samples[samples.len() / 2].as_secs_f64() / f64::from(batch)
+}
+
+fn main() -> egrad::Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [formula, inputs, results, seconds, variables @ ..] = &arguments[..] else { panic!("too few arguments") };
+    let budget = Duration::from_secs_f64(seconds.parse().expect("a number of seconds"));
+    let mut given = npy::read_npz(File::open(inputs)?)?;
+    let ports: Vec<_> = given.iter().map(|(name, array)| Port::new(name, array.dtype(), array.shape())).collect();
+
+    let start = Instant::now();
+    let function = Function::from_formula(formula, ports[0].dtype(), &ports)?.with_gradients(variables)?;
+    let compiled = function.compile()?;
+    let compile = start.elapsed().as_secs_f64();
+
+    given.sort_by_key(|(name, _)| function.inputs().iter().position(|port| port.name() == name));
+    let inputs: Vec<_> = given.into_iter().map(|(_, array)| array).collect();
+    let (mut outputs, mut runner) = (compiled.allocate_outputs()?, compiled.runner());
+    let read: Vec<_> = inputs.iter().map(|array| array as &dyn Buffer).collect();
+    let mut written: Vec<_> = outputs.iter_mut().map(|array| array as &mut dyn BufferMut).collect();
+    let call = median_seconds(budget, || runner.call_into(&read, &mut written).unwrap());
+    let allocating = median_seconds(budget, || drop(compiled.call(&inputs).unwrap()));
+
+    npy::write_npz(File::create(results)?, function.outputs().iter().map(Port::name).zip(&outputs))?;
+    let scratch = compiled.scratch_bytes();
+    println!("{}", serde_json::json!({ "compile": compile, "call": call, "allocating": allocating, "scratch": scratch }));
+    Ok(())
+}
