@@ -81,9 +81,9 @@ def casadi_call(workload: Workload) -> Call:
     options = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O3", "-march=native"]}}
     buffers, run = casadi.Function("f", [x], [loss, casadi.gradient(loss, x)], options).buffer()
     results = [np.zeros(()), np.zeros_like(array)]
-    buffers.set_arg(0, memoryview(array.reshape(-1)))
+    buffers.set_arg(0, array.reshape(-1).data)
     for position, result in enumerate(results):
-        buffers.set_res(position, memoryview(result.reshape(-1)))
+        buffers.set_res(position, result.reshape(-1).data)
 
     def call(_kept: object = (buffers, array)) -> Sequence[Any]:
         run()
@@ -95,7 +95,7 @@ def casadi_call(workload: Workload) -> Call:
 def by_hand_call(workload: Workload) -> Call:
     inputs = list(workload.arrays().values())
     results = [np.zeros((), workload.dtype), *map(np.zeros_like, inputs[: len(workload.variables)])]
-    function = ctypes.CDLL(BUILD / "by_hand.so")[workload.name]
+    function = ctypes.CDLL(str(BUILD / "by_hand.so"))[workload.name]
     pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in inputs + results]
 
     def call() -> Sequence[Any]:

@@ -45,6 +45,9 @@ fn main() -> egrad::Result<()> {
 
     npy::write_npz(File::create(results)?, function.outputs().iter().map(Port::name).zip(&outputs))?;
     let scratch = compiled.scratch_bytes();
-    println!("{}", serde_json::json!({ "compile": compile, "call": call, "allocating": allocating, "scratch": scratch }));
+    println!(
+        "{}",
+        serde_json::json!({ "compile": compile, "call": call, "allocating": allocating, "scratch": scratch })
+    );
     Ok(())
 }

@@ -138,7 +138,8 @@ OTHERS = [
     Workload(
         "mixture",
         "float32",
-        "d = sum(((expand_dims(x, 1) - m)*exp(-s))**2, -1)\n-mean(logsumexp(log_softmax(a, 0) - sum(s, -1) - 0.5*d, 1))",
+        "d = sum(((expand_dims(x, 1) - m)*exp(-s))**2, -1)\n"
+        "-mean(logsumexp(log_softmax(a, 0) - sum(s, -1) - 0.5*d, 1))",
         {"a": Input((7,)), "m": Input((7, 3)), "s": Input((7, 3), -0.5, 0.5)},
         {"x": Input((50_021, 3))},
     ),

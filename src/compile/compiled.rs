@@ -40,16 +40,12 @@ impl Compiled {
 
     /// As [`call`](Self::call), on arrays that are not side by side.
     pub fn call_borrowed(&self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
-        let mut outputs = self.allocate_outputs()?;
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().take();
         let mut workspace = spare.unwrap_or_else(|| self.runner().workspace);
-        let called = workspace.call(
-            &inputs.iter().map(|input| input.borrow() as &dyn Buffer).collect::<Vec<_>>(),
-            &mut outputs.iter_mut().map(|output| output as &mut dyn BufferMut).collect::<Vec<_>>(),
-        );
+        let called = workspace.call_allocating(inputs.iter().map(Borrow::borrow));
         *idle() = Some(workspace);
-        called.map_err(|error| super::explain(error, inputs))?;
+        let outputs = called.map_err(|error| super::explain(error, inputs))?;
         if let Some(checker) = &self.0.checker {
             checker.check(&inputs.iter().map(Borrow::borrow).collect::<Vec<_>>(), &Vec::from_iter(&outputs))?;
         }

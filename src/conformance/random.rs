@@ -38,7 +38,7 @@ impl Generator<'_> {
         let axes: Vec<_> = (0..rank).filter(|_| self.rng.below(2) == 0).collect();
         let len = shape.get(axis).copied();
         let pattern = arange(0, shape.size() as i32, 1).reshape(&shape) % 3;
-        Some(match self.rng.below(27) {
+        Some(match self.rng.below(29) {
             0 => x + y,
             1 => x - y * 0.5,
             2 | 3 => (x * y).tanh(),
@@ -74,6 +74,11 @@ impl Generator<'_> {
                 let mut element = || x.slice((self.rng.below(shape[0]), self.rng.below(shape[1])));
                 (0..6).fold(element(), |sum, _| sum * 0.5 + select(element().gt(9.0), y, element().sin()))
             }
+            26 if shape.size() * len? <= MAX_ELEMENTS => {
+                let pairs = (x.expand_dims(axis) - x.expand_dims(axis + 1)).cos() + 2.0;
+                (pairs / (1.0 + pairs.sum_over(keep(&axes)))).sum_over(axis).sin()
+            }
+            27 if rank >= 2 => x.slice((1.., ..-1)) * x.slice((..-1, 1..)) - 0.5 * x.slice((1.., 1..)),
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
     }

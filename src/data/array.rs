@@ -25,6 +25,21 @@ pub enum Data {
     Bool(Vec<bool>),
 }
 
+impl Data {
+    /// No elements, and room for those of a type.
+    pub(crate) fn with_capacity(ty: &Type) -> Result<Self> {
+        with_element!(ty.dtype, T => {
+            let mut values = Vec::<T>::new();
+            values.try_reserve_exact(ty.shape.size()).map_err(|_| out_of_memory(ty))?;
+            Ok(T::into_data(values))
+        })
+    }
+}
+
+fn out_of_memory(ty: &Type) -> Error {
+    error!(Limit, "out of memory for an array of {ty}")
+}
+
 /// Elements that an array has to itself, or shares until one of the arrays is changed. Only a session's are shared, so
 /// that fetching a variable copies nothing, while writing to any other array costs no atomic operation.
 #[derive(Clone)]
@@ -50,9 +65,16 @@ impl DerefMut for Storage {
     fn deref_mut(&mut self) -> &mut Data {
         match self {
             Self::Own(data) => data,
-            Self::Shared(data) => Arc::make_mut(data),
+            Self::Shared(data) => unshared(data),
         }
     }
+}
+
+/// Out of line, so that writing to an array that is not shared saves no registers for it.
+#[cold]
+#[inline(never)]
+fn unshared(data: &mut Arc<Data>) -> &mut Data {
+    Arc::make_mut(data)
 }
 
 /// An owned, row-major array of any dtype and rank.
@@ -79,7 +101,7 @@ impl PartialEq for Array {
 }
 
 impl Array {
-    fn own(shape: Shape, data: Data) -> Self {
+    pub(crate) fn own(shape: Shape, data: Data) -> Self {
         Self { shape, data: Storage::Own(data), decoding: None }
     }
 
@@ -93,7 +115,7 @@ impl Array {
         let shape = shape.into();
         shape.check()?;
         let data = with_element!(dtype, T => bytemuck::try_zeroed_vec(shape.size()).map(T::into_data));
-        let data = data.map_err(|()| error!(Limit, "out of memory for an array of {}", Type::new(dtype, &shape)))?;
+        let data = data.map_err(|()| out_of_memory(&Type::new(dtype, &shape)))?;
         Ok(Self::own(shape, data))
     }
 
@@ -225,6 +247,16 @@ impl Array {
     #[inline]
     pub(crate) fn dims(&self) -> &Shape {
         &self.shape
+    }
+
+    #[inline]
+    pub(super) fn data(&self) -> &Data {
+        &self.data
+    }
+
+    #[inline]
+    pub(super) fn parts_mut(&mut self) -> (&Shape, &mut Data) {
+        (&self.shape, &mut self.data)
     }
 
     pub(crate) fn ty(&self) -> Type {

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use super::{Array, DType, Element, Shape, Type, with_element};
+use super::{Array, DType, Data, Element, Shape, Type};
 
 /// Elements that a [`Runner`](crate::Runner) can read: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
 ///
@@ -122,11 +122,20 @@ impl<T: Element> Writable for T {
     }
 }
 
+/// Evaluates an expression on the `Vec` in some `Data`. One match, with arms that differ only in a constant, is no branch.
+macro_rules! with_vec {
+    ($data:expr, |$vec:ident| $body:expr) => {
+        with_vec!(@arms $data, $vec, $body, F32, F64, I32, I64, U8, Bool)
+    };
+    (@arms $data:expr, $vec:ident, $body:expr, $($variant:ident),*) => {
+        match $data { $(Data::$variant($vec) => $body,)* }
+    };
+}
+
 impl Readable for Array {
     #[inline]
     fn region(&self) -> Region<'_> {
-        let flat = with_element!(self.dtype(), T => Region::flat(self.as_slice::<T>().expect("own dtype")));
-        Region { shape: Some(self.dims()), ..flat }
+        Region { shape: Some(self.dims()), ..with_vec!(self.data(), |values| Region::flat(&values[..])) }
     }
 
     fn to_array(&self) -> Array {
@@ -137,8 +146,7 @@ impl Readable for Array {
 impl Writable for Array {
     #[inline]
     fn region_mut(&mut self) -> Region<'_> {
-        let flat =
-            with_element!(self.dtype(), T => Region::flat(&raw mut *self.as_mut_slice::<T>().expect("own dtype")));
-        Region { shape: Some(self.dims()), ..flat }
+        let (shape, data) = self.parts_mut();
+        Region { shape: Some(shape), ..with_vec!(data, |values| Region::flat(&raw mut values[..])) }
     }
 }

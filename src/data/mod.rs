@@ -8,11 +8,12 @@ mod scalar;
 mod shape;
 
 pub use array::Array;
+pub(crate) use array::Data;
 pub use buffer::{Buffer, BufferMut};
 pub(crate) use buffer::{Layout, Region};
 pub(crate) use decoding::{Decoding, wrong_dtype_hints};
-pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element};
+pub(crate) use dtype::{Stored, with_element};
 pub(crate) use scalar::Scalar;
 pub use shape::Shape;
 pub(crate) use shape::{Dims, Type};

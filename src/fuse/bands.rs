@@ -11,11 +11,11 @@ use super::blocks::Blocking;
 use super::memory::Buffers;
 use super::rows::Rows;
 use super::sweep::Sweep;
-use super::{BufferId, Inst, Step};
+use super::{BufferId, Inst, Step, threshold};
 use crate::ir::Scope;
 
 /// A sweep of fewer elements starts no band: all that it touches stays in the cache anyway.
-const MIN_SEED: usize = 4096;
+const MIN_SEED: usize = threshold(4096, 24);
 /// The most instructions in a band. Cranelift's time grows faster than a function does.
 const MAX_INSTRUCTIONS: usize = 1500;
 /// How many sweeps that could run are looked at, so that a wide graph takes linear time.

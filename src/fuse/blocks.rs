@@ -6,17 +6,17 @@ use super::bands::{Item, Member};
 use super::memory::Buffers;
 use super::nest::{Around, nest};
 use super::rows::Aligned;
-use super::{Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Stmt, Var};
+use super::{Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Stmt, Var, threshold};
 
 /// About how much memory a block should touch.
-const BLOCK_BYTES: usize = 64 << 10;
+const BLOCK_BYTES: usize = threshold(64 << 10, 1024);
 /// Past this, a block has left the second-level cache before its next sweep.
 const MAX_BLOCK_BYTES: usize = 1 << 20;
 const MAX_BLOCK_ROWS: usize = 4096;
 /// The least run of neighbouring bytes that memory delivers at full speed.
-const MIN_RUN_BYTES: usize = 256;
+const MIN_RUN_BYTES: usize = threshold(256, 16);
 /// The least work, in ops on one element, that pays for a task.
-const TASK_WORK: usize = 1 << 18;
+const TASK_WORK: usize = threshold(1 << 18, 1024);
 const MAX_TASKS: usize = 32;
 /// A task should add this many rows into its copy of a result that is summed across rows.
 const ROWS_FOR_A_COPY: usize = 32;

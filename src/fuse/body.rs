@@ -8,7 +8,7 @@ use super::sweep::{Sweep, counting};
 use super::view::{self, Index};
 use super::{Address, Affine, Inst, Need, Operation, Reg, Var};
 use crate::data::DType;
-use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Origin, Scope, Unary, Value};
+use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Scope, Unary, Value};
 use crate::options::Math;
 
 /// The pass, with an axis for each of its space, and the scopes of its ops. A reduction accumulates straight into its result
@@ -191,11 +191,7 @@ impl<'a> Writer<'a, '_> {
     /// the sum is computed only once; so a value that is recomputed has the same bits.
     fn multiply_add(&mut self, sum: &Node, op: Binary, index: &Index) -> Option<Reg> {
         let dtype = sum.ty().dtype;
-        let may_contract = |node: &Node| match self.math {
-            Math::Strict => false,
-            Math::Default => node.meta.origin != Origin::User,
-            Math::Fast => true,
-        };
+        let may_contract = |node: &Node| node.meta.is_algebra(self.math);
         let is_product = |id: NodeId| {
             let node = &self.graph[id];
             let is_at_hand = self.schedule.role(id) == Role::Inline || self.computed.contains_key(&id);

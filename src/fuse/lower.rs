@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::{NARROW_TERMS, pads, unroll};
+use super::{NARROW_TERMS, pads, recompute, unroll};
 use crate::data::DType;
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Expr, Graph, Node, Op, Origin, Over, Unary, Value, composite};
@@ -15,7 +15,8 @@ const LIBRARY_PRODUCT: usize = 1 << 13;
 const THIN_PRODUCT: usize = 4;
 
 pub(super) fn lower(graph: &Graph, math: Math) -> Result<Graph> {
-    pads::share(unroll::unroll(primitives(graph, math)?.pruned(true))?, math)
+    let unrolled = unroll::unroll(primitives(graph, math)?.pruned(true))?;
+    recompute::recompute(pads::share(unrolled, math)?, math)
 }
 
 fn primitives(graph: &Graph, math: Math) -> Result<Graph> {
@@ -23,9 +24,8 @@ fn primitives(graph: &Graph, math: Math) -> Result<Graph> {
     loop {
         let mut is_done = true;
         let next = lowered.as_ref().unwrap_or(graph).translate(Builder::sharing(), |b, node, args| {
-            let is_ours = math == Math::Fast || math == Math::Default && node.meta.origin != Origin::User;
-            let simpler =
-                simpler(b, node, args).or_else(|| is_ours.then(|| with_fewer_divisions(b, &node.op, args))?);
+            let simpler = simpler(b, node, args)
+                .or_else(|| node.meta.is_algebra(math).then(|| with_fewer_divisions(b, &node.op, args))?);
             let simpler = simpler.map(|x| smallvec![x.value]);
             let replacement = simpler.or_else(|| composite::expand(b, &node.op, args));
             is_done &= replacement.is_none();

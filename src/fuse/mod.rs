@@ -1,6 +1,6 @@
 //! From a graph to loop kernels and a plan for their memory.
 //!
-//! 1. [`lower`] leaves only primitives, with [`pads`] shared and short axes [`unroll`]ed.
+//! 1. [`lower`] leaves only primitives, with short axes [`unroll`]ed, [`pads`] shared and huge values [`recompute`]d.
 //! 2. [`schedule`] groups them into passes: each over one index space, forward and backward work together.
 //! 3. [`body`] writes a pass as a [`sweep`]: straight-line code for one element, with views as index arithmetic.
 //! 4. [`bands`] joins sweeps through their reductions, and [`blocks`] cuts their [`rows`] into tasks and blocks.
@@ -19,6 +19,7 @@ mod memory;
 mod nest;
 mod pack;
 mod pads;
+mod recompute;
 mod rows;
 mod schedule;
 mod sweep;
@@ -35,8 +36,14 @@ use self::memory::Buffers;
 use self::nest::Around;
 use self::schedule::{Schedule, Work};
 use crate::error::Result;
-use crate::ir::{Graph, Op};
+use crate::ir::{Graph, Op, Padding};
 use crate::options::Math;
+
+/// A size from which a transformation pays. The unit tests lower it, so that what their interpreter can check reaches all of
+/// them.
+const fn threshold(size: usize, in_unit_tests: usize) -> usize {
+    if cfg!(test) { in_unit_tests } else { size }
+}
 
 /// The kernels that compute an optimised graph.
 pub(crate) fn fuse(graph: &Graph, math: Math) -> Result<Program> {
@@ -82,11 +89,7 @@ fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) 
 }
 
 /// The steps in order. The border of a pad is zeroed just before its buffer is first written.
-fn steps(
-    mut items: Vec<Item>,
-    mut borders: FxHashMap<BufferId, Vec<crate::ir::Padding>>,
-    buffers: &mut Buffers,
-) -> Vec<Step> {
+fn steps(mut items: Vec<Item>, mut borders: FxHashMap<BufferId, Vec<Padding>>, buffers: &mut Buffers) -> Vec<Step> {
     let mut users: FxHashMap<_, _> = borders.keys().map(|&buffer| (buffer, 1)).collect();
     for item in &items {
         let mut touched = FxHashSet::default();

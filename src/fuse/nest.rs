@@ -4,14 +4,14 @@ use smallvec::smallvec;
 
 use super::memory::Buffers;
 use super::sweep::{Sweep, Sweeps, counting, dense};
-use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, tiles};
+use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, threshold, tiles};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
 
 /// The size of a tile whose intermediate values wait in memory for a call: they should all stay in the L1 cache.
-const TILE_BYTES: usize = 4096;
+const TILE_BYTES: usize = threshold(4096, 256);
 /// Elements in a tile otherwise. Each is one block of a sum.
-const LONG_TILE: usize = 4096;
+const LONG_TILE: usize = threshold(4096, 256);
 
 /// What goes around a kernel's loop over blocks, for the results that are reduced across rows.
 pub(super) struct Around {

@@ -2,11 +2,11 @@
 
 use super::memory::Buffers;
 use super::sweep::{Sweep, Sweeps, dense};
-use super::{Address, Inst, Reg};
+use super::{Address, Inst, Reg, threshold};
 
 /// A copy pays if each of its elements is read this often, in a sweep of this size.
 const MIN_VISITS: usize = 8;
-const MIN_SIZE: usize = 4096;
+const MIN_SIZE: usize = threshold(4096, 64);
 
 /// Makes `sweep` read contiguous copies, and returns the sweeps that make them.
 pub(super) fn pack(sweep: &mut Sweep, buffers: &mut Buffers) -> Vec<Sweep> {

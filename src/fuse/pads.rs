@@ -1,28 +1,37 @@
 //! Stencils. The gradient of shifted slices is a sum of pads of the same values; here those become shifted slices of one
 //! pad, so that the values are stored once and the sum is one pass.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use crate::error::Result;
-use crate::ir::{Binary, Builder, Cut, Expr, Graph, Op, Origin, Padding, Unary, Value};
+use crate::ir::{Binary, Builder, Cut, Expr, Graph, Op, Padding, Translation, Unary, Value};
 use crate::options::Math;
 
 /// How far below a pad another is looked for.
 const MAX_DEPTH: usize = 12;
+const MAX_SUM_DEPTH: usize = 8;
 
 pub(super) fn share(graph: Graph, math: Math) -> Result<Graph> {
     if graph.nodes.iter().filter(|node| margins(&node.op).is_some()).count() < 2 {
         return Ok(graph);
     }
-    let sunk = graph.translate(Builder::sharing(), |b, node, args| match margins(&node.op) {
-        Some(padding) => {
-            let may_scale = math == Math::Fast || math == Math::Default && node.meta.origin != Origin::User;
-            smallvec![sink(b.expr(args[0]), padding, may_scale, MAX_DEPTH).value]
-        }
-        None => b.copy(node, args),
-    })?;
-    let sunk = sunk.pruned(true);
+    let (b, mut translation) = (Builder::sharing(), Translation::new(&graph));
+    let sources: FxHashSet<_> =
+        graph.nodes.iter().filter(|it| margins(&it.op).is_some()).map(|it| it.args[0].node).collect();
+    let mut padded = FxHashSet::default();
+    for (id, node) in graph.iter() {
+        b.set_context(translation.meta(&node.meta));
+        let (args, sinker) =
+            (translation.values(&node.args), Sinker { padded: &padded, may_scale: node.meta.is_algebra(math) });
+        let results = match margins(&node.op) {
+            Some(padding) => smallvec![sinker.sink(b.expr(args[0]), padding, MAX_DEPTH).value],
+            None => b.copy(node, &args),
+        };
+        padded.extend(sources.contains(&id).then(|| results[0]));
+        translation.record(id, results);
+    }
+    let sunk = b.finish(translation.outputs(&graph))?.pruned(true);
 
     let mut widest = FxHashMap::<Value, Vec<Padding>>::default();
     for (node, padding) in sunk.nodes.iter().filter_map(|node| Some((node, margins(&node.op)?))) {
@@ -48,33 +57,57 @@ fn margins(op: &Op) -> Option<&[Padding]> {
     if let Op::Pad(padding) = op { padding.iter().all(|pad| pad.between == 0).then_some(padding) } else { None }
 }
 
-/// `x` padded, with the pad moved below sums of other pads and, if it `may_scale` its zeros to -0, below constant factors.
-fn sink<'b>(x: Expr<'b>, padding: &[Padding], may_scale: bool, depth: usize) -> Expr<'b> {
-    let (op, args) = x.definition();
-    let below = |x: Expr<'b>| sink(x, padding, may_scale, depth - 1);
-    let is_factor = |x: Expr<'_>| x.literal().is_some_and(|factor| factor.to::<f64>().is_finite());
-    match op {
-        _ if depth == 0 => x.apply(Op::Pad(padding.to_vec())),
-        _ if let Some(inner) = margins(&op) => {
-            let both = |(a, b): (&Padding, &Padding)| Padding {
-                before: a.before + b.before,
-                after: a.after + b.after,
-                between: 0,
-            };
-            sink(args[0], &inner.iter().zip(padding).map(both).collect::<Vec<_>>(), may_scale, depth - 1)
-        }
-        Op::Binary(Binary::Add | Binary::Sub) if args[0].ty() == args[1].ty() && has_pad(x, depth.min(4)) => {
-            x.builder.apply(op, &[below(args[0]), below(args[1])])
-        }
-        Op::Binary(Binary::Mul) if may_scale && is_factor(args[0]) => args[0] * below(args[1]),
-        Op::Unary(Unary::Neg) if may_scale => -below(args[0]),
-        _ => x.apply(Op::Pad(padding.to_vec())),
-    }
+struct Sinker<'a> {
+    /// The values that are padded anyway.
+    padded: &'a FxHashSet<Value>,
+    /// Whether a zero of a border may become -0.
+    may_scale: bool,
 }
 
-/// Whether `x` is a pad, or a sum or a multiple with one among its terms.
-fn has_pad(x: Expr<'_>, depth: usize) -> bool {
-    let (op, args) = x.definition();
-    let is_linear = matches!(op, Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) | Op::Unary(Unary::Neg));
-    margins(&op).is_some() || is_linear && depth > 0 && args.iter().any(|&arg| has_pad(arg, depth - 1))
+impl Sinker<'_> {
+    /// `x` padded, with the pad moved below constant factors, and below sums whose terms need no pads of their own.
+    fn sink<'b>(&self, x: Expr<'b>, padding: &[Padding], depth: usize) -> Expr<'b> {
+        let (op, args) = x.definition();
+        let below = |x: Expr<'b>| self.sink(x, padding, depth - 1);
+        let plain = || x.apply(Op::Pad(padding.to_vec()));
+        match op {
+            _ if depth == 0 => plain(),
+            _ if let Some(inner) = margins(&op) => {
+                let both = |(a, b): (&Padding, &Padding)| Padding {
+                    before: a.before + b.before,
+                    after: a.after + b.after,
+                    between: 0,
+                };
+                self.sink(args[0], &inner.iter().zip(padding).map(both).collect::<Vec<_>>(), depth - 1)
+            }
+            _ if let Some(term) = self.scaled(x) => {
+                x.builder.apply(op, &[&args[..args.len() - 1], &[below(term)]].concat())
+            }
+            _ if self.is_free_sum(x, depth.min(MAX_SUM_DEPTH)) => {
+                x.builder.apply(op, &[below(args[0]), below(args[1])])
+            }
+            _ => plain(),
+        }
+    }
+
+    /// What `x` is a constant multiple of.
+    fn scaled<'b>(&self, x: Expr<'b>) -> Option<Expr<'b>> {
+        let (op, args) = x.definition();
+        let is_factor = |x: Expr<'_>| x.literal().is_some_and(|factor| factor.to::<f64>().is_finite());
+        let is_scaled = op == Op::Unary(Unary::Neg) || op == Op::Binary(Binary::Mul) && is_factor(args[0]);
+        (self.may_scale && is_scaled).then(|| args[args.len() - 1])
+    }
+
+    fn is_free_sum(&self, x: Expr<'_>, depth: usize) -> bool {
+        let (op, args) = x.definition();
+        let is_sum = matches!(op, Op::Binary(Binary::Add | Binary::Sub)) && args[0].ty() == args[1].ty();
+        is_sum && depth > 0 && args.iter().all(|&term| self.is_free(term, depth - 1))
+    }
+
+    fn is_free(&self, x: Expr<'_>, depth: usize) -> bool {
+        self.padded.contains(&x.value)
+            || margins(&x.definition().0).is_some()
+            || depth > 0 && self.scaled(x).is_some_and(|term| self.is_free(term, depth - 1))
+            || self.is_free_sum(x, depth)
+    }
 }

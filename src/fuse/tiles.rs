@@ -110,11 +110,16 @@ fn phases(insts: &[Inst]) -> Vec<usize> {
 fn repeatable(insts: &[Inst], lanes: Var) -> Vec<bool> {
     let mut costs: Vec<(usize, usize)> = Vec::with_capacity(insts.len());
     for inst in insts {
-        let (loads, ops) = inst.operands().iter().fold((0, 0), |sum, reg| (sum.0 + costs[reg.index()].0, sum.1 + costs[reg.index()].1));
+        let (loads, ops) = inst
+            .operands()
+            .iter()
+            .fold((0, 0), |sum, reg| (sum.0 + costs[reg.index()].0, sum.1 + costs[reg.index()].1));
         costs.push(match inst {
             Inst::Literal(_) | Inst::Index(_) => (0, 0),
             Inst::Load(_, Address { indirect: None, offset, .. }) => (usize::from(offset.coefficient(lanes) != 0), 0),
-            Inst::Apply(_, Operation::Binary(Binary::Add | Binary::Sub | Binary::Mul), _) => (loads.min(2), (ops + 1).min(2)),
+            Inst::Apply(_, Operation::Binary(Binary::Add | Binary::Sub | Binary::Mul), _) => {
+                (loads.min(2), (ops + 1).min(2))
+            }
             _ => (2, 2),
         });
     }

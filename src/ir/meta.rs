@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::NodeId;
 use crate::data::Type;
 use crate::error::{Error, Result, ensure, list};
+use crate::options::Math;
 
 /// Whose arithmetic a node is, which decides how freely it may be rewritten.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -95,6 +96,11 @@ pub(crate) struct Meta {
 impl Meta {
     pub fn full_name(&self) -> Option<String> {
         self.name.as_ref().map(|name| self.scope.qualify(name))
+    }
+
+    /// Whether the op's arithmetic is given up to algebra.
+    pub fn is_algebra(&self, math: Math) -> bool {
+        math == Math::Fast || math == Math::Default && self.origin != Origin::User
     }
 
     /// The same, for a copy in a graph that lacks the forward node.

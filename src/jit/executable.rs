@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
-use crate::data::{Buffer, BufferMut, Layout, Region, Type};
+use crate::data::{Array, Buffer, BufferMut, Data, Layout, Region, Stored, Type, with_element};
 use crate::error::{Error, Result, count, error};
 use crate::fuse::{Address, BufferId, Matmul, Place, Program, Step};
 use crate::ir::Padding;
@@ -223,28 +223,50 @@ impl Workspace {
     }
 
     pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
-        if self.scratch.is_empty() {
-            self.allocate()?;
-        }
-        if (inputs.len(), outputs.len()) != (self.inputs.len(), self.outputs.len()) {
-            return Err(self.miscount(inputs.len(), outputs.len()));
-        }
-        let (input_slots, output_slots) = self.table[1..].split_at_mut(inputs.len());
-        for (position, ((input, layout), slot)) in inputs.iter().zip(&self.inputs).zip(input_slots).enumerate() {
-            let start = input
-                .start_if(layout)
-                .ok_or_else(|| self.executable.misfit(Place::Input(position), &input.region()))?;
-            *slot = Pointer(start.as_ptr());
-        }
-        for (position, ((output, layout), slot)) in outputs.iter_mut().zip(&self.outputs).zip(output_slots).enumerate()
-        {
+        self.bind_inputs(inputs.iter().copied(), outputs.len())?;
+        let slots = &mut self.table[1 + inputs.len()..];
+        for (position, ((output, layout), slot)) in outputs.iter_mut().zip(&self.outputs).zip(slots).enumerate() {
             let start = output.start_mut_if(layout);
             *slot = Pointer(
-                start.ok_or_else(|| self.executable.misfit(Place::Output(position), &output.region_mut()))?.as_ptr(),
+                start.ok_or_else(|| self.executable.misfit(Place::Output(position), &output.region()))?.as_ptr(),
             );
         }
         // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
         unsafe { self.executable.run(&self.table) }
+    }
+
+    /// Computes into new arrays. They are not zeroed first, which would cost as much as many calls do.
+    pub fn call_allocating<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a Array>) -> Result<Vec<Array>> {
+        self.bind_inputs(inputs.map(|input| input as &dyn Buffer), self.outputs.len())?;
+        let types = &self.executable.program.outputs;
+        let mut outputs = types.iter().map(Data::with_capacity).collect::<Result<Vec<_>>>()?;
+        for ((data, ty), slot) in outputs.iter_mut().zip(types).zip(&mut self.table[1 + self.inputs.len()..]) {
+            *slot = Pointer(with_element!(ty.dtype, T => T::vec(data).expect("its dtype").as_mut_ptr().cast()));
+        }
+        // SAFETY: the inputs have just been checked, and the outputs are new and as large as their types.
+        unsafe { self.executable.run(&self.table)? };
+        let finish = |(mut data, ty): (Data, &Type)| {
+            // SAFETY: a run that succeeds has written every element of every output.
+            with_element!(ty.dtype, T => unsafe { T::vec(&mut data).expect("its dtype").set_len(ty.shape.size()) });
+            Array::own(ty.shape.clone(), data)
+        };
+        Ok(outputs.into_iter().zip(types).map(finish).collect())
+    }
+
+    #[inline]
+    fn bind_inputs<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a dyn Buffer>, outputs: usize) -> Result<()> {
+        if self.scratch.is_empty() {
+            self.allocate()?;
+        }
+        if (inputs.len(), outputs) != (self.inputs.len(), self.outputs.len()) {
+            return Err(self.miscount(inputs.len(), outputs));
+        }
+        for (position, ((input, layout), slot)) in inputs.zip(&self.inputs).zip(&mut self.table[1..]).enumerate() {
+            let start =
+                input.start_if(layout).ok_or_else(|| self.executable.misfit(Place::Input(position), &input.region()));
+            *slot = Pointer(start?.as_ptr());
+        }
+        Ok(())
     }
 
     #[cold]

@@ -53,10 +53,11 @@ pub(crate) fn routine(operation: Operation, dtype: DType) -> Routine {
         Operation::Unary(Unary::Asin) => libm!(Unary::Asin),
         Operation::Unary(Unary::Acos) => libm!(Unary::Acos),
         Operation::Unary(Unary::Atan) => libm!(Unary::Atan),
-        Operation::Unary(Unary::Sinh) => libm!(Unary::Sinh),
-        Operation::Unary(Unary::Cosh) => libm!(Unary::Cosh),
+        Operation::Unary(Unary::Sinh) => hot!(wide::Sinh),
+        Operation::Unary(Unary::Cosh) => hot!(wide::Cosh),
         Operation::Unary(Unary::Erfc) => libm!(Unary::Erfc),
-        Operation::Binary(Binary::Pow) => libm!(Binary::Pow),
+        Operation::Binary(Binary::Pow) if dtype == DType::F32 => power::<f32>(),
+        Operation::Binary(Binary::Pow) => power::<f64>(),
         Operation::Binary(Binary::Atan2) => libm!(Binary::Atan2),
         Operation::Binary(Binary::Rem) => libm!(Binary::Rem),
         _ => unreachable!("`{operation}` has no routine"),
@@ -85,6 +86,23 @@ fn hot<F: Elementary<T>, T>() -> Routine {
     }
 
     Routine { one: one::<F, T> as *const (), many: many::<F, T> as *const () }
+}
+
+fn power<T: wide::Power>() -> Routine {
+    extern "C" fn one<T: wide::Power>(a: T, b: T) -> T {
+        let mut out = [a];
+        wide::pow(&[a], &[b], &mut out);
+        out[0]
+    }
+
+    unsafe extern "C" fn many<T: wide::Power>(a: *const T, b: *const T, out: *mut T, len: usize) {
+        // SAFETY: a kernel passes `len` initialised elements at each pointer, and a tile of its own for the result.
+        unsafe {
+            wide::pow(slice::from_raw_parts(a, len), slice::from_raw_parts(b, len), slice::from_raw_parts_mut(out, len))
+        }
+    }
+
+    Routine { one: one::<T> as *const (), many: many::<T> as *const () }
 }
 
 /// A function that is computed in `f64`, one element at a time.

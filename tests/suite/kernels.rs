@@ -19,6 +19,54 @@ fn the_cubic_and_its_gradient_are_one_vector_kernel_that_reads_x_once() -> Resul
     Ok(())
 }
 
+/// A loss and its gradient by `x`, on one thread.
+fn gradient(text: &str, shapes: &[(&str, &[usize])]) -> Result<(Compiled, String)> {
+    let (f, options) = (shaped(text, DType::F32, shapes).with_gradients(["x"])?, Options::new().threads(1));
+    Ok((f.compile_with(&options)?, f.listing(Listing::Kernels, &options)?))
+}
+
+#[test]
+fn work_on_rows_is_one_kernel_that_stores_nothing_large() -> Result<()> {
+    let norm = "d = x - mean(x, -1, keepdims=true)\nsum(sin(d/sqrt(mean(d^2, -1, keepdims=true))))";
+    let cases: [(&str, &[(&str, &[usize])]); 4] = [
+        (norm, &[("x", &[7, 1001, 301])]),
+        ("sum(log_softmax(x, 1)^2)", &[("x", &[200_003, 11])]),
+        ("sum(softplus(matmul(a, x)))", &[("a", &[50_021, 61]), ("x", &[61])]),
+        ("sum(logsumexp(-sum((expand_dims(a, 1) - x)^2, -1), 1))", &[("a", &[20_011, 3]), ("x", &[101, 3])]),
+    ];
+    for (text, shapes) in cases {
+        let (compiled, listing) = gradient(text, shapes)?;
+        assert!(listing.matches("parallel").count() == 1 && compiled.scratch_bytes() < 256 << 10, "{listing}");
+    }
+    Ok(())
+}
+
+#[test]
+fn pairs_are_not_stored_even_across_a_sum_of_all() -> Result<()> {
+    let near = "q = 1/sqrt(1 + sum((expand_dims(x, 1) - x)^2, -1))\n";
+    for loss in ["sum(q)", "sum((q/sum(q))^2)", "sum(log(q/sum(q, 0)))"] {
+        let scratch =
+            |points| gradient(&format!("{near}{loss}"), &[("x", &[points, 3])]).map(|it| it.0.scratch_bytes());
+        assert!(scratch(8000)? <= 4 * scratch(2000)? + 4096, "{loss}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stencil_stores_its_residual_once() -> Result<()> {
+    let text = "sum((x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2] - 4*x[1:-1, 1:-1])^2)";
+    let (compiled, listing) = gradient(text, &[("x", &[501, 499])])?;
+    assert!(compiled.scratch_bytes() < 5 * 501 * 499, "{listing}");
+    Ok(())
+}
+
+#[test]
+fn a_sine_and_its_slope_are_one_call() -> Result<()> {
+    let (_, listing) = gradient("sum(sin(3*x))", &[("x", &[1000])])?;
+    assert!(listing.matches(" call ").count() == 1 && listing.contains("call sin_cos"), "{listing}");
+    Ok(())
+}
+
 #[test]
 fn views_are_not_copied() -> Result<()> {
     let f = shaped(
@@ -48,6 +96,7 @@ fn ten_million_f32_terms_add_up_accurately_along_any_axis() -> Result<()> {
         ([1, TERMS], "sum(x)"),
         ([2, TERMS], "sum(x, 1)"),
         ([TERMS, 2], "sum(x, 0)"),
+        ([TERMS / 500, 500], "sum(sum(x, 0))"),
         ([1, TERMS], "cumsum(x, 1)[0, -1]"),
     ] {
         let x = Array::new(shape, vec![0.1f32; shape[0] * shape[1]])?;

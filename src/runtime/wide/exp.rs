@@ -1,10 +1,10 @@
-//! `exp`, `expm1` and `tanh`, all from e^x = 2^k · e^r with |r| ≤ ½ ln 2.
+//! `exp`, `expm1` and the hyperbolic functions, all from e^x = 2^k · e^r with |r| ≤ ½ ln 2.
 
 use std::f64::consts::LOG2_E;
 
 use super::dispatch::impl_algorithm;
 use super::float::Float;
-use super::{Exp, Expm1, Tanh};
+use super::{Cosh, Exp, Expm1, Sinh, Tanh};
 
 pub(super) trait ExpConstants: Float {
     /// e^x rounds to zero below this.
@@ -87,6 +87,29 @@ fn tanh<T: ExpConstants>(x: T) -> T {
     y.copysign(x)
 }
 
+/// With t = e^|x| - 1, sinh |x| = (t + t/(t + 1))/2, in which nothing cancels.
+#[inline(always)]
+fn sinh<T: ExpConstants>(x: T) -> T {
+    let t = expm1(x.abs());
+    // Solved for a small correction to t, which spares a small t the roundings of the sum.
+    let quotient = t / (t + T::ONE);
+    (if t < T::ONE { (t * T::of(-0.5)).mul_add(quotient, t) } else { (t + quotient) * T::of(0.5) }).copysign(x)
+}
+
+#[inline(always)]
+fn cosh<T: ExpConstants>(x: T) -> T {
+    let growth = exp(x.abs());
+    growth.mul_add(T::of(0.5), T::of(0.5) / growth)
+}
+
+/// e^x overflows a little before its half does.
+#[inline(always)]
+fn is_near_overflow<T: ExpConstants>(x: T) -> bool {
+    x.abs() > T::OVERFLOW - T::TWO
+}
+
+impl_algorithm!(Sinh, sinh, libm if is_near_overflow);
+impl_algorithm!(Cosh, cosh, libm if is_near_overflow);
 impl_algorithm!(Exp, exp);
 impl_algorithm!(Expm1, expm1);
 impl_algorithm!(Tanh, tanh);

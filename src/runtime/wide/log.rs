@@ -4,7 +4,7 @@ use super::dispatch::impl_algorithm;
 use super::float::Float;
 use super::{Log, Log1p};
 
-trait LogConstants: Float {
+pub(super) trait LogConstants: Float {
     /// (2 atanh s - 2s) / s³ in powers of s², for s² ≤ 0.0295: Remez fit for the relative error of atanh s.
     const ATANH: &[Self];
 }

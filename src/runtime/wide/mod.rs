@@ -12,11 +12,14 @@ mod erf;
 mod exp;
 mod float;
 mod log;
+mod pow;
 #[cfg(test)]
 mod tests;
 mod trig;
 
 use pulp::Arch;
+
+pub(crate) use self::pow::{Power, pow};
 
 /// A function of one real variable.
 pub(crate) trait Elementary<T> {
@@ -36,6 +39,8 @@ pub(crate) struct Exp;
 pub(crate) struct Expm1;
 pub(crate) struct Log;
 pub(crate) struct Log1p;
+pub(crate) struct Sinh;
+pub(crate) struct Cosh;
 pub(crate) struct Tanh;
 pub(crate) struct Erf;
 pub(crate) struct Sin;
@@ -61,5 +66,5 @@ macro_rules! impl_elementary {
     )*};
 }
 
-impl_elementary!(f32: Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos);
-impl_elementary!(f64: Exp, Expm1, Log, Log1p, Tanh, Erf, Sin, Cos);
+impl_elementary!(f32: Exp, Expm1, Log, Log1p, Sinh, Cosh, Tanh, Erf, Sin, Cos);
+impl_elementary!(f64: Exp, Expm1, Log, Log1p, Sinh, Cosh, Tanh, Erf, Sin, Cos);

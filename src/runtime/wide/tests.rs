@@ -6,7 +6,7 @@ use pulp::Arch;
 
 use super::dispatch::{self, Algorithm};
 use super::float::Float;
-use super::{Cos, Elementary, Erf, Exp, Expm1, Log, Log1p, Sin, Tanh};
+use super::{Cos, Cosh, Elementary, Erf, Exp, Expm1, Log, Log1p, Power, Sin, SinCos, Sinh, Tanh, pow};
 
 trait Sample: Float + Into<f64> + LowerExp {
     /// The error allowed against `libm` in `f64`. In `f64` itself that includes an ulp for the reference.
@@ -188,10 +188,54 @@ function_tests!(exp, Exp, [(0.0, 1.0), (-0.0, 1.0), (710.0, INF), (INF, INF), (-
 function_tests!(expm1, Expm1, identity_near_zero(&[(710.0, INF), (INF, INF), (-50.0, -1.0), (-INF, -1.0)]));
 function_tests!(log, Log, [(1.0, 0.0), (0.0, -INF), (-0.0, -INF), (INF, INF), (-1e-40, NAN), (-INF, NAN)]);
 function_tests!(log1p, Log1p, identity_near_zero(&[(-1.0, -INF), (INF, INF), (-1.5, NAN), (-INF, NAN)]));
+function_tests!(sinh, Sinh, identity_near_zero(&[(711.0, INF), (INF, INF), (-INF, -INF)]));
+function_tests!(cosh, Cosh, [(0.0, 1.0), (-0.0, 1.0), (1e-20, 1.0), (-711.0, INF), (INF, INF), (-INF, INF)]);
 function_tests!(tanh, Tanh, identity_near_zero(&[(20.0, 1.0), (-1e30, -1.0), (INF, 1.0), (-INF, -1.0)]));
 function_tests!(erf, Erf, [(0.0, 0.0), (-0.0, -0.0), (6.0, 1.0), (-1e30, -1.0), (INF, 1.0), (-INF, -1.0)]);
 function_tests!(sin, Sin, identity_near_zero(&[(FRAC_PI_2, 1.0), (INF, NAN), (-INF, NAN)]));
 function_tests!(cos, Cos, [(0.0, 1.0), (-0.0, 1.0), (1e-20, 1.0), (2.0 * FRAC_PI_2, -1.0), (INF, NAN), (-INF, NAN)]);
+
+#[test]
+fn sin_and_cos_together_have_the_bits_of_each_alone() {
+    fn check<T: Sample + SinCos>()
+    where
+        Sin: Elementary<T>,
+        Cos: Elementary<T>,
+    {
+        let x = &arguments::<T>()[1..];
+        let (mut sin, mut cos) = (x.to_vec(), x.to_vec());
+        SinCos::sin_cos(x, [&mut sin, &mut cos]);
+        for (i, &x) in x.iter().enumerate() {
+            assert_eq!([sin[i].bits(), cos[i].bits()], [Sin::one(x).bits(), Cos::one(x).bits()], "{x:e}");
+        }
+    }
+    check::<f32>();
+    check::<f64>();
+}
+
+#[test]
+fn pow_is_accurate_wherever_it_is_in_a_tile() {
+    fn check<T: Sample + Power>() {
+        let x = arguments::<T>();
+        let turned = |turn: usize| x.iter().cycle().skip(turn).take(x.len()).copied().collect();
+        let reaching = |exponent: f64| x.iter().map(|&x| T::of(exponent / f64::ln(x.into()))).collect();
+        for y in [turned(0), turned(1001), turned(5003), reaching(0.3), reaching(-31.9), reaching(31.0), reaching(80.0)]
+        {
+            let (y, mut out): (Vec<T>, _) = (y, x.clone());
+            pow(&x, &y, &mut out);
+            for ((&x, &y), power) in x.iter().zip(&y).zip(out) {
+                let (error, mut alone) = (ulp_error(power, libm::pow(x.into(), y.into())), [x]);
+                pow(&[x], &[y], &mut alone);
+                assert!(error <= T::TOLERANCE && alone[0].bits() == power.bits(), "{x:e}^{y:e} is {error} ulp off");
+            }
+        }
+        let mut exact = [T::ZERO; 3];
+        pow(&[3.0, 9.0, 10.0].map(T::of), &[2.0, 0.5, 7.0].map(T::of), &mut exact);
+        assert_eq!(exact.map(Into::into), [9.0, 3.0, 1e7]);
+    }
+    check::<f32>();
+    check::<f64>();
+}
 
 #[test]
 fn ulp_error_sees_wrong_answers() {
