@@ -75,7 +75,9 @@ impl Probe<'_> {
         for scale in [magnitude.max(1.0), magnitude, magnitude.max(1.0) / 64.0] {
             let step = scale * self.epsilon.cbrt();
             let ((near, noise), (far, _)) = (self.quotient(x.to(), step)?, self.quotient(x.to(), 2.0 * step)?);
-            let error = (near - far).abs() + noise;
+            // Cancellation inside `f` is noise that its value does not show, and two quotients may agree by chance.
+            let (between, _) = self.quotient(x.to(), 1.5 * step)?;
+            let error = (near - far).abs().max((near - between).abs()) + noise;
             if error < best.1 {
                 best = (near, error);
             }

@@ -45,9 +45,10 @@ fn work_on_rows_is_one_kernel_that_stores_nothing_large() -> Result<()> {
 fn pairs_are_not_stored_even_across_a_sum_of_all() -> Result<()> {
     let near = "q = 1/sqrt(1 + sum((expand_dims(x, 1) - x)^2, -1))\n";
     for loss in ["sum(q)", "sum((q/sum(q))^2)", "sum(log(q/sum(q, 0)))"] {
-        let scratch =
-            |points| gradient(&format!("{near}{loss}"), &[("x", &[points, 3])]).map(|it| it.0.scratch_bytes());
-        assert!(scratch(8000)? <= 4 * scratch(2000)? + 4096, "{loss}");
+        for points in [2000, 8000, 32_000] {
+            let (compiled, _) = gradient(&format!("{near}{loss}"), &[("x", &[points, 3])])?;
+            assert!(compiled.scratch_bytes() < 1000 * points, "{loss} of {points} points");
+        }
     }
     Ok(())
 }
