@@ -47,7 +47,8 @@ fn pairs_are_not_stored_even_across_a_sum_of_all() -> Result<()> {
     for loss in ["sum(q)", "sum((q/sum(q))^2)", "sum(log(q/sum(q, 0)))"] {
         for points in [2000, 8000, 32_000] {
             let (compiled, _) = gradient(&format!("{near}{loss}"), &[("x", &[points, 3])])?;
-            assert!(compiled.scratch_bytes() < 1000 * points, "{loss} of {points} points");
+            // Each of 32 tasks may sum into a few columns of its own. The pairs would be a column for each point.
+            assert!(compiled.scratch_bytes() < 32 * 8 * size_of::<f64>() * points, "{loss} of {points} points");
         }
     }
     Ok(())
