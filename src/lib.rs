@@ -20,6 +20,8 @@
 //! |---|---|
 //! | write a function | the methods of [`Tensor`] |
 //! | differentiate it | [`grad`], [`value_and_grad`], [`Tensor::grad`] or a [`GradientTape`] |
+//! | get other derivatives | [`jvp`], [`vjp`], [`jacobian`], [`hessian`], [`hvp`] and [`custom_jvp`] |
+//! | loop, branch or batch | [`scan`], [`while_loop`], [`cond`] and [`vmap`] |
 //! | call it on [`Array`]s | [`jit`](fn@jit), on any [`Tree`] of tensors |
 //! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
 //! | call it without allocating | [`Compiled`] and [`Runner`] |
@@ -42,8 +44,10 @@ mod ir;
 
 mod interp;
 
-mod autodiff;
+mod batch;
 mod stabilize;
+
+mod autodiff;
 
 mod rewrite;
 
@@ -91,8 +95,9 @@ pub use tensorflow::{GraphDef, tfrecord};
 pub use text::Formula;
 pub use trace::{
     Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,
-    Tensors, Tree, Visitor, arange, concat, constant, eye, grad, input, keep, name_scope, ones, reset_default_graph,
-    select, stack, stride, value_and_grad, zeros,
+    Tensors, Tree, Visitor, arange, bounded_while_loop, concat, cond, constant, custom_jvp, custom_vjp, einsum, eye,
+    fold, grad, hessian, hvp, input, jacobian, jacobian_forward, jacobian_reverse, jvp, keep, name_scope, ones,
+    reset_default_graph, scan, select, stack, stride, value_and_grad, vjp, vmap, while_loop, zeros,
 };
 
 /// What most programs need: `use egrad::prelude::*`.
@@ -100,8 +105,9 @@ pub mod prelude {
     pub use crate::{
         Adam, Array, Compiled, DType, Function, GradientTape, Graph, GraphKeys, Jit, Math, Operation, Optimizer,
         OptimizerState, Options, Runner, Session, Sgd, Shape, Tensor, Tree, Variable, add_to_collection, arange,
-        concat, constant, default_graph, eye, grad, group, input, jit, keep, name_scope, ones, select, stack, stride,
-        trace, value_and_grad, zeros,
+        bounded_while_loop, concat, cond, constant, default_graph, einsum, eye, fold, grad, group, hessian, hvp, input,
+        jacobian, jacobian_forward, jacobian_reverse, jit, jvp, keep, name_scope, ones, scan, select, stack, stride,
+        trace, value_and_grad, vjp, vmap, while_loop, zeros,
     };
 }
 

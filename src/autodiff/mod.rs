@@ -1,9 +1,12 @@
 //! Symbolic differentiation, graph to graph.
 //!
 //! Each op has one forward rule ([`rules`]), which writes the op's tangent as a linear function of its operands'
-//! tangents onto a [`Tape`](tape::Tape). Reverse mode then [`transpose`]s the tape.
+//! tangents onto a [`Tape`](tape::Tape). [`forward`] mode runs the tape, and reverse mode [`transpose`]s it.
 
-mod cotangent;
+mod control;
+mod forward;
+mod jacobian;
+mod masked;
 mod rules;
 mod slices;
 mod tape;
@@ -11,29 +14,74 @@ mod transpose;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::jacobian::{Mode, jacobians};
 use self::tape::{Tangent, Tape};
 use crate::data::Type;
 use crate::error::{Result, ensure};
-use crate::ir::{Builder, Meta, NodeId, Origin, Scope, Value, Values, composite};
+use crate::ir::{Builder, Expr, Meta, NodeId, Op, Origin, Scope, Value, Values, composite, unflagged};
 use crate::stabilize::stable_form;
+
+/// A derivative as a linear map: from a vector for each of some values, to one for each of others, or `None` for zero.
+pub(crate) type LinearMap = fn(&Builder, &[(Value, Value)], &[Value]) -> Vec<Option<Value>>;
 
 /// Adds the gradient of the sum of `target` by each of `sources`, all of them floats, to the builder's graph.
 /// Where `target` does not depend on a source, the gradient is zeros.
 pub(crate) fn gradients(b: &Builder, target: Value, sources: &[Value]) -> Vec<Value> {
-    let (start, context) = (b.next_id(), b.context());
-    let tape = Tape::new(b);
+    let context = derivative_context(&b.graph()[target.node].meta, target.node);
+    let gradients = with_tape(b, sources, &[target], |tape, tangents, targets| {
+        b.set_context(context.clone());
+        let seed = tape.builder.number(b.ty(target).dtype, 1.0);
+        let found = transpose::cotangents(tape, &[(targets[0], seed)], tangents, &context).into_iter().zip(sources);
+        found.map(|(gradient, &source)| gradient.or_else(|| Some(b.zeros(&b.ty(source)).value))).collect()
+    });
+    gradients.into_iter().flatten().collect()
+}
+
+/// Reverse mode: the cotangents of `sources`, given those of some targets.
+pub(crate) fn pull_back(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
+    let targets: Vec<_> = seeded.iter().map(|&(target, _)| target).collect();
+    let context = targets.first().map(|first| derivative_context(&b.graph()[first.node].meta, first.node));
+    with_tape(b, sources, &targets, |tape, sources, targets| {
+        transpose::cotangents(tape, &with_seeds(tape, targets, seeded), sources, &context.unwrap_or_default())
+    })
+}
+
+/// Forward mode: the tangents of `targets`, given those of some sources.
+pub(crate) fn push_forward(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
+    let sources: Vec<_> = seeded.iter().map(|&(source, _)| source).collect();
+    with_tape(b, &sources, targets, |tape, sources, targets| {
+        forward::tangents(tape, &with_seeds(tape, sources, seeded), targets)
+    })
+}
+
+fn with_seeds<'a>(
+    tape: &Tape<'a>,
+    tangents: &[Tangent<'a>],
+    seeded: &[(Value, Value)],
+) -> Vec<(Tangent<'a>, Expr<'a>)> {
+    tangents.iter().zip(seeded).map(|(&tangent, &(_, seed))| (tangent, tape.builder.expr(seed))).collect()
+}
+
+/// Writes the tape from `sources` to `targets`, and gives it to `run` with their tangents.
+fn with_tape(
+    b: &Builder,
+    sources: &[Value],
+    targets: &[Value],
+    run: impl for<'a> FnOnce(&Tape<'a>, &[Tangent<'a>], &[Tangent<'a>]) -> Vec<Option<Value>>,
+) -> Vec<Option<Value>> {
+    let (start, context, tape) = (b.next_id(), b.context(), Tape::new(b));
     let mut forward = Linearizer { b, tape: &tape, sources, tangents: FxHashMap::default() };
     let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
     let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
-    let cone = b.graph().cone([target], |id| id < first);
+    let cone = b.graph().cone(targets.iter().copied(), |id| id < first);
     cone.into_iter().for_each(|id| forward.visit(id, id));
 
-    let target_context = derivative_context(&b.graph()[target.node].meta, target.node);
-    let mut gradients = transpose::gradients(&tape, forward.tangent(target), &seeds, &target_context);
+    let results = run(&tape, &seeds, &targets.iter().map(|&target| forward.tangent(target)).collect::<Vec<_>>());
     // The rules build coefficients for every operand, needed or not.
-    b.discard_unused(start, &mut gradients);
+    let mut given: Vec<_> = results.iter().copied().flatten().collect();
+    b.discard_unused(start, &mut given);
     b.set_context(context);
-    gradients
+    unflagged(&given, &results.iter().map(Option::is_some).collect::<Vec<_>>())
 }
 
 /// Fails unless a tensor of this type, called `name`, can be the target or a source of a derivative.
@@ -86,6 +134,9 @@ struct Linearizer<'a> {
 
 impl<'a> Linearizer<'a> {
     fn seed(&mut self, source: Value) -> Tangent<'a> {
+        if !self.b.ty(source).dtype.is_float() {
+            return self.tape.zero();
+        }
         *self.tangents.entry(source).or_insert_with(|| self.tape.source(self.b.ty(source)))
     }
 
@@ -104,6 +155,8 @@ impl<'a> Linearizer<'a> {
         let start = self.b.next_id();
         let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, self.sources) {
             self.visit_equivalent(written, start, &[stable.value])
+        } else if let Op::Control(..) = node.op {
+            self.tape.control(id, node.args.iter().map(|&arg| self.tangent(arg).slot).collect(), &node.types)
         } else if let Some(tangent) = self.apply_rule(id) {
             vec![tangent]
         } else {

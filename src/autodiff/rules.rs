@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use smallvec::smallvec;
 
 use super::tape::{Linear, Tangent};
-use crate::ir::{Binary, Builder, Cut, Expr, Op, Over, Padding, Reduction, Unary, Value, Values};
+use crate::ir::{Binary, Builder, Cut, Expr, Linalg, Op, Over, Reduction, Unary, Value, Values};
 
 /// An operand and its tangent.
 type Dual<'a> = (Expr<'a>, Tangent<'a>);
@@ -27,7 +27,7 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
 
         Op::Cast(_) | Op::Cumsum(_) | Op::Pad(_) => dx.apply(op.clone()),
         Op::Reshape(_) | Op::Transpose(_) | Op::Broadcast(_) | Op::Slice(_) => dx.apply(op.clone()),
-        Op::Concat(axis) => concat(axis, operands, y),
+        Op::Concat(axis) => Tangent::concat(axis, operands, y),
         Op::Gather(axis) => dx.through(y, |source| Linear::Gather { source, axis, indices: operands[1].0 }),
         Op::ScatterAdd(axis) => {
             let indices = operands[1].0;
@@ -38,9 +38,11 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
             let (w, dw) = operands[1];
             dx.through(y, |dx| Linear::MatmulLeft(dx, w)) + dw.through(y, |dw| Linear::MatmulRight(x, dw))
         }
+        Op::Linalg(op) => linalg(op, operands, y),
 
         Op::Clip | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
-        Op::Compare(_) | Op::OneHot(..) => dx.zero(),
+        Op::Control(..) => unreachable!("it has a place of its own on the tape"),
+        Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) => dx.zero(),
         Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => dx.zero(),
     })
 }
@@ -70,6 +72,8 @@ fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a
         Tanh => dx * (1.0 - y.square()),
         Erf => dx * (2.0 / x.number(PI).sqrt() * (-x.square()).exp()),
         Erfc => -unary(Erf, x, dx, y),
+        Lgamma => dx * x.apply(Op::Unary(Digamma)),
+        Digamma => dx * x.number(1.0).polygamma(x),
         Sigmoid => dx * (y * (-x).sigmoid()),
         Softplus => dx * x.sigmoid(),
     }
@@ -92,6 +96,7 @@ fn binary<'a>(op: Binary, (a, da): Dual<'a>, (b, db): Dual<'a>, y: Expr<'a>) -> 
             let (a, b) = (a / scale, b / scale);
             (da * b - db * a) / (a.square() + b.square()) / scale
         }
+        Polygamma => db * (a + 1.0).polygamma(b),
         Maximum => (da.only_where(or_nan(a.ge(b), a)) + db.only_where(or_nan(a.le(b), b))) * tie_share(a, b),
         Minimum => (da.only_where(or_nan(a.le(b), a)) + db.only_where(or_nan(a.ge(b), b))) * tie_share(a, b),
         And | Or | Xor => da.zero(),
@@ -136,15 +141,31 @@ fn power_by_base<'a>(base: Expr<'a>, tangent: Tangent<'a>, exponent: Expr<'a>) -
     }
 }
 
-/// A concatenation is the sum of its parts, each padded to the whole.
-fn concat<'a>(axis: usize, parts: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
-    let (whole, mut before) = (y.shape(), 0);
-    parts.iter().fold(parts[0].1.zero(), |sum, &(part, tangent)| {
-        let (mut padding, len) = (vec![Padding::default(); whole.rank()], part.shape()[axis]);
-        padding[axis] = Padding { before, after: whole[axis] - before - len, between: 0 };
-        before += len;
-        sum + tangent.apply(Op::Pad(padding))
-    })
+fn linalg<'a>(op: Linalg, operands: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
+    let (a, da) = operands[0];
+    let solved = |op, matrix, tangent: Tangent<'a>| tangent.through(y, |slot| Linear::Solve(op, matrix, slot));
+    match op {
+        Linalg::Solve | Linalg::SolveLower | Linalg::SolveUpper => {
+            let da = match op {
+                Linalg::SolveLower => da.only_where(a.column_minus_row().le(0.0)),
+                Linalg::SolveUpper => da.only_where(a.column_minus_row().ge(0.0)),
+                _ => da,
+            };
+            solved(op, a, operands[1].1 - da.through(y, |da| Linear::MatmulLeft(da, y)))
+        }
+        // `l` times the lower half of `l⁻¹ da l⁻ᵀ`, with the symmetric part of `da`.
+        Linalg::Cholesky => {
+            let left = solved(Linalg::SolveLower, y, (da + da.matrix_transpose()) * a.number(0.5));
+            let (both, offset) = (solved(Linalg::SolveLower, y, left.matrix_transpose()), a.column_minus_row());
+            let half = offset.lt(0.0).select(a.number(1.0), offset.eq(0.0).select(a.number(0.5), 0.0));
+            (both * half).through(y, |lower| Linear::MatmulRight(y, lower))
+        }
+        Linalg::LogDet => {
+            let identity = a.column_minus_row().eq(0.0).cast(a.dtype()).broadcast_to(&a.shape());
+            let inverse = a.builder.apply(Op::Linalg(Linalg::Solve), &[a.matrix_transpose(), identity]);
+            (da * inverse).sum(&Over { axes: (a.rank() - 2..a.rank()).collect(), keep: false })
+        }
+    }
 }
 
 /// Another way to compute a primitive that has no rule: a product becomes a tree of multiplications, whose derivatives

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cotangent::Cotangent;
+use super::masked::Masked;
 use crate::data::{Scalar, Shape, Type};
 use crate::ir::{Cut, Expr, Op, Padding};
 
@@ -13,12 +13,12 @@ type Span = (usize, usize);
 /// The cotangent of a slice, with the axes that it dropped restored, and where it came from.
 pub(super) struct Piece<'a> {
     spans: Vec<Span>,
-    cotangent: Cotangent<'a>,
+    cotangent: Masked<'a>,
 }
 
 impl<'a> Piece<'a> {
     /// `cotangent` must have the slice's full shape.
-    pub fn new(cotangent: Cotangent<'a>, cuts: &[Cut]) -> Self {
+    pub fn new(cotangent: Masked<'a>, cuts: &[Cut]) -> Self {
         let ranges = cuts.iter().map(|cut| match *cut {
             Cut::At(position) => (position, 1, 1),
             Cut::Range { start, len, step } => (start, len, step),
@@ -39,22 +39,22 @@ impl<'a> Piece<'a> {
 }
 
 /// The sum of `pieces`, each in its place among zeros of shape `whole`.
-pub(super) fn assemble<'a>(pieces: Vec<Piece<'a>>, whole: &Shape) -> Option<Cotangent<'a>> {
+pub(super) fn assemble<'a>(pieces: Vec<Piece<'a>>, whole: &Shape) -> Option<Masked<'a>> {
     assemble_from(0, pieces, whole)
 }
 
 /// The same for pieces that agree in their place along the axes before `axis`.
-fn assemble_from<'a>(axis: usize, pieces: Vec<Piece<'a>>, whole: &Shape) -> Option<Cotangent<'a>> {
+fn assemble_from<'a>(axis: usize, pieces: Vec<Piece<'a>>, whole: &Shape) -> Option<Masked<'a>> {
     let first = &pieces.first()?.spans;
     if pieces.iter().all(|piece| piece.spans[axis..] == first[axis..]) {
         let padding =
             (0..whole.rank()).map(|i| if i < axis { Padding::default() } else { around(first[i], whole[i]) }).collect();
-        return Some(padded(pieces.iter().map(|piece| piece.cotangent).reduce(Cotangent::plus)?, padding));
+        return Some(padded(pieces.iter().map(|piece| piece.cotangent).reduce(Masked::plus)?, padding));
     }
     let mut by_span: BTreeMap<Span, Vec<Piece<'a>>> = BTreeMap::new();
     pieces.into_iter().for_each(|piece| by_span.entry(piece.spans[axis]).or_default().push(piece));
     // Spans that overlap go into separate layers, which are added.
-    let mut layers: Vec<Vec<(Span, Cotangent<'a>)>> = Vec::new();
+    let mut layers: Vec<Vec<(Span, Masked<'a>)>> = Vec::new();
     for (span, group) in by_span {
         let part = (span, assemble_from(axis + 1, group, whole)?);
         match layers.iter_mut().find(|layer| layer.last().is_some_and(|&((start, len), _)| start + len <= span.0)) {
@@ -62,17 +62,17 @@ fn assemble_from<'a>(axis: usize, pieces: Vec<Piece<'a>>, whole: &Shape) -> Opti
             None => layers.push(vec![part]),
         }
     }
-    layers.iter().map(|layer| joined(layer, axis, whole)).reduce(Cotangent::plus)
+    layers.iter().map(|layer| joined(layer, axis, whole)).reduce(Masked::plus)
 }
 
 /// Parts that lie in order along `axis`, as one.
-fn joined<'a>(parts: &[(Span, Cotangent<'a>)], axis: usize, whole: &Shape) -> Cotangent<'a> {
+fn joined<'a>(parts: &[(Span, Masked<'a>)], axis: usize, whole: &Shape) -> Masked<'a> {
     if let [(span, only)] = *parts {
         let padding = (0..whole.rank()).map(|i| if i == axis { around(span, whole[i]) } else { Padding::default() });
         return padded(only, padding.collect());
     }
     let b = parts[0].1.value.builder;
-    let concat = |part_of: &dyn Fn(Cotangent<'a>) -> Expr<'a>| {
+    let concat = |part_of: &dyn Fn(Masked<'a>) -> Expr<'a>| {
         let (mut all, mut end) = (Vec::new(), 0);
         let gap = |like: Expr<'a>, len| {
             (len > 0).then(|| b.zeros(&Type::new(like.dtype(), like.shape().splice(axis, &[len]))))
@@ -87,7 +87,7 @@ fn joined<'a>(parts: &[(Span, Cotangent<'a>)], axis: usize, whole: &Shape) -> Co
     };
     let everywhere = |like: Expr<'a>| b.fill(Scalar::Bool(true), &like.shape());
     let is_masked = parts.iter().any(|(_, part)| part.mask.is_some());
-    Cotangent {
+    Masked {
         value: concat(&|part| part.value),
         mask: is_masked.then(|| {
             concat(&|part| {
@@ -102,7 +102,7 @@ fn around((start, len): Span, whole: usize) -> Padding {
     Padding { before: start, after: whole - start - len, between: 0 }
 }
 
-fn padded(cotangent: Cotangent<'_>, padding: Vec<Padding>) -> Cotangent<'_> {
+fn padded(cotangent: Masked<'_>, padding: Vec<Padding>) -> Masked<'_> {
     if padding.iter().all(|&pad| pad == Padding::default()) {
         return cotangent;
     }

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::data::{Shape, Type};
-use crate::ir::{Builder, Expr, Meta, Op, Over, Reduction, infer};
+use crate::ir::{Builder, Expr, Linalg, Meta, NodeId, Op, Over, Reduction, infer};
 
 /// A position on the tape.
 pub(super) type Slot = usize;
 
-/// A linear map of one tangent, or the sum of two.
+/// A linear map of tangents.
 #[derive(Clone)]
 pub(super) enum Linear<'a> {
     Source,
@@ -34,6 +34,16 @@ pub(super) enum Linear<'a> {
     },
     MatmulLeft(Slot, Expr<'a>),
     MatmulRight(Expr<'a>, Slot),
+    /// Along an axis, of parts of these types.
+    Concat(usize, Vec<(Option<Slot>, Type)>),
+    /// With a matrix, for the tangent as right-hand sides.
+    Solve(Linalg, Expr<'a>, Slot),
+    /// The derivative of a node with subgraphs. A `Result` for each of its results comes next on the tape.
+    Control {
+        node: NodeId,
+        operands: Vec<Option<Slot>>,
+    },
+    Result,
 }
 
 #[derive(Clone)]
@@ -61,6 +71,13 @@ impl<'a> Tape<'a> {
 
     pub fn source(&'a self, ty: Type) -> Tangent<'a> {
         self.push(Linear::Source, ty)
+    }
+
+    /// The tangents of a node's results, which have these types.
+    pub fn control(&'a self, node: NodeId, operands: Vec<Option<Slot>>, results: &[Type]) -> Vec<Tangent<'a>> {
+        self.push(Linear::Control { node, operands }, results[0].clone());
+        let result = |ty: &Type| Some(self.push(Linear::Result, ty.clone())).filter(|_| ty.dtype.is_float());
+        results.iter().map(|ty| result(ty).unwrap_or(self.zero())).collect()
     }
 
     pub fn ty(&self, slot: Slot) -> Type {
@@ -117,6 +134,18 @@ impl<'a> Tangent<'a> {
             return self;
         }
         self.apply(Op::Broadcast(shape.clone()))
+    }
+
+    /// Swaps the last two axes.
+    pub fn matrix_transpose(self) -> Self {
+        let Some(rank) = self.slot.map(|slot| self.tape.ty(slot).shape.rank()) else { return self };
+        self.apply(Op::Transpose((0..rank - 2).chain([rank - 1, rank - 2]).collect()))
+    }
+
+    /// The tangent of `whole`, a concatenation of `parts`.
+    pub fn concat(axis: usize, parts: &[(Expr<'a>, Self)], whole: Expr<'a>) -> Self {
+        let slots = parts.iter().map(|(part, tangent)| (tangent.slot, part.ty())).collect();
+        parts[0].1.tape.push(Linear::Concat(axis, slots), whole.ty())
     }
 
     /// Records a map whose result has the type of `like`.

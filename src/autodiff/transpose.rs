@@ -1,54 +1,67 @@
 //! Reverse mode: the tape run backwards, with each linear map replaced by its transpose.
 
-use super::cotangent::{Cotangent, Shares};
+use super::control;
+use super::masked::{Masked, Shares};
 use super::slices::Piece;
 use super::tape::{Entry, Linear, Slot, Tangent, Tape};
 use crate::data::{DType, Dims, Shape, Type};
-use crate::ir::{Expr, Meta, Op, Over, Reduction, Value};
+use crate::ir::{Cut, Expr, Meta, Op, Over, Reduction, Value};
 
-/// The gradient of the sum of `target` by each source. `context` is for the seed and for gradients that are zero.
-pub(super) fn gradients<'a>(
+/// The cotangent of each source, given those of some targets. `context` is for putting them together.
+pub(super) fn cotangents<'a>(
     tape: &Tape<'a>,
-    target: Tangent<'a>,
+    targets: &[(Tangent<'a>, Expr<'a>)],
     sources: &[Tangent<'a>],
     context: &Meta,
-) -> Vec<Value> {
-    let b = tape.builder;
-    let entries = tape.entries.borrow();
+) -> Vec<Option<Value>> {
+    let (b, entries) = (tape.builder, tape.entries.borrow());
     let mut shares: Vec<Shares<'a>> = entries.iter().map(|_| Shares::default()).collect();
-    if let Some(slot) = target.slot {
-        b.set_context(context.clone());
-        shares[slot].add(Cotangent::dense(b.number(entries[slot].ty.dtype, 1.0)));
+    let full = |shares: &mut [Shares<'a>], slot: Slot| {
+        let shape = &entries[slot].ty.shape;
+        Some(shares[slot].total(shape)?.full(shape).value)
+    };
+    b.set_context(context.clone());
+    for (slot, seed) in targets.iter().filter_map(|&(target, seed)| Some((target.slot?, seed))) {
+        shares[slot].add(Masked::dense(seed));
     }
     for (slot, entry) in entries.iter().enumerate().rev() {
-        if !matches!(entry.map, Linear::Source) {
-            b.set_context(entry.context.clone());
-            let Some(cotangent) = shares[slot].total(&entry.ty.shape) else { continue };
-            transpose(tape, entry, cotangent, &mut shares);
+        b.set_context(entry.context.clone());
+        match &entry.map {
+            Linear::Source | Linear::Result => {}
+            Linear::Control { node, operands } => {
+                let results = slot + 1..slot + 1 + b.graph()[*node].types.len();
+                let cotangents: Vec<_> = results.map(|result| full(&mut shares, result)).collect();
+                let active: Vec<_> = operands.iter().map(Option::is_some).collect();
+                for (operand, share) in operands.iter().zip(control::pull(b, *node, &active, &cotangents)) {
+                    operand
+                        .zip(share)
+                        .into_iter()
+                        .for_each(|(slot, share)| shares[slot].add(Masked::dense(b.expr(share))));
+                }
+            }
+            _ => {
+                let Some(cotangent) = shares[slot].total(&entry.ty.shape).and_then(Masked::unless_zero) else {
+                    continue;
+                };
+                transpose(tape, entry, cotangent, &mut shares);
+            }
         }
     }
     b.set_context(context.clone());
-    let gradient = |slot: Slot| match shares[slot].total(&entries[slot].ty.shape) {
-        Some(cotangent) => cotangent.full(&entries[slot].ty.shape).value,
-        None => b.zeros(&entries[slot].ty).value,
-    };
-    sources.iter().filter_map(|source| source.slot).map(gradient).collect()
+    sources.iter().map(|source| full(&mut shares, source.slot?)).collect()
 }
 
 /// Hands each operand of `entry` its share of the cotangent `ct`.
-fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, shares: &mut [Shares<'a>]) {
+fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Masked<'a>, shares: &mut [Shares<'a>]) {
     let shape = &entry.ty.shape;
     let mut give = |operand: Slot, share| shares[operand].add(share);
     match entry.map {
-        Linear::Source => {}
+        Linear::Source | Linear::Result | Linear::Control { .. } => unreachable!("not a map to one tangent"),
         Linear::Add(left, right) => [left, right].into_iter().for_each(|operand| give(operand, ct)),
-        Linear::Neg(x) => give(x, Cotangent { value: -ct.value, ..ct }),
-        Linear::Scale(x, factor) => give(x, Cotangent { value: ct.value * factor, is_zeroed: false, ..ct }),
-        Linear::Divide(x, divisor) => give(x, Cotangent { value: ct.value / divisor, is_zeroed: false, ..ct }),
-        Linear::Mask(x, condition) => {
-            let mask = ct.mask.map_or(condition, |mask| mask & condition);
-            give(x, Cotangent { mask: Some(mask), is_zeroed: false, ..ct });
-        }
+        Linear::Neg(x) => give(x, ct.negated()),
+        Linear::Scale(x, factor) => give(x, ct.scaled(|value| value * factor)),
+        Linear::Divide(x, divisor) => give(x, ct.scaled(|value| value / divisor)),
+        Linear::Mask(x, condition) => give(x, ct.only_where(condition)),
         Linear::Apply(x, Op::Slice(ref cuts)) => {
             shares[x].add_piece(Piece::new(ct.moved(|x| x.broadcast_to(shape)), cuts))
         }
@@ -60,31 +73,44 @@ fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Cotangent<'a>, shares: 
                 b.apply(Op::ScatterAdd(axis), &[b.zeros(&Type::new(x.dtype(), &source_shape)), indices, x])
             };
             let mask = ct.mask.map(|mask| scatter(mask.cast(DType::I64)).gt(0.0));
-            give(source, Cotangent { value: scatter(ct.zeroed()), mask, is_zeroed: true });
+            give(source, Masked { value: scatter(ct.zeroed()), mask, is_zeroed: true });
         }
         Linear::Scatter { updates, axis, indices } => {
             give(updates, ct.moved(|x| tape.builder.apply(Op::Gather(axis), &[x.broadcast_to(shape), indices])));
         }
         Linear::MatmulLeft(left, right) => give(left, matmul_left(ct.full(shape), right, &tape.ty(left).shape)),
         Linear::MatmulRight(left, right) => give(right, matmul_right(left, ct.full(shape), &tape.ty(right).shape)),
+        Linear::Concat(axis, ref parts) => {
+            let mut start = shape[axis];
+            for (slot, ty) in parts.iter().rev() {
+                start -= ty.shape[axis];
+                let cut = Cut::span(if ty.shape[axis] > 0 { start } else { 0 }, ty.shape[axis]);
+                let part = |x: Expr<'a>| if x.rank() == 0 { x } else { x.broadcast_to(shape).slice_axis(axis, cut) };
+                slot.iter().for_each(|&slot| give(slot, ct.moved(part)));
+            }
+        }
+        Linear::Solve(op, matrix, x) => {
+            let solved = tape.builder.apply(Op::Linalg(op.transposed()), &[matrix.matrix_transpose(), ct.full(shape)]);
+            give(x, Masked::dense(solved));
+        }
     }
 }
 
 /// The transpose of `op`, which took an `operand` to the shape `result`.
-fn transpose_op<'a>(op: &Op, operand: &Type, result: &Shape, ct: Cotangent<'a>) -> Cotangent<'a> {
+fn transpose_op<'a>(op: &Op, operand: &Type, result: &Shape, ct: Masked<'a>) -> Masked<'a> {
     // A scalar is the same at every index, so a view of it needs no op.
     let view = |view: &dyn Fn(Expr<'a>) -> Expr<'a>| {
         ct.moved(|x| if x.rank() == 0 { x } else { view(x.broadcast_to(result)) })
     };
     match op {
-        Op::Cast(_) => Cotangent { value: ct.value.cast(operand.dtype), ..ct },
+        Op::Cast(_) => Masked { value: ct.value.cast(operand.dtype), ..ct },
         Op::Reduce(_, over) => ct.moved(|x| x.restore_axes(over, operand.shape.rank())),
-        Op::Broadcast(_) => Cotangent {
+        Op::Broadcast(_) => Masked {
             value: unbroadcast(ct.full(result), Reduction::Sum, &operand.shape),
             mask: ct.mask.map(|mask| unbroadcast(mask, Reduction::Max, &operand.shape)),
             is_zeroed: true,
         },
-        Op::Cumsum(axis) => Cotangent::dense(ct.full(result).reverse(*axis).apply(op.clone()).reverse(*axis)),
+        Op::Cumsum(axis) => Masked::dense(ct.full(result).reverse(*axis).apply(op.clone()).reverse(*axis)),
         Op::Reshape(_) => view(&|x| x.reshape(&operand.shape)),
         Op::Transpose(permutation) => {
             let mut inverse = permutation.clone();
@@ -116,7 +142,7 @@ fn unbroadcast<'a>(x: Expr<'a>, op: Reduction, shape: &Shape) -> Expr<'a> {
 }
 
 /// The cotangent of the left operand, of shape `left`, of a product whose cotangent is `ct`.
-fn matmul_left<'a>(ct: Expr<'a>, right: Expr<'a>, left: &Shape) -> Cotangent<'a> {
+fn matmul_left<'a>(ct: Expr<'a>, right: Expr<'a>, left: &Shape) -> Masked<'a> {
     let product = match (left.rank(), right.rank()) {
         (1, 1) => ct * right,
         (_, 1) => ct.expand_dims(ct.rank()) * right,
@@ -124,11 +150,11 @@ fn matmul_left<'a>(ct: Expr<'a>, right: Expr<'a>, left: &Shape) -> Cotangent<'a>
         (1, _) => ct.expand_dims(ct.rank() - 1).matmul(right.matrix_transpose()),
         _ => ct.matmul(right.matrix_transpose()),
     };
-    Cotangent::dense(unbroadcast(product, Reduction::Sum, left))
+    Masked::dense(unbroadcast(product, Reduction::Sum, left))
 }
 
 /// The cotangent of the right operand, of shape `right`, of a product whose cotangent is `ct`.
-fn matmul_right<'a>(left: Expr<'a>, ct: Expr<'a>, right: &Shape) -> Cotangent<'a> {
+fn matmul_right<'a>(left: Expr<'a>, ct: Expr<'a>, right: &Shape) -> Masked<'a> {
     let product = match (left.rank(), right.rank()) {
         (1, 1) => ct * left,
         (1, 2) => left.expand_dims(1) * ct,
@@ -137,5 +163,5 @@ fn matmul_right<'a>(left: Expr<'a>, ct: Expr<'a>, right: &Shape) -> Cotangent<'a
         (_, 1) => ct.expand_dims(ct.rank() - 1).matmul(left),
         _ => left.matrix_transpose().matmul(ct),
     };
-    Cotangent::dense(unbroadcast(product, Reduction::Sum, right))
+    Masked::dense(unbroadcast(product, Reduction::Sum, right))
 }

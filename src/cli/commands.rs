@@ -10,7 +10,7 @@ use super::{Failure, Format, Result, Source, Stage};
 
 pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
     let loaded = source.load()?;
-    if source.wrt.is_empty() && source.grad.is_empty() {
+    if !source.has_derivatives() {
         source.wrt = vec![only_input(&loaded.function)?];
     }
     let derivative = source.results(&loaded.function)?;

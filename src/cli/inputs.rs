@@ -54,7 +54,7 @@ enum Content {
     GraphDef(Vec<u8>),
 }
 
-/// A source as it was read, before `--fetch`, `--wrt` and `--grad`.
+/// A source as it was read, before `--fetch` and the derivatives.
 pub struct Loaded {
     pub function: Function,
     given: Vec<Given>,
@@ -93,11 +93,16 @@ impl Source {
         let owner = |name: &String| {
             name.rsplit_once('/').filter(|it| !has(name) && has(it.0)).map_or(name.clone(), |it| it.0.to_owned())
         };
-        graph.to_function(results.iter().chain(&self.wrt).chain(&self.grad).map(owner), ports)?.fetch(&results)
+        graph.to_function(results.iter().chain(self.derivatives()).map(owner), ports)?.fetch(&results)
     }
 
-    fn has_derivatives(&self) -> bool {
-        !self.wrt.is_empty() || !self.grad.is_empty()
+    /// The names that derivatives are by.
+    fn derivatives(&self) -> impl Iterator<Item = &String> {
+        [&self.wrt, &self.grad, &self.jacobian, &self.hessian].into_iter().flatten()
+    }
+
+    pub fn has_derivatives(&self) -> bool {
+        self.derivatives().next().is_some()
     }
 
     /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
@@ -110,6 +115,9 @@ impl Source {
         }
         if !self.grad.is_empty() {
             function = function.with_gradients(&self.grad)?;
+        }
+        if !self.jacobian.is_empty() || !self.hessian.is_empty() {
+            function = function.with_jacobians(&self.jacobian)?.with_hessians(&self.hessian)?;
         }
         if late.is_empty() {
             return Ok(function);

@@ -32,6 +32,7 @@ Examples:
   egrad diff \"3x^3 - 2x^2 + x\" --at x=2
   egrad diff \"x^2 sin(x y)\" --wrt x --wrt y --format latex
   egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
+  egrad run \"x[0]^2 sin(x[1])\" --at x=[1,2] --hessian x
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
@@ -130,6 +131,12 @@ struct Source {
     /// After the results, add the gradient of the first one's sum, named as in dy_dx
     #[arg(long, value_name = "NAME")]
     grad: Vec<String>,
+    /// After those, add the first result's Jacobian, named as in jacobian_y_x
+    #[arg(long, value_name = "NAME")]
+    jacobian: Vec<String>,
+    /// After those, add the Hessian of the first result's sum, named as in hessian_y_x
+    #[arg(long, value_name = "NAME")]
+    hessian: Vec<String>,
     /// How freely floating-point arithmetic is rewritten
     #[arg(long, value_enum, default_value = "default")]
     math: MathMode,

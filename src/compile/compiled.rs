@@ -112,7 +112,7 @@ pub struct Runner {
 impl Runner {
     /// Reads `inputs` and overwrites `outputs`, both in the function's order and row-major.
     ///
-    /// It does not allocate, except for the packing buffers of large matrix products and in a
+    /// It does not allocate, except for the packing buffers of large matrix products, in factorisations and in a
     /// [checked](Options::check_numerics) call. If an index or a divisor makes the call fail, the outputs may be partly
     /// written.
     pub fn call_into(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {

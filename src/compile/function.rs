@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::culprit::Checker;
 use super::{Compiled, Report, Step};
-use crate::autodiff;
+use crate::autodiff::{self, Mode};
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, ensure, error, list, suggestion};
 use crate::ir::{Builder, Graph, Names, Op, Output, Subgraph, Value};
@@ -210,11 +210,27 @@ impl Function {
 
     /// The same graph with more outputs: the gradient of the first output's sum by each named tensor.
     pub fn with_gradients(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        ensure!(!self.graph.outputs.is_empty(), Gradient, "the function has no output to differentiate");
         let names: Vec<_> = by.into_iter().collect();
         let builder = Builder::extending(Graph::clone(&self.graph));
         let gradients = self.gradients(&builder, 0, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         builder.finish(self.named_outputs().chain(gradients).collect()).map(Self::new)
+    }
+
+    /// The same graph with more outputs: the [Jacobian](crate::jacobian) of the first output by each named tensor. That of `y`
+    /// by `x` is called `jacobian_y_x`.
+    pub fn with_jacobians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        self.with_each("jacobian", by, |b, target, source| {
+            Ok(autodiff::jacobians(b, target, &[source], Mode::ByShape)?[0])
+        })
+    }
+
+    /// The same graph with more outputs: the [Hessian](crate::hessian) of the first output's sum by each named tensor. That of
+    /// `y` by `x` is called `hessian_y_x`.
+    pub fn with_hessians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        self.with_each("hessian", by, |b, target, source| {
+            let gradient = autodiff::gradients(b, target, &[source])[0];
+            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Forward)?[0])
+        })
     }
 
     /// The function without the ops and the inputs that no output needs.
@@ -238,21 +254,42 @@ impl Function {
         Ok(Self { graph: Arc::new(graph), report: Some(Arc::new(report)) })
     }
 
-    fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
-        let Port { name: target_name, ty } = self.outputs().swap_remove(output);
-        autodiff::check_differentiable(&ty, || target_name.clone())?;
-        let mut sources = Vec::new();
-        for &name in by {
-            // A name that the user did not give is more likely a slip than meant.
-            sources.push(self.find(name, self.graph.outputs.iter().cloned(), &Names::default())?);
-            autodiff::check_differentiable(self.graph.ty(sources[sources.len() - 1]), || name.to_owned())?;
+    /// Adds what `derive` makes of the first output and each named tensor.
+    fn with_each(
+        &self,
+        kind: &str,
+        by: impl IntoIterator<Item = impl AsRef<str>>,
+        derive: impl Fn(&Builder, Value, Value) -> Result<Value>,
+    ) -> Result<Self> {
+        let (builder, mut outputs) =
+            (Builder::extending(Graph::clone(&self.graph)), self.named_outputs().collect::<Vec<_>>());
+        for name in by {
+            let (target_name, target) = self.target(0)?;
+            let value = derive(&builder, target, self.source(name.as_ref())?)?;
+            outputs.push(Output { name: Some(format!("{kind}_{target_name}_{}", name.as_ref())), value });
         }
-        let gradients = autodiff::gradients(builder, self.graph.outputs[output].value, &sources);
-        Ok(by
-            .iter()
-            .zip(gradients)
-            .map(|(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value })
-            .collect())
+        builder.finish(outputs).map(Self::new)
+    }
+
+    fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
+        let (target_name, target) = self.target(output)?;
+        let sources = by.iter().map(|name| self.source(name)).collect::<Result<Vec<_>>>()?;
+        let output = |(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value };
+        Ok(by.iter().zip(autodiff::gradients(builder, target, &sources)).map(output).collect())
+    }
+
+    /// An output to differentiate, and its name.
+    fn target(&self, output: usize) -> Result<(String, Value)> {
+        ensure!(output < self.graph.outputs.len(), Gradient, "the function has no output to differentiate");
+        let Port { name, ty } = self.outputs().swap_remove(output);
+        autodiff::check_differentiable(&ty, || name.clone())?;
+        Ok((name, self.graph.outputs[output].value))
+    }
+
+    /// A tensor to differentiate by. A name that the user did not give is more likely a slip than meant.
+    fn source(&self, name: &str) -> Result<Value> {
+        let source = self.find(name, self.graph.outputs.iter().cloned(), &Names::default())?;
+        autodiff::check_differentiable(self.graph.ty(source), || name.to_owned()).map(|()| source)
     }
 
     /// A named node, one of `outputs`, or a node of a `made_up` name. TensorFlow's `:0` or `:1` may follow the name.

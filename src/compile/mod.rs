@@ -38,7 +38,7 @@ fn kernels(graph: &Graph, math: Math) -> Result<Program> {
 pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<Vec<Array>> {
     let optimized = optimize(graph, math)?;
     let elements = optimized.nodes.iter().map(|node| node.ty().shape.size()).fold(0, usize::saturating_add);
-    if elements <= MAX_INTERPRETED {
+    if elements <= MAX_INTERPRETED && optimized.nodes.iter().all(|node| node.op.subgraphs().is_empty()) {
         return interp::run(&optimized, inputs);
     }
     Compiled::new(graph, fuse::fuse(&optimized, math)?, &Options::new(), None)?.call_borrowed(inputs)

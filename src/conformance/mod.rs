@@ -151,14 +151,61 @@ fn derivatives_match_finite_differences() {
     }
 }
 
+fn dot(a: &[Tensor], b: &[Tensor]) -> Tensor {
+    a.iter().zip(b).map(|(&a, &b)| (a * b).cast(DType::F64).sum()).reduce(|a, b| a + b).unwrap()
+}
+
+#[test]
+fn forward_and_reverse_mode_are_adjoint() {
+    let mut rng = Rng::new(4);
+    for row in rows().iter().filter(|row| (row.accepts)(DType::F64)) {
+        let mut draw =
+            || (row.shapes)(5).iter().map(|shape| rng.array(DType::F64, shape, row.range)).collect::<Vec<_>>();
+        let (op, at) = (row.op, (draw(), draw()));
+        let both = jit(move |(x, v): (Vec<Tensor>, Vec<Tensor>)| {
+            let op = |x: Vec<Tensor>| op(&x).cast(DType::F64);
+            let (y, jv) = jvp(op)((x.clone(), v.clone()));
+            let w = arange(0.0, y.shape().size() as f64, 1.0).reshape(y.shape()).cos();
+            (dot(&[jv], &[w]), dot(&v, &vjp(op)((x, w)).1))
+        });
+        let (forward, reverse) = both.call(at).unwrap();
+        let epsilons = if row.name == "cast to f32" { 1e10 } else { 1e3 };
+        compare(&forward, &reverse, Tolerance::Epsilons(epsilons)).unwrap_or_else(|why| panic!("{}: {why}", row.name));
+    }
+}
+
+/// With all operands batched, and with each alone.
+#[test]
+fn vmap_matches_a_loop() {
+    let mut rng = Rng::new(5);
+    for row in rows() {
+        let (dtype, shapes) = (known_inputs(&row)[0].dtype(), (row.shapes)(4));
+        let batches: Vec<_> =
+            shapes.iter().map(|shape| rng.array(dtype, &[&[3], &shape[..]].concat(), row.range)).collect();
+        for alone in (0..shapes.len()).map(Some).chain([None]) {
+            let f = trace(|| {
+                let all: Vec<_> = batches.iter().map(|batch| input("x", dtype, batch.shape())).collect();
+                let one = |rows: Vec<Tensor>| {
+                    let operand = |i: usize| if alone.is_none_or(|it| it == i) { rows[i] } else { all[i].slice(0) };
+                    (row.op)(&(0..rows.len()).map(operand).collect::<Vec<_>>())
+                };
+                (vmap(one)(all.clone()), stack([0, 1, 2].map(|i| one(all.map_leaves(|x| x.slice(i)))), 0))
+            });
+            let results = interpreted(&f.unwrap_or_else(|error| panic!("{}: {error}", row.name)), &batches).unwrap();
+            compare(&results[0], &results[1], row.tolerance).unwrap_or_else(|why| panic!("{}: {why}", row.name));
+        }
+    }
+}
+
 #[test]
 fn the_table_has_every_named_op() {
-    use crate::ir::{Binary, Compare, Reduction, Unary};
+    use crate::ir::{Binary, Compare, Linalg, Reduction, Unary};
     let texts: String = rows().iter().map(|row| traced(row, &known_inputs(row)).to_string()).collect();
     let unary = Unary::ALL.iter().filter(|op| !matches!(op, Unary::Identity | Unary::Singular)).map(|op| op.name());
     let names = unary
         .chain(Binary::ALL.iter().map(|op| op.name()))
         .chain(Compare::ALL.iter().map(|op| op.name()))
+        .chain(Linalg::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()));
     for name in names {
         assert!(texts.contains(&format!("= {name}(")), "no row uses `{name}`");

@@ -8,12 +8,16 @@ use crate::prelude::*;
 const PROGRAMS: u64 = 100;
 /// Keeps the interpreter quick.
 const MAX_ELEMENTS: usize = 40_000;
+const MAX_IN_BODIES: usize = 200;
+const MAX_DEPTH: usize = 2;
 
 struct Generator<'r> {
     rng: &'r mut Rng,
     /// The lengths that axes have. Few, so that operands often fit together.
     lens: [usize; 3],
     values: Vec<Tensor>,
+    /// How many closures it is inside.
+    depth: usize,
 }
 
 impl Generator<'_> {
@@ -38,7 +42,7 @@ impl Generator<'_> {
         let axes: Vec<_> = (0..rank).filter(|_| self.rng.below(2) == 0).collect();
         let len = shape.get(axis).copied();
         let pattern = arange(0, shape.size() as i32, 1).reshape(&shape) % 3;
-        Some(match self.rng.below(29) {
+        Some(match self.rng.below(if self.depth < MAX_DEPTH && shape.size() <= MAX_IN_BODIES { 36 } else { 29 }) {
             0 => x + y,
             1 => x - y * 0.5,
             2 | 3 => (x * y).tanh(),
@@ -79,8 +83,47 @@ impl Generator<'_> {
                 (pairs / (1.0 + pairs.sum_over(keep(&axes)))).sum_over(axis).sin()
             }
             27 if rank >= 2 => x.slice((1.., ..-1)) * x.slice((..-1, 1..)) - 0.5 * x.slice((1.., 1..)),
+            29 if rank > 0 && shape[0] <= 8 => {
+                let (last, rows) = scan(y.sum().sin(), x, |state, row| {
+                    let next = self.inside(row * state);
+                    (next.sum().sin(), next + state)
+                });
+                rows * last
+            }
+            30 => fold(x, arange(0.0, self.rng.below(4) as f64, 1.0), |state, step| self.inside(state + step.cos())),
+            31 => {
+                let this = std::cell::RefCell::new(self);
+                let branch = || this.borrow_mut().inside(x);
+                cond(y.sum().sin().gt(0.3), branch, branch)
+            }
+            32 => {
+                let start = (x, y.sum().sin());
+                bounded_while_loop(3, start, |(_, level)| level.lt(1.1), |(x, level)| (self.inside(x), level + 0.8)).0
+            }
+            33 if rank > 0 && shape[0] <= 8 => {
+                let this = std::cell::RefCell::new(self);
+                vmap(|row| this.borrow_mut().inside(row))(x)
+            }
+            34 | 35 => {
+                let (is_forward, this) = (self.rng.below(2) == 0, std::cell::RefCell::new(self));
+                let (f, pair) = (|x| this.borrow_mut().inside(x), (x, x.cos()));
+                if is_forward { jvp(f)(pair).1.sin() } else { vjp(f)(pair).1.sin() }
+            }
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
+    }
+
+    /// A few more steps inside a closure, which may capture any value. The result has the shape of `x`.
+    fn inside(&mut self, x: Tensor) -> Tensor {
+        let values =
+            self.values.iter().copied().filter(|value| value.shape().size() <= MAX_IN_BODIES).chain([x]).collect();
+        let mut inner = Generator { rng: self.rng, lens: self.lens, values, depth: self.depth + 1 };
+        for _ in 0..1 + inner.rng.below(3) {
+            let value = inner.step().filter(|value| value.shape().size() <= MAX_IN_BODIES);
+            inner.values.extend(value);
+        }
+        let last = inner.values[inner.values.len() - 1];
+        (x + if last.shape() == x.shape() { last } else { last.sum() / last.shape().size().max(1) }).sin()
     }
 }
 
@@ -89,7 +132,7 @@ fn check(seed: u64) -> Result<(), String> {
     // The long axes reach tiles, tasks and the matrix library, but take the interpreter a while.
     let longest = if seed % 10 == 1 { [37, 130, 700, 9000] } else { [2, 6, 7, 16] };
     let lens = [rng.pick(&[1, 2, 3, 4]), rng.pick(&[0, 1, 5, 8, 17, 24]), rng.pick(&longest)];
-    let mut generator = Generator { rng: &mut rng, lens, values: Vec::new() };
+    let mut generator = Generator { rng: &mut rng, lens, values: Vec::new(), depth: 0 };
     let shapes: Vec<_> = (0..3).map(|_| generator.shape()).collect();
     let f = trace(|| {
         let inputs: Vec<_> = shapes.iter().map(|shape| input("x", DType::F64, &shape[..])).collect();

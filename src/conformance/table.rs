@@ -47,6 +47,16 @@ fn summing(name: &'static str, accepts: fn(DType) -> bool, op: Build, known: Kno
     Row { tolerance: Tolerance::Epsilons(64.0), ..exact(name, accepts, op, known, result) }
 }
 
+/// A factorisation, of a batch of matrices.
+fn solving(name: &'static str, op: Build, known: Known, result: &'static str) -> Row {
+    summing(name, FLOAT, op, known, result).shaped(|n| vec![vec![n, 3, 3], vec![3, 2]])
+}
+
+/// Matrices that are far from singular.
+fn dominant(a: Tensor) -> Tensor {
+    a + 8.0 * eye(a.dtype(), a.dim(-1))
+}
+
 impl Row {
     fn on(self, range: (f64, f64)) -> Self {
         Self { range, ..self }
@@ -151,6 +161,9 @@ pub(super) fn rows() -> Vec<Row> {
         elementary("erfc", |x| x[0].erfc(), &["5"], "1.537459794428035e-12"),
         elementary("sigmoid", |x| x[0].sigmoid(), &["0.75"], "0.679178699175393"),
         elementary("softplus", |x| x[0].softplus(), &["0.75"], "1.1368710061148999"),
+        elementary("lgamma", |x| x[0].lgamma(), &["30"], "71.25703896716801").on(POSITIVE),
+        elementary("digamma", |x| x[0].digamma(), &["30"], "3.384438132685525").on(POSITIVE),
+        elementary("polygamma", |x| x[0].digamma().grad(x[0]), &["1"], "1.6449340668482264").on(POSITIVE),
         elementary("atan2", |x| x[0].atan2(x[1]), &["1", "-2"], "2.677945044588987").on(POSITIVE),
 
         summing("sum", NUMBER, |x| x[0].sum(), &[MATRIX], "21"),
@@ -212,5 +225,17 @@ pub(super) fn rows() -> Vec<Row> {
             .shaped(|n| vec![vec![2, 3, n], vec![n]]),
         summing("vector batch", NUMBER, |x| x[0].matmul(x[1]), &["[5, 6]", "[[[1], [2]], [[3], [4]]]"], "[[17], [39]]")
             .shaped(|n| vec![vec![n], vec![2, n, 3]]),
+        summing("einsum", NUMBER, |x| einsum("ij,kj->ki", x), &[MATRIX, "[[1, 0, 2]]"], "[[7, 16]]").shaped(|n| vec![vec![2, n], vec![3, n]]),
+        exact("outer", NUMBER, |x| x[0].outer(x[1]), &["[1, 2]", "[3, 4]"], "[[3, 4], [6, 8]]"),
+        exact("cross", NUMBER, |x| x[0].cross(x[1]), &["[1, 2, 3]", "[4, 5, 6]"], "[-3, 6, -3]").shaped(|n| vec![vec![n, 3], vec![3]]),
+        exact("diag", ANY, |x| x[0].diag(), &["[1, 2]"], "[[1, 0], [0, 2]]"),
+        exact("diagonal", ANY, |x| x[0].diagonal(), &[MATRIX], "[1, 2]").tall(),
+        exact("tril", ANY, |x| x[0].tril(0), &[MATRIX], "[[1, 0, 0], [4, 2, 0]]").tall(),
+        exact("triu", ANY, |x| x[0].triu(1), &[MATRIX], "[[0, 5, 3], [0, 0, 6]]").wide(),
+        solving("solve", |x| dominant(x[0]).solve(x[1]), &["[[-8, 2], [4, -8]]", "[6, 8]"], "[2, 3]"),
+        solving("solve_lower", |x| dominant(x[0]).solve_lower(x[1]), &["[[-6, 99], [1, -4]]", "[6, 11]"], "[3, 2]"),
+        solving("solve_upper", |x| dominant(x[0]).solve_upper(x[1]), &["[[-6, 1], [99, -4]]", "[8, 8]"], "[3, 2]"),
+        solving("cholesky", |x| dominant(x[0]).cholesky(), &["[[-4, 1], [3, 2]]"], "[[2, 0], [1, 3]]").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("logdet", |x| dominant(x[0]).logdet(), &["[[-8, -2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
     ]
 }

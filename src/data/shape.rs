@@ -246,6 +246,16 @@ impl Type {
         Self::new(self.dtype, shape)
     }
 
+    /// Without the first axis.
+    pub fn row(&self) -> Self {
+        self.with_shape(self.shape.splice(0, &[]))
+    }
+
+    /// With a new first axis.
+    pub fn stacked(&self, len: usize) -> Self {
+        self.with_shape(self.shape.insert(0, len))
+    }
+
     pub fn bytes(&self) -> usize {
         self.shape.size() * self.dtype.size()
     }

@@ -24,8 +24,8 @@ const MAX_CANDIDATES: usize = 64;
 /// One piece of work.
 pub(super) enum Item {
     Sweep(Sweep, Vec<Scope>),
-    /// A step that fuses with nothing, and the buffer that it writes.
-    Step(Step, BufferId),
+    /// Steps that fuse with nothing, and the buffers of their results.
+    Steps(Vec<Step>, Vec<BufferId>),
 }
 
 /// A sweep of a band, by its position among the items, and its rows.
@@ -45,7 +45,10 @@ impl Item {
     /// Calls `visit` with each buffer, and whether it is read and whether it is written.
     pub fn for_each_access(&self, mut visit: impl FnMut(BufferId, bool, bool)) {
         match self {
-            Self::Step(step, result) => step.for_each_buffer(&mut |it| visit(it, it != *result, it == *result)),
+            Self::Steps(steps, results) => {
+                let mut visit = |buffer| visit(buffer, !results.contains(&buffer), results.contains(&buffer));
+                steps.iter().for_each(|step| step.for_each_buffer(&mut visit));
+            }
             Self::Sweep(sweep, _) => {
                 for (inst, address) in sweep.insts.iter().filter_map(|inst| Some((inst, inst.address()?))) {
                     visit(address.buffer, !matches!(inst, Inst::Store(..)), !matches!(inst, Inst::Load(..)));

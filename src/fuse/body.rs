@@ -44,13 +44,13 @@ pub(super) fn address(
     index: &[Affine],
 ) -> Address {
     let node = &graph[value.node];
-    let position = Affine::dot(index, &node.ty().shape.strides());
+    let position = Affine::dot(index, &graph.shape(value).strides());
     if schedule.role(value.node) != Role::Inline {
-        return Address::new(buffers.of(value.node), position);
+        return Address::new(buffers.of(value), position);
     }
     match view::through(&node.op, index, graph.shape(node.args[0])) {
         Some(index) => address(graph, schedule, buffers, node.args[0], &index),
-        None => Address::new(buffers.of(node.args[0].node), position),
+        None => Address::new(buffers.of(node.args[0]), position),
     }
 }
 
@@ -62,7 +62,7 @@ struct Writer<'a, 'g> {
     insts: Vec<Inst>,
     /// The values whose home is this pass.
     computed: FxHashMap<NodeId, Reg>,
-    inlined: FxHashMap<(NodeId, Index), Reg>,
+    inlined: FxHashMap<(Value, Index), Reg>,
     scopes: Vec<Scope>,
 }
 
@@ -73,8 +73,8 @@ impl<'a> Writer<'a, '_> {
                 let index = view::identity(&self.graph[id].ty().shape);
                 let reg = self.compute(id, &index);
                 self.computed.insert(id, reg);
-                if self.buffers.exists_for(id) {
-                    let address = self.element(id, &index);
+                if self.buffers.exists_for(id.value()) {
+                    let address = self.element(id.value(), &index);
                     self.push(Inst::Store(address, reg));
                 }
             }
@@ -82,7 +82,7 @@ impl<'a> Writer<'a, '_> {
                 let value = self.graph.outputs[position].value;
                 let (reg, index) = self.whole(value);
                 let offset = Affine::dot(&index, &self.graph.shape(value).strides());
-                self.push(Inst::Store(Address::new(self.buffers.output(position), offset), reg));
+                self.push(Inst::Store(Address::new(self.buffers.outputs[position], offset), reg));
             }
             Job::Feed(id, position) => self.feed(id, position),
         }
@@ -92,7 +92,7 @@ impl<'a> Writer<'a, '_> {
         let node = self.enter(id);
         if let (Op::ScatterAdd(axis), 2) = (&node.op, position) {
             let index = view::identity(&node.ty().shape.splice(*axis, self.graph.shape(node.args[1])));
-            let (target, update) = (self.indexed(id, id, *axis, &index), self.operand(node.args[2], &index));
+            let (target, update) = (self.indexed(id, id.value(), *axis, &index), self.operand(node.args[2], &index));
             self.push(Inst::Accumulate(Binary::Add, target, update));
             return;
         }
@@ -103,7 +103,7 @@ impl<'a> Writer<'a, '_> {
                 let (combine, _) = op.monoid(node.ty().dtype).expect("composites are expanded");
                 over.axes.iter().for_each(|&axis| index[axis] = Affine::default());
                 let offset = Affine::dot(&index, &over.kept().result_shape(shape).strides());
-                let target = Address::new(self.buffers.of(id), offset);
+                let target = Address::new(self.buffers.of(id.value()), offset);
                 self.push(Inst::Accumulate(combine, target, value));
                 return;
             }
@@ -118,7 +118,7 @@ impl<'a> Writer<'a, '_> {
             }
             _ => {}
         }
-        let address = self.element(id, &index);
+        let address = self.element(id.value(), &index);
         self.push(Inst::Store(address, value));
     }
 
@@ -133,14 +133,14 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn read(&mut self, value: Value, index: &Index) -> Reg {
-        let key = (value.node, index.clone());
+        let key = (value, index.clone());
         if let Some(&reg) = self.computed.get(&value.node).or_else(|| self.inlined.get(&key)) {
             return reg;
         }
         let reg = match self.schedule.role(value.node) {
             Role::Inline => self.compute(value.node, index),
             Role::Computed | Role::Stored => {
-                let address = self.element(value.node, index);
+                let address = self.element(value, index);
                 self.push(Inst::Load(self.graph.ty(value).dtype, address))
             }
         };
@@ -155,11 +155,15 @@ impl<'a> Writer<'a, '_> {
             Op::Fill(value, _) => return self.push(Inst::Literal(value)),
             Op::Iota(_) => return self.push(Inst::Index(index[0].clone())),
             Op::Gather(axis) => {
-                let address = self.indexed(id, node.args[0].node, axis, index);
+                let address = self.indexed(id, node.args[0], axis, index);
                 return self.push(Inst::Load(dtype, address));
             }
             Op::Binary(op @ (Binary::Add | Binary::Sub)) if let Some(reg) = self.multiply_add(node, op, index) => {
                 return reg;
+            }
+            Op::TripCount(bound) => {
+                let trips = self.operand(node.args[0], index);
+                return self.check(id, Need::TripsUpTo(bound), dtype, [trips; 2]);
             }
             Op::Unary(op) => Operation::Unary(op),
             Op::Binary(op) => Operation::Binary(op),
@@ -181,7 +185,7 @@ impl<'a> Writer<'a, '_> {
             Some(index) => self.read(node.args[0], &index),
             None => {
                 let position = Affine::dot(index, &node.ty().shape.strides());
-                let address = Address::new(self.buffers.of(node.args[0].node), position);
+                let address = Address::new(self.buffers.of(node.args[0]), position);
                 self.push(Inst::Load(node.ty().dtype, address))
             }
         }
@@ -209,8 +213,8 @@ impl<'a> Writer<'a, '_> {
     }
 
     /// The element of `table` that the gather or scatter `id` touches for an index into its gathered shape.
-    fn indexed(&mut self, id: NodeId, table: NodeId, axis: usize, index: &[Affine]) -> Address {
-        let (indices, shape) = (self.enter(id).args[1], &self.graph[table].ty().shape);
+    fn indexed(&mut self, id: NodeId, table: Value, axis: usize, index: &[Affine]) -> Address {
+        let (indices, shape) = (self.enter(id).args[1], self.graph.shape(table));
         let (before, rest) = index.split_at(axis);
         let (among_indices, after) = rest.split_at(self.graph.shape(indices).rank());
         let mut chosen = self.read(indices, &among_indices.into());
@@ -227,8 +231,8 @@ impl<'a> Writer<'a, '_> {
         self.apply(dtype, Operation::Check(site, need), &args)
     }
 
-    fn element(&mut self, id: NodeId, index: &[Affine]) -> Address {
-        Address::new(self.buffers.of(id), Affine::dot(index, &self.graph[id].ty().shape.strides()))
+    fn element(&mut self, value: Value, index: &[Affine]) -> Address {
+        Address::new(self.buffers.of(value), Affine::dot(index, &self.graph.shape(value).strides()))
     }
 
     /// The node, with its scope noted as part of this pass.

@@ -1,11 +1,13 @@
 //! Programs as text, for people and for snapshots. It is not read back.
 
 use std::fmt::{self, Formatter};
+use std::ops::RangeFrom;
 
 use super::{
-    Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Need, Operation, Place, Program, Reg, Step, Stmt, Var,
+    Address, Affine, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place, Program, Reg, Step, Stmt, Var,
 };
 use crate::error::list;
+use crate::ir::Scope;
 
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -19,36 +21,57 @@ impl fmt::Display for Program {
                 Place::Local(offset) => writeln!(f, "local {name}: {ty} at byte {offset}"),
             }?;
         }
-        self.steps.iter().enumerate().try_for_each(|(position, step)| self.write_step(f, position, step))
+        self.write_steps(f, &self.steps, &mut (0..))
     }
 }
 
 impl Program {
-    fn write_step(&self, f: &mut Formatter<'_>, position: usize, step: &Step) -> fmt::Result {
-        write!(f, "\nkernel {position}")?;
-        let scopes = match step {
-            Step::Border(..) => String::new(),
-            Step::Matmul(product) => product.scope.path().to_owned(),
-            Step::Kernel(kernel) => list(kernel.scopes.iter().map(|scope| scope.path())),
-        };
-        if !scopes.is_empty() {
-            write!(f, " ({scopes})")?;
-        }
-        match step {
-            Step::Border(buffer, _) => writeln!(f, ": border of {} = 0", self.name(*buffer)),
-            Step::Matmul(product) => {
-                let [result, left, right] = [&product.result, &product.left, &product.right].map(|a| self.address(a));
-                let ranges = product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var::axis(var)));
-                writeln!(f, ": matmul {result} = sum of {left} * {right} for {}", list(ranges))
-            }
-            Step::Kernel(Kernel { tasks, body, finish, .. }) => {
-                writeln!(f, ":")?;
-                if *tasks > 1 {
-                    writeln!(f, "  parallel {} in 0..{tasks}:", Var::TASK)?;
+    fn write_steps(&self, f: &mut Formatter<'_>, steps: &[Step], numbers: &mut RangeFrom<usize>) -> fmt::Result {
+        for step in steps {
+            let mut head = |scopes: &[Scope]| {
+                let scopes = list(scopes.iter().map(Scope::path));
+                let scopes = if scopes.is_empty() { scopes } else { format!(" ({scopes})") };
+                format!("\nkernel {}{scopes}:", numbers.next().unwrap_or_default())
+            };
+            match step {
+                Step::Border(buffer, _) => writeln!(f, "{} border of {} = 0", head(&[]), self.name(*buffer))?,
+                Step::Linalg(op, buffers) => {
+                    let operands = list(buffers[..op.arity()].iter().map(|&buffer| self.name(buffer)));
+                    writeln!(f, "{} {} = {}({operands})", head(&[]), self.name(buffers[2]), op.name())?;
                 }
-                self.write_stmts(f, body, if *tasks > 1 { 4 } else { 2 })?;
-                self.write_stmts(f, finish, 2)
+                Step::Matmul(product) => {
+                    let [result, left, right] =
+                        [&product.result, &product.left, &product.right].map(|a| self.address(a));
+                    let ranges =
+                        product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var::axis(var)));
+                    let head = head(std::slice::from_ref(&product.scope));
+                    writeln!(f, "{head} matmul {result} = sum of {left} * {right} for {}", list(ranges))?;
+                }
+                Step::Kernel(Kernel { tasks, body, finish, scopes }) => {
+                    writeln!(f, "{}", head(scopes))?;
+                    if *tasks > 1 {
+                        writeln!(f, "  parallel {} in 0..{tasks}:", Var::TASK)?;
+                    }
+                    self.write_stmts(f, body, if *tasks > 1 { 4 } else { 2 })?;
+                    self.write_stmts(f, finish, 2)?;
+                }
+                Step::Flow(flow) => {
+                    for (head, steps) in self.sections(flow) {
+                        writeln!(f, "\n{head}")?;
+                        self.write_steps(f, steps, numbers)?;
+                    }
+                    writeln!(f, "\nend")?;
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// The parts of a loop or a branch, each with its heading.
+    fn sections<'f, T>(&self, flow: &'f Flow<T>) -> [(String, &'f [T]); 2] {
+        match (flow.is_loop, self.name(flow.flag)) {
+            (true, flag) => [("repeat:".to_owned(), &flow.test), (format!("while {flag}:"), &flow.bodies[0])],
+            (false, flag) => [(format!("if {flag}:"), &flow.bodies[0]), ("else:".to_owned(), &flow.bodies[1])],
         }
     }
 
@@ -59,6 +82,12 @@ impl Program {
                     let step = if *step > 1 { format!(" by {step}") } else { String::new() };
                     writeln!(f, "{:indent$}for {var} in 0..{extent}{step}:", "")?;
                     self.write_stmts(f, body, indent + 2)?;
+                }
+                Stmt::Flow(flow) => {
+                    for (head, stmts) in self.sections(flow) {
+                        writeln!(f, "{:indent$}{head}", "")?;
+                        self.write_stmts(f, stmts, indent + 2)?;
+                    }
                 }
                 Stmt::Lanes(Some(Loop { var, extent, .. }), insts) => {
                     writeln!(f, "{:indent$}simd {var} in 0..{extent}:", "")?;
@@ -120,6 +149,7 @@ impl fmt::Display for Operation {
             Self::Cast => "cast",
             Self::MulAdd => "mul_add",
             Self::Check(_, Need::NonzeroDivisor) => "check_nonzero",
+            Self::Check(_, Need::TripsUpTo(bound)) => return write!(f, "check_at_most_{bound}"),
             Self::Check(_, Need::IndexBelow(len)) => return write!(f, "check_below_{len}"),
         })
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Affine, Var};
 use crate::data::{Array, DType, Scalar, Type};
 use crate::error::Error;
-use crate::ir::{Binary, Compare, Meta, Padding, Scope, Unary};
+use crate::ir::{Binary, Compare, Linalg, Meta, Padding, Scope, Unary};
 
 /// Everything that a call does.
 pub(crate) struct Program {
@@ -30,6 +30,29 @@ pub(crate) enum Step {
     /// Zeroes what the operand of a pad will not fill.
     Border(BufferId, Vec<Padding>),
     Matmul(Box<Matmul>),
+    /// Of the first two buffers, which for an op of one operand are the same, into the third.
+    Linalg(Linalg, [BufferId; 3]),
+    /// A loop or a branch around steps that need threads or a library.
+    Flow(Box<Flow<Step>>),
+}
+
+/// Runs `test`, which leaves a `bool` in `flag`; then the first body if that is true, and else the second. A loop starts over
+/// after the first.
+pub(crate) struct Flow<T> {
+    pub is_loop: bool,
+    pub test: Vec<T>,
+    pub flag: BufferId,
+    pub bodies: [Vec<T>; 2],
+}
+
+impl<T> Flow<T> {
+    pub fn parts(&self) -> impl Iterator<Item = &T> {
+        self.test.iter().chain(self.bodies.iter().flatten())
+    }
+
+    pub fn map<U>(self, mut map: impl FnMut(Vec<T>) -> Vec<U>) -> Flow<U> {
+        Flow { is_loop: self.is_loop, flag: self.flag, test: map(self.test), bodies: self.bodies.map(map) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -84,6 +107,7 @@ pub(crate) struct Kernel {
 
 pub(crate) enum Stmt {
     Loop(Loop, Vec<Stmt>),
+    Flow(Box<Flow<Stmt>>),
     /// The innermost loop, which becomes vector code; or, without a loop, one element.
     Lanes(Option<Loop>, Vec<Inst>),
     /// An elementary function over a tile, at the machine's full vector width.
@@ -200,6 +224,7 @@ pub(crate) enum Operation {
 pub(crate) enum Need {
     IndexBelow(usize),
     NonzeroDivisor,
+    TripsUpTo(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -219,6 +244,7 @@ impl Site {
         let cause = match self.need {
             Need::IndexBelow(len) => crate::interp::scalar::index_out_of_range(value, len),
             Need::NonzeroDivisor => crate::interp::scalar::division_by_zero(value),
+            Need::TripsUpTo(bound) => crate::interp::scalar::too_many_trips(bound),
         };
         self.meta.blame(cause, self.op, &self.operands)
     }
@@ -230,7 +256,9 @@ impl Operation {
         use Unary::*;
         match self {
             Self::Unary(op) => !matches!(op, Not | Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
-            Self::Binary(op) => matches!(op, Binary::Pow | Binary::Atan2 | Binary::Rem) && dtype.is_float(),
+            Self::Binary(op) => {
+                matches!(op, Binary::Pow | Binary::Atan2 | Binary::Polygamma | Binary::Rem) && dtype.is_float()
+            }
             _ => false,
         }
     }
@@ -322,6 +350,11 @@ impl Step {
             Self::Matmul(product) => {
                 [&product.left, &product.right, &product.result].iter().for_each(|a| visit(a.buffer))
             }
+            Self::Linalg(_, buffers) => buffers.iter().copied().for_each(visit),
+            Self::Flow(flow) => {
+                visit(flow.flag);
+                flow.parts().for_each(|step| step.for_each_buffer(visit));
+            }
             Self::Kernel(kernel) => kernel.body.iter().chain(&kernel.finish).for_each(|it| it.for_each_buffer(visit)),
         }
     }
@@ -331,18 +364,22 @@ impl Stmt {
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Loop(_, body) => body.iter().for_each(|stmt| stmt.for_each_buffer(visit)),
+            Self::Flow(flow) => {
+                visit(flow.flag);
+                flow.parts().for_each(|stmt| stmt.for_each_buffer(visit));
+            }
             Self::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|it| visit(it.buffer)),
             Self::Call { args, results, .. } => args.iter().chain(results).for_each(|it| visit(it.buffer)),
         }
     }
 }
 
-/// Calls `visit` with every statement that is not an outer loop.
-pub(crate) fn for_each_leaf(stmts: &[Stmt], visit: &mut impl FnMut(&Stmt)) {
-    for stmt in stmts {
-        match stmt {
-            Stmt::Loop(_, body) => for_each_leaf(body, visit),
-            _ => visit(stmt),
-        }
-    }
+/// The steps that are not loops or branches, in the order in which they are written.
+pub(crate) fn leaf_steps<'s>(steps: impl IntoIterator<Item = &'s Step>) -> Vec<&'s Step> {
+    steps
+        .into_iter()
+        .flat_map(
+            |step| if let Step::Flow(flow) = step { leaf_steps(flow.parts().collect::<Vec<_>>()) } else { vec![step] },
+        )
+        .collect()
 }

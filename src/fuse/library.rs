@@ -1,4 +1,4 @@
-//! The two ops that fuse with nothing: running sums, and large matrix products.
+//! Two ops that fuse with nothing: running sums, and large matrix products.
 
 use smallvec::smallvec;
 
@@ -27,13 +27,13 @@ pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel
     let sum = Address::new(buffers.local(wide, tile_len), lane.into());
     let start = vec![Inst::Literal(Scalar::new(wide, 0)), Inst::Store(sum.clone(), Reg(0))];
     let advance = vec![
-        Inst::Load(dtype, Address::new(buffers.of(node.args[0].node), element.clone())),
+        Inst::Load(dtype, Address::new(buffers.of(node.args[0]), element.clone())),
         Inst::Apply(wide, Operation::Cast, smallvec![Reg(0)]),
         Inst::Load(wide, sum.clone()),
         Inst::Apply(wide, Operation::Binary(Binary::Add), smallvec![Reg(2), Reg(1)]),
         Inst::Apply(dtype, Operation::Cast, smallvec![Reg(3)]),
         Inst::Store(sum, Reg(3)),
-        Inst::Store(Address::new(buffers.of(id), element), Reg(4)),
+        Inst::Store(Address::new(buffers.of(id.value()), element), Reg(4)),
     ];
     let walk = Stmt::Loop(counting(step, len), vec![Stmt::Lanes(Some(lanes.clone()), advance)]);
     let tiles =
@@ -56,6 +56,6 @@ pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &m
         let operand = node.args[position];
         address(graph, schedule, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
     });
-    let result = Address::new(buffers.of(id), Affine::dot(&vars, &shape.strides()));
+    let result = Address::new(buffers.of(id.value()), Affine::dot(&vars, &shape.strides()));
     Matmul { dtype: node.ty().dtype, lens, left, right, result, scope: node.meta.scope.clone() }
 }

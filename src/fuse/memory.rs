@@ -6,86 +6,125 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::schedule::Schedule;
-use super::{Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step, Stmt};
+use super::{Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step, Stmt, leaf_steps};
 use crate::data::{Array, DType, Shape, Type};
 use crate::error::{Result, error};
-use crate::ir::{Graph, NodeId, Op};
+use crate::ir::{Graph, Node, NodeId, Op, Value};
 
 /// Buffers that threads write side by side start on separate cache lines.
 const CACHE_LINE: usize = 64;
 
-/// The tables of a program, filled while its kernels are written.
+/// The tables of a program, filled while its kernels are written, and the buffers of one of its graphs.
 pub(super) struct Buffers<'g> {
     graph: &'g Graph,
+    of_value: FxHashMap<Value, BufferId>,
+    pub outputs: Vec<BufferId>,
+    tables: Tables,
+}
+
+#[derive(Default)]
+struct Tables {
     buffers: Vec<Buffer>,
-    of_node: Vec<Option<BufferId>>,
-    outputs: Vec<BufferId>,
     constants: Vec<Arc<Array>>,
     sites: Vec<Site>,
 }
 
+impl Tables {
+    fn add(&mut self, name: Option<String>, ty: Type, place: Place) -> BufferId {
+        self.buffers.push(Buffer { name, ty, place });
+        BufferId(self.buffers.len() as u32 - 1)
+    }
+}
+
 impl<'g> Buffers<'g> {
     pub fn new(graph: &'g Graph, schedule: &Schedule) -> Self {
-        let of_node = vec![None; graph.nodes.len()];
-        let mut this =
-            Self { graph, buffers: Vec::new(), of_node, outputs: Vec::new(), constants: Vec::new(), sites: Vec::new() };
-        for (position, (id, node)) in graph.inputs().enumerate() {
-            this.of_node[id.index()] = Some(this.add(node.meta.full_name(), node.ty().clone(), Place::Input(position)));
-        }
-        for (position, (value, name)) in graph.output_values().zip(graph.output_names()).enumerate() {
-            let buffer = this.add(Some(name), graph.ty(value).clone(), Place::Output(position));
-            this.outputs.push(buffer);
-            if schedule.owns_output(graph, value.node) {
-                this.of_node[value.node.index()].get_or_insert(buffer);
-            }
-        }
-        this
-    }
-
-    /// The buffer that holds a node's result. Asking for it is what makes the result be stored.
-    pub fn of(&mut self, id: NodeId) -> BufferId {
-        if let Some(buffer) = self.of_node[id.index()] {
-            return buffer;
-        }
-        let node = &self.graph[id];
-        let place = match &node.op {
-            Op::Constant(constant) => {
-                self.constants.push(constant.0.clone());
-                Place::Constant(self.constants.len() - 1)
-            }
-            _ => Place::Scratch(0),
+        let mut tables = Tables::default();
+        let input = |(position, (_, node)): (usize, (NodeId, &Node))| {
+            tables.add(node.meta.full_name(), node.ty().clone(), Place::Input(position))
         };
-        let buffer = self.add(None, node.ty().clone(), place);
-        *self.of_node[id.index()].insert(buffer)
+        let inputs: Vec<_> = graph.inputs().enumerate().map(input).collect();
+        let outputs = graph.output_values().zip(graph.output_names()).enumerate();
+        let outputs = outputs
+            .map(|(position, (value, name))| tables.add(Some(name), graph.ty(value).clone(), Place::Output(position)));
+        let outputs = outputs.collect();
+        Self::between(graph, schedule, &inputs, outputs, tables)
     }
 
-    pub fn exists_for(&self, id: NodeId) -> bool {
-        self.of_node[id.index()].is_some()
+    /// Runs `write` for a subgraph of the same program, whose inputs are `args`.
+    pub fn nested<R>(
+        &mut self,
+        graph: &Graph,
+        schedule: &Schedule,
+        args: &[BufferId],
+        write: impl FnOnce(&mut Buffers) -> R,
+    ) -> R {
+        let outputs =
+            graph.output_values().map(|value| self.shared(graph.ty(value).dtype, graph.shape(value))).collect();
+        let mut inner = Buffers::between(graph, schedule, args, outputs, std::mem::take(&mut self.tables));
+        let result = write(&mut inner);
+        self.tables = inner.tables;
+        result
     }
 
-    pub fn output(&self, position: usize) -> BufferId {
-        self.outputs[position]
+    fn between(
+        graph: &'g Graph,
+        schedule: &Schedule,
+        inputs: &[BufferId],
+        outputs: Vec<BufferId>,
+        tables: Tables,
+    ) -> Self {
+        let mut of_value: FxHashMap<_, _> =
+            graph.inputs().map(|(id, _)| id.value()).zip(inputs.iter().copied()).collect();
+        for (value, &buffer) in
+            graph.output_values().zip(&outputs).filter(|(it, _)| schedule.owns_output(graph, it.node))
+        {
+            of_value.entry(value).or_insert(buffer);
+        }
+        Self { graph, of_value, outputs, tables }
+    }
+
+    /// The buffer that holds a value. Asking for it is what makes the value be stored.
+    pub fn of(&mut self, value: Value) -> BufferId {
+        *self.of_value.entry(value).or_insert_with(|| {
+            let place = match &self.graph[value.node].op {
+                Op::Constant(constant) => {
+                    self.tables.constants.push(constant.0.clone());
+                    Place::Constant(self.tables.constants.len() - 1)
+                }
+                _ => Place::Scratch(0),
+            };
+            self.tables.add(None, self.graph.ty(value).clone(), place)
+        })
+    }
+
+    pub fn exists_for(&self, value: Value) -> bool {
+        self.of_value.contains_key(&value)
+    }
+
+    /// The buffers of the inputs and the outputs.
+    pub fn ports(&self) -> impl Iterator<Item = BufferId> {
+        self.graph.inputs().map(|(id, _)| self.of_value[&id.value()]).chain(self.outputs.iter().copied())
     }
 
     pub fn ty(&self, buffer: BufferId) -> &Type {
-        &self.buffers[buffer.0 as usize].ty
+        &self.tables.buffers[buffer.0 as usize].ty
     }
 
     pub fn is_scratch(&self, buffer: BufferId) -> bool {
-        matches!(self.buffers[buffer.0 as usize].place, Place::Scratch(_))
+        matches!(self.tables.buffers[buffer.0 as usize].place, Place::Scratch(_))
     }
 
     /// Whether all threads see the buffer.
     pub fn is_whole(&self, buffer: BufferId) -> bool {
-        !matches!(self.buffers[buffer.0 as usize].place, Place::Local(_))
+        !matches!(self.tables.buffers[buffer.0 as usize].place, Place::Local(_))
     }
 
     pub fn shared(&mut self, dtype: DType, shape: impl Into<Shape>) -> BufferId {
-        self.add(None, Type::new(dtype, shape), Place::Scratch(0))
+        self.tables.add(None, Type::new(dtype, shape), Place::Scratch(0))
     }
 
     pub fn local(&mut self, dtype: DType, len: usize) -> BufferId {
-        self.add(None, Type::new(dtype, [len]), Place::Local(0))
+        self.tables.add(None, Type::new(dtype, [len]), Place::Local(0))
     }
 
     /// A buffer with `len` elements for each task, and the distance between those of two tasks.
@@ -96,7 +135,7 @@ impl<'g> Buffers<'g> {
 
     /// Makes a buffer of `rows` a local one of `block` rows, and returns the number of elements in a row.
     pub fn shrink(&mut self, buffer: BufferId, rows: usize, block: usize) -> usize {
-        let Buffer { ty, place, .. } = &mut self.buffers[buffer.0 as usize];
+        let Buffer { ty, place, .. } = &mut self.tables.buffers[buffer.0 as usize];
         let width = ty.shape.size() / rows;
         (*ty, *place) = (ty.with_shape([block * width]), Place::Local(0));
         width
@@ -105,13 +144,8 @@ impl<'g> Buffers<'g> {
     pub fn site(&mut self, id: NodeId, need: Need) -> SiteId {
         let node = &self.graph[id];
         let operands = node.args.iter().map(|&arg| self.graph.ty(arg).clone()).collect();
-        self.sites.push(Site { need, op: node.op.name(), operands, meta: node.meta.clone() });
-        SiteId(self.sites.len() as u32 - 1)
-    }
-
-    fn add(&mut self, name: Option<String>, ty: Type, place: Place) -> BufferId {
-        self.buffers.push(Buffer { name, ty, place });
-        BufferId(self.buffers.len() as u32 - 1)
+        self.tables.sites.push(Site { need, op: node.op.name(), operands, meta: node.meta.clone() });
+        SiteId(self.tables.sites.len() as u32 - 1)
     }
 
     /// Places the scratch buffers. One that is not touched again gives its memory to the next that fits.
@@ -125,7 +159,7 @@ impl<'g> Buffers<'g> {
         let touched: Vec<_> = steps.iter().map(touched).collect();
         self.place_over(&touched, &mut shared, |_, _, _| Ok(()))?;
         let mut local_bytes = 0;
-        for step in &steps {
+        for step in leaf_steps(&steps) {
             if let Step::Kernel(Kernel { body, .. }) = step {
                 let mut local = Arena::default();
                 self.place_locals(body, &mut local)?;
@@ -136,9 +170,9 @@ impl<'g> Buffers<'g> {
             steps,
             inputs: self.graph.inputs().map(|(_, node)| node.ty().clone()).collect(),
             outputs: self.graph.output_values().map(|value| self.graph.ty(value).clone()).collect(),
-            buffers: self.buffers,
-            constants: self.constants,
-            sites: self.sites,
+            buffers: self.tables.buffers,
+            constants: self.tables.constants,
+            sites: self.tables.sites,
             scratch_bytes: shared.end,
             local_bytes,
         })
@@ -155,12 +189,15 @@ impl<'g> Buffers<'g> {
             touched.sort_unstable();
             touched.dedup();
             // Two, so that a statement without a body counts as several.
-            let uses = if let Stmt::Loop(..) = stmt { 1 } else { 2 };
+            let uses = if let Stmt::Loop(..) | Stmt::Flow(_) = stmt { 1 } else { 2 };
             touched.iter().for_each(|&buffer| *users.entry(buffer).or_default() += uses);
         }
         touched.iter_mut().for_each(|touched| touched.retain(|buffer| users[buffer] > 1));
         self.place_over(&touched, arena, |this, position, arena| match &stmts[position] {
             Stmt::Loop(_, body) => this.place_locals(body, arena),
+            Stmt::Flow(flow) => {
+                [&flow.test].into_iter().chain(&flow.bodies).try_for_each(|it| this.place_locals(it, arena))
+            }
             _ => Ok(()),
         })
     }
@@ -178,7 +215,7 @@ impl<'g> Buffers<'g> {
         for (moment, buffers) in moments {
             for &buffer in buffers {
                 if let Buffer { place: Place::Scratch(offset) | Place::Local(offset), ty, .. } =
-                    &mut self.buffers[buffer.0 as usize]
+                    &mut self.tables.buffers[buffer.0 as usize]
                 {
                     *offset = arena
                         .take(buffer, ty.bytes())

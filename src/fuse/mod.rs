@@ -6,11 +6,14 @@
 //! 4. [`bands`] joins sweeps through their reductions, and [`blocks`] cuts their [`rows`] into tasks and blocks.
 //! 5. [`nest`] puts loops and accumulators around each sweep, and [`tiles`] cuts it at its calls.
 //! 6. [`memory`] gives each buffer its place.
+//!
+//! For loops and branches, [`control`] takes each subgraph through the first five.
 
 mod affine;
 mod bands;
 mod blocks;
 mod body;
+mod control;
 mod display;
 mod kernel;
 mod library;
@@ -36,7 +39,7 @@ use self::memory::Buffers;
 use self::nest::Around;
 use self::schedule::{Schedule, Work};
 use crate::error::Result;
-use crate::ir::{Graph, Op, Padding};
+use crate::ir::{Graph, Node, NodeId, Op};
 use crate::options::Math;
 
 /// A size from which a transformation pays. The unit tests lower it, so that what their interpreter can check reaches all of
@@ -50,18 +53,20 @@ pub(crate) fn fuse(graph: &Graph, math: Math) -> Result<Program> {
     let graph = lower::lower(graph, math)?;
     let schedule = Schedule::new(&graph);
     let mut buffers = Buffers::new(&graph, &schedule);
-    let items = items(&graph, &schedule, math, &mut buffers);
-    let borders =
-        graph.iter().filter(|(id, _)| schedule.uses[id.index()] > 0).filter_map(|(id, node)| match &node.op {
-            Op::Pad(padding) => Some((buffers.of(id), padding.clone())),
-            _ => None,
-        });
-    let borders = borders.collect();
-    let steps = steps(items, borders, &mut buffers);
+    let steps = steps(&graph, &schedule, math, &mut buffers)?;
     buffers.plan(steps)
 }
 
-fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) -> Vec<Item> {
+/// The steps that compute a subgraph of the buffers `args`, and the buffers of its outputs.
+fn subgraph(graph: &Graph, args: &[BufferId], math: Math, outer: &mut Buffers) -> Result<(Vec<Step>, Vec<BufferId>)> {
+    let graph = lower::lower(graph, math)?;
+    let schedule = Schedule::new(&graph);
+    outer.nested(&graph, &schedule, args, |buffers| {
+        Ok((steps(&graph, &schedule, math, buffers)?, buffers.outputs.clone()))
+    })
+}
+
+fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     // Backwards, so that a pass knows which of its values a later one loads.
     for work in schedule.work.iter().rev() {
@@ -73,49 +78,60 @@ fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) 
                 items.push(Item::Sweep(sweep, scopes));
                 items.extend(copies.into_iter().map(|copy| Item::Sweep(copy, Vec::new())));
             }
-            Work::Cumsum(id) => {
-                items.push(Item::Step(Step::Kernel(library::cumsum(graph, id, buffers)), buffers.of(id)))
-            }
-            Work::Matmul(id) => {
-                items.push(Item::Step(
-                    Step::Matmul(Box::new(library::matmul(graph, schedule, id, buffers))),
-                    buffers.of(id),
-                ));
+            Work::Alone(id) => {
+                let steps = match graph[id].op {
+                    Op::Cumsum(_) => vec![Step::Kernel(library::cumsum(graph, id, buffers))],
+                    Op::Matmul => vec![Step::Matmul(Box::new(library::matmul(graph, schedule, id, buffers)))],
+                    Op::Linalg(op) => {
+                        let args = &graph[id].args;
+                        vec![Step::Linalg(
+                            op,
+                            [args[0], args[args.len() - 1], id.value()].map(|value| buffers.of(value)),
+                        )]
+                    }
+                    _ => control::steps(graph, id, math, buffers)?,
+                };
+                items
+                    .push(Item::Steps(steps, graph.results(id).into_iter().map(|result| buffers.of(result)).collect()));
             }
         }
     }
     items.reverse();
-    items
+    Ok(items)
 }
 
 /// The steps in order. The border of a pad is zeroed just before its buffer is first written.
-fn steps(mut items: Vec<Item>, mut borders: FxHashMap<BufferId, Vec<Padding>>, buffers: &mut Buffers) -> Vec<Step> {
-    let mut users: FxHashMap<_, _> = borders.keys().map(|&buffer| (buffer, 1)).collect();
+fn steps(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) -> Result<Vec<Step>> {
+    let mut items = items(graph, schedule, math, buffers)?;
+    let border = |(id, node): (NodeId, &Node)| match &node.op {
+        Op::Pad(padding) if schedule.uses[id.index()] > 0 => Some((buffers.of(id.value()), padding.clone())),
+        _ => None,
+    };
+    let mut borders: FxHashMap<_, _> = graph.iter().filter_map(border).collect();
+    let mut users: FxHashMap<_, _> = borders.keys().copied().chain(buffers.ports()).map(|buffer| (buffer, 1)).collect();
     for item in &items {
         let mut touched = FxHashSet::default();
         item.for_each_access(|buffer, _, _| *users.entry(buffer).or_default() += usize::from(touched.insert(buffer)));
     }
     let mut steps = Vec::new();
     for group in bands::group(&items, buffers) {
-        let step = match group {
-            Group::Band(band) => Step::Kernel(blocks::kernel(&band, &items, &users, buffers)),
-            Group::Alone(item) => {
-                match std::mem::replace(&mut items[item], Item::Sweep(Default::default(), Vec::new())) {
-                    Item::Step(step, _) => step,
-                    Item::Sweep(sweep, scopes) => {
-                        let mut around = Around::new(1, false);
-                        let stmts = nest::nest(sweep, &mut around, buffers);
-                        Step::Kernel(around.kernel(stmts, &scopes))
-                    }
+        let grouped = match group {
+            Group::Band(band) => vec![Step::Kernel(blocks::kernel(&band, &items, &users, buffers))],
+            Group::Alone(item) => match std::mem::replace(&mut items[item], Item::Steps(Vec::new(), Vec::new())) {
+                Item::Steps(steps, _) => steps,
+                Item::Sweep(sweep, scopes) => {
+                    let mut around = Around::new(1, false);
+                    let stmts = nest::nest(sweep, &mut around, buffers);
+                    vec![Step::Kernel(around.kernel(stmts, &scopes))]
                 }
-            }
+            },
         };
-        if !borders.is_empty() {
+        for step in &grouped {
             step.for_each_buffer(&mut |buffer| {
                 steps.extend(borders.remove(&buffer).map(|it| Step::Border(buffer, it)))
             });
         }
-        steps.push(step);
+        steps.extend(grouped);
     }
-    steps
+    Ok(steps)
 }

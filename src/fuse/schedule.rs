@@ -47,8 +47,8 @@ pub(super) struct Pass {
 
 pub(super) enum Work {
     Pass(Pass),
-    Cumsum(NodeId),
-    Matmul(NodeId),
+    /// An op that fuses with nothing.
+    Alone(NodeId),
 }
 
 pub(super) struct Schedule {
@@ -171,15 +171,8 @@ impl Schedule {
 
     /// Groups the slots into passes of bounded size, and sorts all work by stage.
     fn order(&self, graph: &Graph, mut slots: Vec<Slot>) -> Vec<Work> {
-        let mut work = Vec::new();
-        for (id, node) in self.live(graph) {
-            let stage = self.placements[id.index()].stage.saturating_sub(1);
-            match node.op {
-                Op::Cumsum(_) => work.push((stage, Work::Cumsum(id))),
-                Op::Matmul => work.push((stage, Work::Matmul(id))),
-                _ => {}
-            }
-        }
+        let alone = self.live(graph).filter(|(_, node)| runs_alone(&node.op));
+        let mut work: Vec<_> = alone.map(|(id, _)| (self.placements[id.index()].stage - 1, Work::Alone(id))).collect();
         slots.sort_by_key(|slot| (slot.after, matches!(slot.job, Job::Output(_))));
         let mut open: FxHashMap<_, (usize, u32)> = FxHashMap::default();
         for Slot { stage, space, alone, job, .. } in slots {
@@ -215,7 +208,7 @@ fn place(graph: &Graph, uses: &[u32]) -> Vec<Placement> {
             Op::Input(_) | Op::Constant(_) => stored(0),
             Op::Fill(_, ref shape) if shape.size() == 0 => stored(0),
             Op::Reduce(..) | Op::Pad(_) | Op::Concat(_) => stored(latest(|arg| arg.stage) + 1),
-            Op::Cumsum(_) | Op::Matmul => stored(latest(|arg| arg.settled) + 1),
+            _ if runs_alone(&node.op) => stored(latest(|arg| arg.settled) + 1),
             Op::ScatterAdd(_) => {
                 stored(latest(|arg| arg.settled).max(placements[node.args[0].node.index()].stage + 1) + 1)
             }
@@ -247,7 +240,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
     for (_, node) in graph.iter().filter(|(id, _)| uses[id.index()] > 0) {
         match node.op {
             Op::Reshape(_) if view::is_transparent(&node.op, graph.shape(node.args[0])) => {}
-            Op::Reshape(_) | Op::Gather(_) | Op::Cumsum(_) => needs[node.args[0].node.index()] = true,
+            Op::Reshape(_) | Op::Gather(_) => needs[node.args[0].node.index()] = true,
             Op::Matmul => {
                 // The library takes strides, so views need no copy.
                 for mut id in node.args.iter().map(|arg| arg.node) {
@@ -257,16 +250,21 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
                     needs[id.index()] = true;
                 }
             }
+            _ if runs_alone(&node.op) => node.args.iter().for_each(|arg| needs[arg.node.index()] = true),
             _ => {}
         }
     }
     needs
 }
 
+fn runs_alone(op: &Op) -> bool {
+    matches!(op, Op::Cumsum(_) | Op::Matmul | Op::Linalg(_) | Op::Control(..))
+}
+
 /// Whether an op must not be repeated: it is slow, or it can fail and so has to see every element.
 fn is_dear(node: &Node) -> bool {
     match node.op {
-        Op::Unary(Unary::Sqrt) | Op::Binary(Binary::Div | Binary::Rem) | Op::Gather(_) => true,
+        Op::Unary(Unary::Sqrt) | Op::Binary(Binary::Div | Binary::Rem) | Op::Gather(_) | Op::TripCount(_) => true,
         Op::Unary(op) => Operation::Unary(op).is_call(node.ty().dtype),
         Op::Binary(op) => Operation::Binary(op).is_call(node.ty().dtype),
         _ => false,

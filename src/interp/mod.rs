@@ -1,5 +1,8 @@
 //! What each op means, written for clarity and not for speed: the reference for tests, and the constant folder.
 
+mod control;
+mod gamma;
+pub(crate) mod linalg;
 pub(crate) mod scalar;
 
 use std::borrow::Cow;
@@ -30,13 +33,17 @@ pub(crate) fn run(graph: &Graph, inputs: &[&Array]) -> Result<Vec<Array>> {
 /// Evaluates one op.
 pub(crate) fn eval(op: &Op, args: &[&Array]) -> Result<Vec<Array>> {
     let types: Vec<_> = args.iter().map(|arg| arg.ty()).collect();
+    let results = || infer(op, &types.iter().collect::<Vec<_>>());
+    if let Op::Control(control, bodies) = op {
+        return control::control(*control, bodies, args, &results()?);
+    }
     let builder = Builder::new();
     let inputs: Vec<_> = types.iter().enumerate().map(|(i, ty)| builder.input(&i.to_string(), ty.clone())).collect();
     match composite::expand(&builder, op, &inputs) {
         Some(results) => {
             run(&builder.finish(results.iter().map(|&value| Output { name: None, value }).collect())?, args)
         }
-        None => Ok(vec![primitive(op, args, &infer(op, &types.iter().collect::<Vec<_>>())?[0])?]),
+        None => Ok(vec![primitive(op, args, &results()?[0])?]),
     }
 }
 
@@ -54,6 +61,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         Op::Compare(op) => tabulate(&|i| Ok(Scalar::Bool(scalar::compare(*op, at(args[0], i), at(args[1], i))))),
         Op::Select => tabulate(&|i| Ok(at(args[if at(args[0], i).to() { 1 } else { 2 }], i))),
         Op::Cast(_) | Op::Broadcast(_) => tabulate(&|i| Ok(at(args[0], i))),
+        &Op::TripCount(bound) => tabulate(&|i| scalar::trip_count(at(args[0], i), bound)),
 
         Op::Reduce(_, over) if over.count(args[0].dims()) == 1 => args[0].clone().reshape(&ty.shape),
         Op::Reduce(op, over) => {
@@ -102,6 +110,15 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             Ok(sums.cast(ty.dtype))
         }
         Op::Matmul => matmul(args[0], args[1])?.cast(ty.dtype).reshape(&ty.shape),
+        Op::Linalg(op) => {
+            let [a, b] = [args[0], args[args.len() - 1]]
+                .map(|matrices| matrices.scalars().map(Scalar::to).collect::<Vec<f64>>());
+            let (side, mut elements) = (args[0].dims()[args[0].dims().rank() - 1], Vec::new());
+            linalg::batch(*op, side, &a, &b, |value| elements.push(value));
+            // The determinant of no rows is 1.
+            elements.resize(ty.shape.size(), 0.0);
+            Ok(Array::new(&ty.shape, elements)?.cast(ty.dtype))
+        }
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),
     }
 }

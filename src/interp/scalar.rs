@@ -5,8 +5,9 @@
 
 use std::cmp::Ordering;
 
+use super::gamma;
 use crate::data::{DType, Scalar};
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, count, error};
 use crate::ir::{Binary, Compare, Unary};
 
 pub(crate) fn unary(op: Unary, x: Scalar) -> Scalar {
@@ -46,6 +47,8 @@ pub(crate) fn real_unary(op: Unary, x: f64) -> f64 {
         Unary::Tanh => libm::tanh(x),
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),
+        Unary::Lgamma => libm::lgamma(x),
+        Unary::Digamma => gamma::digamma(x),
         Unary::Identity | Unary::StopGradient | Unary::Singular | Unary::Not => unreachable!("not arithmetic"),
         Unary::Relu | Unary::Rsqrt | Unary::Sigmoid | Unary::Softplus => unreachable!("composites are expanded"),
     }
@@ -69,7 +72,7 @@ pub(crate) fn binary(op: Binary, a: Scalar, b: Scalar) -> Result<Scalar> {
         Binary::And => a & b,
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
-        Binary::Pow | Binary::Atan2 => unreachable!("defined for floats only"),
+        Binary::Pow | Binary::Atan2 | Binary::Polygamma => unreachable!("defined for floats only"),
     };
     Ok(Scalar::new(dtype, result))
 }
@@ -84,6 +87,7 @@ pub(crate) fn real_binary(op: Binary, a: f64, b: f64) -> f64 {
         Binary::Rem => libm::fmod(a, b),
         Binary::Pow => libm::pow(a, b),
         Binary::Atan2 => libm::atan2(a, b),
+        Binary::Polygamma => gamma::polygamma(a, b),
         Binary::Maximum | Binary::Minimum if a.is_nan() || b.is_nan() => f64::NAN,
         Binary::Maximum => std::cmp::max_by(a, b, f64::total_cmp),
         Binary::Minimum => std::cmp::min_by(a, b, f64::total_cmp),
@@ -117,4 +121,15 @@ pub(crate) fn index_out_of_range(index: i64, len: usize) -> Error {
 
 pub(crate) fn division_by_zero(dividend: i64) -> Error {
     error!(Runtime, "integer division by zero: the dividend is {dividend}")
+}
+
+pub(super) fn trip_count(trips: Scalar, bound: usize) -> Result<Scalar> {
+    usize::try_from(trips.to::<i64>())
+        .is_ok_and(|trips| trips <= bound)
+        .then_some(trips)
+        .ok_or_else(|| too_many_trips(bound))
+}
+
+pub(crate) fn too_many_trips(bound: usize) -> Error {
+    error!(Runtime, "the loop would go on past its bound of {}", count(bound, "trip"))
 }

@@ -95,7 +95,7 @@ impl Builder {
             Err(error) => {
                 let error =
                     self.context().blame(error, name, args.iter().map(|&arg| self.ty(arg)).collect::<Vec<_>>().iter());
-                self.failure.borrow_mut().get_or_insert(error);
+                self.fail(error);
                 smallvec::smallvec![args.first().copied().unwrap_or_else(|| self.number(DType::F64, 0.0).value)]
             }
         }
@@ -151,6 +151,11 @@ impl Builder {
     pub fn reserve(&self, nodes: usize) {
         self.graph.borrow_mut().nodes.reserve(nodes);
         self.shared.iter().for_each(|table| table.borrow_mut().reserve(nodes, |&(hash, _)| hash));
+    }
+
+    /// Leaves an error for [`finish`](Self::finish) to report, unless there is an earlier one.
+    pub fn fail(&self, error: Error) {
+        self.failure.borrow_mut().get_or_insert(error);
     }
 
     /// The first error of [`add`](Self::add) since the last call.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::smallvec;
 
-use super::{Builder, Cut, Expr, Graph, Op, Over, Reduction, Unary, Value, Values};
+use super::{Builder, Control, Cut, Expr, Graph, Op, Over, Reduction, Unary, Value, Values};
 use crate::data::{DType, Shape};
 use crate::error::Result;
 
@@ -61,6 +61,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
             return Some((0..arg(0).shape()[axis]).map(|i| arg(0).slice_axis(axis, Cut::At(i)).value).collect());
         }
         Op::Call(ref body) => return Some(b.inline(&body.graph, args)),
+        Op::Control(Control::Custom { .. }, ref bodies) => return Some(b.inline(&bodies[0].graph, args)),
         _ => return None,
     };
     Some(smallvec![result.value])

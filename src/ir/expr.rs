@@ -54,7 +54,8 @@ impl<'b> Expr<'b> {
     );
 
     binary_methods!(
-        pow Op::Binary(Binary::Pow), maximum Op::Binary(Binary::Maximum), minimum Op::Binary(Binary::Minimum),
+        pow Op::Binary(Binary::Pow), polygamma Op::Binary(Binary::Polygamma),
+        maximum Op::Binary(Binary::Maximum), minimum Op::Binary(Binary::Minimum),
         eq Op::Compare(Compare::Equal), ne Op::Compare(Compare::NotEqual), lt Op::Compare(Compare::Less),
         le Op::Compare(Compare::LessEqual), gt Op::Compare(Compare::Greater), ge Op::Compare(Compare::GreaterEqual),
         matmul Op::Matmul

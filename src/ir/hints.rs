@@ -110,7 +110,7 @@ impl Site<'_> {
         let data = match self.op {
             Op::Select => vec![1, 2],
             Op::ScatterAdd(_) => vec![0, 2],
-            Op::Gather(_) | Op::OneHot(..) | Op::Call(_) => return None,
+            Op::Gather(_) | Op::OneHot(..) | Op::Control(..) | Op::Call(_) => return None,
             _ => (0..self.args.len()).collect(),
         };
         let widest = data

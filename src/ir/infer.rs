@@ -10,11 +10,14 @@ use crate::error::{Result, bail, count, ensure, error, list};
 const MAX_RESULTS: usize = 1 << 20;
 
 /// Passes recurse into subgraphs, and their text must read back.
-const MAX_CALL_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 /// The types of the results of `op`. The error gives the cause only; the caller adds the op and its place.
 pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
+    let depth = op.subgraphs().iter().map(|body| body.depth).max().unwrap_or(0);
+    ensure!(depth <= MAX_DEPTH, Limit, "calls and loops nest more than {MAX_DEPTH} deep");
     match arity(op) {
+        _ if matches!(op, Op::Control(..)) => {}
         Some(n) => ensure!(args.len() == n, Argument, "takes {}, not {}", count(n, "operand"), args.len()),
         None => ensure!(!args.is_empty(), Argument, "needs at least one operand"),
     }
@@ -40,6 +43,10 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         }
         Op::Clip => pointwise(Domain::Number, args)?,
         Op::Cast(dtype) => Type::new(*dtype, &args[0].shape),
+        Op::TripCount(_) => {
+            ensure!(args[0].dtype == DType::I64, DType, "is defined for i64, not for {}", args[0].dtype);
+            args[0].clone()
+        }
 
         Op::Reduce(op, over) => {
             let dtype = within(op.domain(), args[0].dtype)?;
@@ -104,8 +111,9 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             Type::new(*dtype, args[0].shape.insert(args[0].shape.rank(), *depth))
         }
         Op::Matmul => Type::new(within(Domain::Number, common_dtype(args)?)?, matmul(&args[0].shape, &args[1].shape)?),
+        Op::Linalg(op) => Type::new(within(op.domain(), common_dtype(args)?)?, op.shape(args)?),
+        Op::Control(control, bodies) => return control.infer(bodies, args),
         Op::Call(body) => {
-            ensure!(body.depth <= MAX_CALL_DEPTH, Limit, "calls nest more than {MAX_CALL_DEPTH} deep");
             for ((_, input), &given) in body.graph.inputs().zip(args) {
                 let (name, wanted) = (input.meta.full_name().unwrap_or_default(), input.ty());
                 ensure!(wanted.dtype == given.dtype, DType, "input `{name}` must be {wanted}, not {given}");
@@ -119,17 +127,18 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
     Ok(smallvec![ty])
 }
 
-/// The number of operands, or `None` for one or more.
+/// The number of operands, or `None` if it varies.
 fn arity(op: &Op) -> Option<usize> {
     use Op::*;
     Some(match op {
         Input(_) | Fill(..) | Constant(_) | Iota(_) | Arange { .. } | Eye(..) => 0,
         Unary(_) | Powi(_) | Cast(_) | Reduce(..) | Softmax(_) | LogSoftmax(_) | Cumsum(_) | OneHot(..) => 1,
-        Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) => 1,
+        Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | TripCount(_) => 1,
+        Linalg(op) => op.arity(),
         Binary(_) | Compare(_) | Gather(_) | Matmul => 2,
         Select | Clip | ScatterAdd(_) => 3,
         Call(body) => body.graph.inputs().count(),
-        Concat(_) | Stack(_) => return None,
+        Concat(_) | Stack(_) | Control(..) => return None,
     })
 }
 

@@ -55,6 +55,12 @@ impl Scope {
         }
     }
 
+    /// The full scope of an op that has the scope `inner` in a subgraph of a node in this one. `gradients` is not repeated.
+    pub fn around(&self, inner: &Self) -> Self {
+        let is_repeated = [self, inner].iter().all(|scope| scope.parts().next() == Some("gradients"));
+        self.nest(&inner.parts().skip(usize::from(is_repeated)).collect::<Vec<_>>().join("/"))
+    }
+
     pub fn nest(&self, path: &str) -> Self {
         if path.is_empty() { self.clone() } else { Self::new(&self.qualify(path)) }
     }

@@ -2,11 +2,14 @@
 
 mod builder;
 pub(crate) mod composite;
+mod control;
+mod einsum;
 mod excerpt;
 mod expr;
 mod graph;
 pub(crate) mod hints;
 mod infer;
+mod linalg;
 mod meta;
 mod names;
 mod op;
@@ -16,10 +19,13 @@ mod roles;
 mod verify;
 
 pub(crate) use builder::Builder;
+pub(crate) use control::{Control, Scan, flagged, unflagged};
+pub(crate) use einsum::einsum;
 pub(crate) use excerpt::{Excerpt, Source, Use};
 pub(crate) use expr::Expr;
 pub(crate) use graph::{Graph, Node, NodeId, Output, Translation, Value, Values};
 pub(crate) use infer::infer;
+pub(crate) use linalg::Linalg;
 pub(crate) use meta::{Location, Meta, Origin, Scope};
 pub(crate) use names::Names;
 pub(crate) use op::{Cut, Op, Over, Padding, Reduction, Subgraph};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Binary, Graph, Node, NodeId, Op, Reduction, Unary};
+use super::{Binary, Control, Graph, Linalg, Node, NodeId, Op, Reduction, Unary};
 use crate::data::DType;
 
 /// The names of a graph's ops and scopes, which share one space. Unlike [`Meta::name`](super::Meta), most are made up.
@@ -181,6 +181,14 @@ impl Op {
             Self::ScatterAdd(_) => "TensorScatterAdd",
             Self::OneHot(..) => "OneHot",
             Self::Matmul => "MatMul",
+            Self::TripCount(_) => "Identity",
+            Self::Linalg(Linalg::Solve) => "MatrixSolve",
+            Self::Linalg(Linalg::SolveLower | Linalg::SolveUpper) => "MatrixTriangularSolve",
+            Self::Linalg(op) => op.variant(),
+            Self::Control(Control::Scan(_), _) => "Scan",
+            Self::Control(Control::While { .. }, _) => "While",
+            Self::Control(Control::Cond, _) => "If",
+            Self::Control(Control::Custom { .. }, _) => "CustomGradient",
             Self::Call(_) => "PartitionedCall",
         }
     }

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::pointwise::op_table;
-use super::{Binary, Compare, Graph, Unary};
+use super::{Binary, Compare, Control, Graph, Linalg, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
 use crate::error::Result;
 
@@ -39,6 +39,8 @@ pub(crate) enum Op {
     /// Composite: `clip(x, low, high)`.
     Clip,
     Cast(DType),
+    /// A count of trips, unchanged; but one above this bound is an error.
+    TripCount(usize),
 
     Reduce(Reduction, Over),
     /// Composite.
@@ -68,6 +70,8 @@ pub(crate) enum Op {
     OneHot(usize, DType),
     /// NumPy's: vectors, matrices, and batches that broadcast.
     Matmul,
+    Linalg(Linalg),
+    Control(Control, Vec<Subgraph>),
     /// Composite: a closed graph applied to the operands, with a result for each of its outputs.
     Call(Subgraph),
 }
@@ -214,7 +218,7 @@ pub(crate) struct Subgraph {
 
 impl Subgraph {
     pub fn new(graph: Arc<Graph>) -> Self {
-        let inner = graph.nodes.iter().map(|node| if let Op::Call(body) = &node.op { body.depth } else { 0 });
+        let inner = graph.nodes.iter().flat_map(|node| node.op.subgraphs()).map(|body| body.depth);
         Self { depth: 1 + inner.max().unwrap_or(0), graph }
     }
 }
@@ -284,14 +288,30 @@ impl Op {
             Self::ScatterAdd(_) => "scatter_add",
             Self::OneHot(..) => "one_hot",
             Self::Matmul => "matmul",
+            Self::TripCount(_) => "trip_count",
+            Self::Linalg(op) => op.name(),
+            Self::Control(control, _) => control.name(),
             Self::Call(_) => "call",
         }
+    }
+
+    pub fn subgraphs(&self) -> &[Subgraph] {
+        match self {
+            Self::Call(body) => std::slice::from_ref(body),
+            Self::Control(_, bodies) => bodies,
+            _ => &[],
+        }
+    }
+
+    /// Whether the op only stands for others, and gives way to them before anything else is done with a graph.
+    pub fn is_wrapper(&self) -> bool {
+        matches!(self, Self::Call(_) | Self::Unstack(_) | Self::Control(Control::Custom { .. }, _))
     }
 
     /// Whether each element of the result depends only on the same element of the broadcast operands.
     pub fn is_pointwise(&self) -> bool {
         use Op::*;
-        matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Select | Clip | Cast(_))
+        matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Select | Clip | Cast(_) | TripCount(_))
     }
 
     /// Whether the op only changes which index reaches which element of its operand.
@@ -299,11 +319,11 @@ impl Op {
         matches!(self, Self::Reshape(_) | Self::Transpose(_) | Self::Broadcast(_) | Self::Slice(_))
     }
 
-    /// Whether computing a `result` can end the call with an error: a bad index, or an integer division by zero.
+    /// Whether computing a `result` can end the call with an error: a bad index, divisor or count of trips.
     pub fn can_fault(&self, result: &Type) -> bool {
         match self {
             Self::Binary(Binary::Div | Binary::Rem) => result.dtype.is_integer(),
-            Self::Gather(_) | Self::ScatterAdd(_) | Self::Call(_) => true,
+            Self::Gather(_) | Self::ScatterAdd(_) | Self::TripCount(_) | Self::Control(..) | Self::Call(_) => true,
             _ => false,
         }
     }

@@ -96,6 +96,8 @@ op_table! {
         Tanh "tanh" Float,
         Erf "erf" Float,
         Erfc "erfc" Float,
+        Lgamma "lgamma" Float,
+        Digamma "digamma" Float,
         Sigmoid "sigmoid" Float,
         Softplus "softplus" Float,
     }
@@ -113,6 +115,8 @@ op_table! {
         Rem "rem" Number,
         Pow "pow" Float,
         Atan2 "atan2" Float,
+        /// `polygamma(order, x)`: a derivative of `digamma`.
+        Polygamma "polygamma" Float,
         Maximum "maximum" Any,
         Minimum "minimum" Any,
         And "and" Bool,

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Graph, Node, NodeId, Op, Origin, Value, infer};
+use super::{Graph, Node, NodeId, Origin, Value, infer};
 use crate::error::{Result, ensure};
 
 impl Graph {
@@ -30,10 +30,7 @@ impl Graph {
         if let Origin::Derivative(Some(forward)) = node.meta.origin {
             ensure!(forward < id, Internal, "it comes before the node that it is a derivative of");
         }
-        match &node.op {
-            Op::Call(body) => body.graph.verify(),
-            _ => Ok(()),
-        }
+        node.op.subgraphs().iter().try_for_each(|body| body.graph.verify())
     }
 
     fn defines(&self, value: Value, before: NodeId) -> bool {

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Code, Compiler, failure};
 use crate::data::{Array, Buffer, BufferMut, Data, Layout, Region, Stored, Type, with_element};
 use crate::error::{Error, Result, count, error};
-use crate::fuse::{Address, BufferId, Matmul, Place, Program, Step};
-use crate::ir::Padding;
-use crate::runtime::{border, matmul, pool};
+use crate::fuse::{Address, BufferId, Flow, Kernel, Matmul, Place, Program, Step, leaf_steps};
+use crate::ir::{Linalg, Padding};
+use crate::runtime::{border, factorize, matmul, pool};
 
 const ALIGNMENT: usize = 64;
 
@@ -25,6 +25,31 @@ enum LargeAction {
     Tasks(Entry, usize),
     Border(BufferId, Vec<Padding>),
     Multiply(Box<Matmul>),
+    Linalg(Linalg, [BufferId; 3]),
+    Flow(Box<Flow<Action>>),
+}
+
+/// `entries` are those of the kernels, in order.
+fn actions(steps: Vec<Step>, entries: &mut dyn Iterator<Item = Entry>) -> Vec<Action> {
+    let mut all = Vec::new();
+    for step in steps {
+        let large = match step {
+            Step::Border(buffer, padding) => LargeAction::Border(buffer, padding),
+            Step::Matmul(product) => LargeAction::Multiply(product),
+            Step::Linalg(op, buffers) => LargeAction::Linalg(op, buffers),
+            Step::Flow(flow) => LargeAction::Flow(Box::new(flow.map(|steps| actions(steps, entries)))),
+            Step::Kernel(Kernel { tasks, body, finish, .. }) => {
+                let in_tasks = |entry| {
+                    if tasks > 1 { Action::Large(LargeAction::Tasks(entry, tasks)) } else { Action::Run(entry) }
+                };
+                all.extend(entries.take(usize::from(!body.is_empty())).map(in_tasks));
+                all.extend(entries.take(usize::from(!finish.is_empty())).map(Action::Run));
+                continue;
+            }
+        };
+        all.push(Action::Large(large));
+    }
+    all
 }
 
 /// A compiled program.
@@ -43,7 +68,7 @@ impl Executable {
     pub fn new(mut program: Program, threads: usize) -> Result<Self> {
         let mut compiler = Compiler::new(&program)?;
         let mut functions = Vec::new();
-        for step in &program.steps {
+        for step in leaf_steps(&program.steps) {
             let Step::Kernel(kernel) = step else { continue };
             for stmts in [&kernel.body, &kernel.finish].into_iter().filter(|stmts| !stmts.is_empty()) {
                 functions.push(compiler.define(stmts, None)?.0);
@@ -57,30 +82,14 @@ impl Executable {
             .into_iter()
             .map(|id| unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) });
 
-        let kernels = program.steps.len();
-        let (mut actions, mut most_tasks) = (Vec::new(), 1);
-        for step in std::mem::take(&mut program.steps) {
-            match step {
-                Step::Border(buffer, padding) => actions.push(Action::Large(LargeAction::Border(buffer, padding))),
-                Step::Matmul(product) => {
-                    most_tasks =
-                        most_tasks.max(if matmul::is_worth_threads(&product) { matmul::tasks(&product) } else { 1 });
-                    actions.push(Action::Large(LargeAction::Multiply(product)));
-                }
-                Step::Kernel(kernel) => {
-                    most_tasks = most_tasks.max(kernel.tasks);
-                    let body = |entry| {
-                        if kernel.tasks > 1 {
-                            Action::Large(LargeAction::Tasks(entry, kernel.tasks))
-                        } else {
-                            Action::Run(entry)
-                        }
-                    };
-                    actions.extend(entries.by_ref().take(usize::from(!kernel.body.is_empty())).map(body));
-                    actions.extend(entries.by_ref().take(usize::from(!kernel.finish.is_empty())).map(Action::Run));
-                }
-            }
-        }
+        let tasks = |step: &&Step| match step {
+            Step::Kernel(kernel) => kernel.tasks,
+            Step::Matmul(product) if matmul::is_worth_threads(product) => matmul::tasks(product),
+            _ => 1,
+        };
+        let leaves = leaf_steps(&program.steps);
+        let (kernels, most_tasks) = (leaves.len(), leaves.iter().map(tasks).max().unwrap_or(1));
+        let actions = actions(std::mem::take(&mut program.steps), &mut entries);
         let threads =
             if most_tasks == 1 { 1 } else { most_tasks.min(if threads == 0 { *pool::CORES } else { threads }) };
         pool::prepare(threads);
@@ -100,7 +109,16 @@ impl Executable {
     #[inline]
     unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
         // SAFETY: the caller's promise is handed on.
-        self.actions.iter().try_for_each(|action| unsafe {
+        unsafe { self.run_all(&self.actions, table) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    #[inline]
+    unsafe fn run_all(&self, actions: &[Action], table: &[Pointer]) -> Result<()> {
+        // SAFETY: the caller's promise is handed on.
+        actions.iter().try_for_each(|action| unsafe {
             match action {
                 Action::Run(entry) => self.enter(*entry, table, 0, 0),
                 Action::Large(action) => self.run_large(action, table),
@@ -150,6 +168,22 @@ impl Executable {
                 let task = |task, _| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
                 pool::for_each(matmul::tasks(product), threads, &task);
             }
+            LargeAction::Linalg(op, buffers) => {
+                let [a, b, result] = buffers.map(|buffer| (start(buffer), &self.program.buffer(buffer).ty));
+                // SAFETY: the buffers have these types, and the result overlaps neither operand.
+                unsafe { factorize::run(*op, [a, b], result.0) };
+            }
+            // SAFETY: the caller's promise is handed on, and the flag is a `bool` that has been written.
+            LargeAction::Flow(flow) => unsafe {
+                loop {
+                    self.run_all(&flow.test, table)?;
+                    let holds = start(flow.flag).read() != 0;
+                    self.run_all(&flow.bodies[usize::from(!holds)], table)?;
+                    if !(holds && flow.is_loop) {
+                        break;
+                    }
+                }
+            },
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 
 use super::lanes;
-use crate::fuse::{Address, Affine, Extent, Loop, Program, SiteId, Stmt, Var};
+use crate::data::DType;
+use crate::fuse::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
 use crate::runtime::routines::{routine, sin_cos};
 
 /// Writes `stmts` into `function`, with the signature of an [`Entry`](super::executable).
@@ -93,6 +94,7 @@ impl Emitter<'_> {
                         _ = self.repeat(start, end, *step, false, trip)
                     }
                 }
+                Stmt::Flow(flow) => self.flow(flow),
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
                 Stmt::Call { function, args, results, extent } => {
                     let second = if results.len() > 1 { &results[0] } else { &args[args.len() - 1] };
@@ -107,6 +109,25 @@ impl Emitter<'_> {
                 }
             }
         }
+    }
+
+    fn flow(&mut self, Flow { is_loop, test, flag, bodies }: &Flow<Stmt>) {
+        let [head, if_true, if_false, exit] = [(); 4].map(|()| self.b.create_block());
+        self.b.ins().jump(head, &[]);
+        self.b.switch_to_block(head);
+        self.stmts(test);
+        self.slots.clear();
+        let flag = self.pointer(&Address::new(*flag, Affine::default()));
+        let holds = self.load_element(DType::Bool, flag);
+        self.b.ins().brif(holds, if_true, &[], if_false, &[]);
+        for (block, body, next) in
+            [(if_true, &bodies[0], if *is_loop { head } else { exit }), (if_false, &bodies[1], exit)]
+        {
+            self.b.switch_to_block(block);
+            self.stmts(body);
+            self.b.ins().jump(next, &[]);
+        }
+        self.b.switch_to_block(exit);
     }
 
     /// Runs `body` from `start` in steps of `step` while below `end`, and returns the index that it stops at.

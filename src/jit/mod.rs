@@ -18,7 +18,7 @@ use cranelift_module::{FuncId, Module};
 
 pub(crate) use self::executable::{Executable, Workspace};
 use crate::error::{Error, Result, ensure, error};
-use crate::fuse::{Program, Step, Stmt, for_each_leaf};
+use crate::fuse::{Program, Step, Stmt, leaf_steps};
 
 /// Past this many instructions outside loops, or in all, compiling well costs more time than it is likely to save.
 const MAX_OPTIMIZED_SCALAR: usize = 1500;
@@ -85,7 +85,7 @@ impl<'p> Compiler<'p> {
 pub(crate) fn listing(program: &Program, listing: Listing) -> Result<String> {
     let mut compiler = Compiler::new(program)?;
     let mut sections = Vec::new();
-    for (position, step) in program.steps.iter().enumerate() {
+    for (position, step) in leaf_steps(&program.steps).into_iter().enumerate() {
         let Step::Kernel(kernel) = step else {
             sections.push(format!("; kernel {position} is a call into the runtime\n"));
             continue;
@@ -101,16 +101,25 @@ pub(crate) fn listing(program: &Program, listing: Listing) -> Result<String> {
 }
 
 fn is_large(program: &Program) -> bool {
-    let (mut scalar, mut total) = (0, 0);
-    for step in &program.steps {
-        let Step::Kernel(kernel) = step else { continue };
-        for_each_leaf(&kernel.body, &mut |stmt| {
-            if let Stmt::Lanes(lanes, insts) = stmt {
-                total += insts.len();
-                scalar += if lanes.is_none() { insts.len() } else { 0 };
+    /// Adds the instructions that run only once, and all of them, to `counts`.
+    fn count(stmt: &Stmt, is_repeated: bool, counts: &mut (usize, usize)) {
+        match stmt {
+            Stmt::Loop(_, body) => body.iter().for_each(|stmt| count(stmt, is_repeated, counts)),
+            Stmt::Flow(flow) => flow.parts().for_each(|stmt| count(stmt, is_repeated || flow.is_loop, counts)),
+            Stmt::Lanes(lanes, insts) => {
+                counts.0 += if lanes.is_none() && !is_repeated { insts.len() } else { 0 };
+                counts.1 += insts.len();
             }
-        });
+            Stmt::Call { .. } => {}
+        }
     }
+
+    let mut counts = (0, 0);
+    for step in leaf_steps(&program.steps) {
+        let Step::Kernel(kernel) = step else { continue };
+        kernel.body.iter().for_each(|stmt| count(stmt, false, &mut counts));
+    }
+    let (scalar, total) = counts;
     scalar > MAX_OPTIMIZED_SCALAR && scalar > total / 2 || total > MAX_OPTIMIZED_TOTAL
 }
 

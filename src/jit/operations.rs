@@ -52,6 +52,9 @@ impl Emitter<'_> {
             Operation::Check(site, need) => {
                 let holds = match need {
                     Need::IndexBelow(len) => self.b.ins().icmp_imm_s(IntCC::UnsignedLessThan, args[0], len as i64),
+                    Need::TripsUpTo(bound) => {
+                        self.b.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, args[0], bound as i64)
+                    }
                     Need::NonzeroDivisor => args[0],
                 };
                 let offender = self.cast(from, DType::I64, args[1]);
@@ -116,7 +119,9 @@ impl Emitter<'_> {
             (Binary::Mul, _) => ins.imul(a, b),
             (Binary::Maximum, _) => ins.smax(a, b),
             (Binary::Minimum, _) => ins.smin(a, b),
-            (Binary::Pow | Binary::Atan2 | Binary::Rem, _) => unreachable!("`{}` is a call", op.name()),
+            (Binary::Pow | Binary::Atan2 | Binary::Polygamma | Binary::Rem, _) => {
+                unreachable!("`{}` is a call", op.name())
+            }
         }
     }
 

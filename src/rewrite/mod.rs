@@ -4,6 +4,7 @@
 //! the math mode gives up to algebra go through an e-graph, one bounded [`region`] at a time.
 
 mod algebra;
+mod control;
 mod cost;
 mod explain;
 mod extract;
@@ -68,8 +69,10 @@ impl Log {
 
 /// An equivalent graph with the same inputs and outputs.
 pub(crate) fn rewrite(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
-    let mut graph =
-        log.pass(graph, |log| Ok(share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?.pruned(true)))?;
+    let mut graph = log.pass(graph, |log| {
+        let shared = share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?;
+        control::rewrite_subgraphs(shared.pruned(true), goal, log)
+    })?;
     for _ in 0..MAX_SWEEPS {
         let Some(rewritten) = region::rewrite_regions(&graph, goal, log)? else { break };
         let before = graph.nodes.len();

@@ -11,10 +11,9 @@ use crate::stabilize::stable_form;
 /// The graph with its calls inlined and, where the goal allows, its idioms stabilised.
 pub(super) fn prepare<'g>(graph: &'g Graph, goal: Goal, log: &mut Log) -> Result<Cow<'g, Graph>> {
     let graph = composite::expand_all(graph, |op| match op {
-        Op::Call(_) | Op::Unstack(_) => true,
         // A mean's division is a factor that algebra can merge with others.
         Op::Reduce(Reduction::Mean, _) => goal != Goal::Reading,
-        _ => false,
+        _ => op.is_wrapper(),
     })?;
     let starts_idiom = |op: &Op| {
         matches!(op, Op::Unary(Unary::Exp | Unary::Sigmoid) | Op::Softmax(_) | Op::Reduce(Reduction::Norm, _))

@@ -84,7 +84,7 @@ impl Sharer<'_> {
 
     fn folded(&self, op: &Op, args: &[Value]) -> Option<Value> {
         let is_constant = |arg: &Value| matches!(self.b.graph()[arg.node].op, Op::Fill(..) | Op::Constant(_));
-        if !args.iter().all(is_constant) {
+        if !args.iter().all(is_constant) || !op.subgraphs().is_empty() {
             return None;
         }
         let ty = self.result_type(op, args)?;

@@ -1,6 +1,7 @@
-//! What generated code relies on: elementary functions, matrix products and threads.
+//! What generated code relies on: elementary functions, matrix products, factorisations and threads.
 
 pub(crate) mod border;
+pub(crate) mod factorize;
 pub(crate) mod matmul;
 pub(crate) mod pool;
 pub(crate) mod routines;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::control;
 use crate::data::{DType, Scalar, Shape};
 use crate::error::list;
 use crate::ir::{Cut, Op, Padding};
@@ -69,7 +70,9 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
             vec![Some(format!("[{}]", list(padding.iter().map(widths))))]
         }
         Op::Input(_) | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Clip => Vec::new(),
-        Op::Slice(_) | Op::Matmul | Op::Call(_) => Vec::new(),
+        Op::TripCount(bound) => vec![Some(bound.to_string())],
+        Op::Control(control, _) => control::attributes(*control),
+        Op::Slice(_) | Op::Matmul | Op::Linalg(_) | Op::Call(_) => Vec::new(),
     };
     attributes.into_iter().flatten().collect()
 }

@@ -5,7 +5,7 @@ use super::source::Span;
 use super::syntax::{Argument, Literal, Name, Node, Syntax};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::{Error, Result, count, error, suggestion};
-use crate::ir::{Binary, Compare, Op, Padding, Reduction, Unary, Value, Values, resolve};
+use crate::ir::{Binary, Compare, Linalg, Op, Padding, Reduction, Unary, Value, Values, resolve};
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
 #[rustfmt::skip]
@@ -22,13 +22,15 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("one_hot", 2, &["indices", "depth", "dtype"]), ("full_like", 2, &["x", "value"]),
     ("constant", 1, &["values", "dtype", "shape"]), ("full", 2, &["shape", "value", "dtype"]),
     ("zeros", 1, &["shape", "dtype"]), ("ones", 1, &["shape", "dtype"]), ("eye", 1, &["n", "dtype"]),
+    ("solve", 2, &["a", "b"]), ("solve_lower", 2, &["a", "b"]), ("solve_upper", 2, &["a", "b"]),
+    ("cholesky", 1, &["a"]), ("logdet", 1, &["a"]), ("trip_count", 2, &["x", "bound"]),
     ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
 ];
 
 #[rustfmt::skip]
 const ALIASES: &[(&str, &str)] = &[
     ("ln", "log"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"), ("arctan2", "atan2"), ("select", "where"),
-    ("Abs", "abs"), ("sgn", "sign"), ("power", "pow"), ("concatenate", "concat"), ("permute", "transpose"),
+    ("loggamma", "lgamma"), ("gammaln", "lgamma"), ("Abs", "abs"), ("sgn", "sign"), ("power", "pow"), ("concatenate", "concat"), ("permute", "transpose"),
 ];
 
 fn signature(name: &str) -> Option<(usize, &'static [&'static str])> {
@@ -88,6 +90,7 @@ impl<'t> Lowering<'_, 't> {
             (_, Some(op)) => self.pointwise(op, &operands, hint, at),
             ("clip", _) => self.pointwise(Op::Clip, &operands, hint, at),
             ("matmul", _) => self.pointwise(Op::Matmul, &operands, hint, at),
+            _ if let Some(op) = Linalg::from_name(name) => self.linalg(op, &operands, hint, at),
             ("max" | "min", _) if arguments.len() == 2 && arguments[1].keyword.is_none() => {
                 self.extreme(name, &args, hint, at)
             }
@@ -116,6 +119,14 @@ impl<'t> Lowering<'_, 't> {
             return Err(self.source.error(at, format!("`{}` needs {}", usage(), count(required, "argument"))));
         }
         Ok(Bound(bound))
+    }
+
+    fn linalg(&mut self, op: Linalg, operands: &[&Node<'t>], hint: DType, at: Span) -> Result<Values> {
+        let values = self.operands(operands, hint)?;
+        let &[a, b] = &values[..] else { return self.add(Op::Linalg(op), &values, at) };
+        let solved =
+            self.b.expr(a).solve(op, self.b.expr(b)).map_err(|error| self.source.point(error.about(op.name()), at))?;
+        Ok(smallvec::smallvec![solved.value])
     }
 
     /// `max(a, b)`, which in mathematics is the greater of two, and in NumPy a reduction along axis `b`.
@@ -162,6 +173,7 @@ impl<'t> Lowering<'_, 't> {
         let last_by_default = || resolve::axes(Some(&axes(1)?.unwrap_or_else(|| vec![-1])), rank);
         let op = match name {
             "where" => Op::Select,
+            "trip_count" => Op::TripCount(self.len(&args[1])?),
             "square" => Op::Powi(2),
             "powi" => Op::Powi(self.scalar(&args[1], DType::I32)?.to()),
             "cast" => Op::Cast(self.dtype(optional(1), hint)?),

@@ -15,7 +15,8 @@ const MAX_NESTING: usize = 40;
 const MIN_TEMPORARY: usize = 3;
 
 /// A [`Function`](crate::Function) as a formula, which [`Function::from_formula`](crate::Function::from_formula) reads
-/// back. An output that has a name prints as `name = formula`.
+/// back. An output that has a name prints as `name = formula`. Loops and branches have no formula, so a function with
+/// one prints as graph text.
 ///
 /// ```
 /// use egrad::{DType, Function};
@@ -124,8 +125,10 @@ fn temporaries(graph: &Graph, uses: &[u32]) -> Vec<bool> {
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An expression has one value, so the ops with several results give way to their definitions.
-        let graph = composite::expand_all(&self.graph, |op| matches!(op, Op::Call(_) | Op::Unstack(_)))
-            .map_err(|_| fmt::Error)?;
+        let graph = composite::expand_all(&self.graph, Op::is_wrapper).map_err(|_| fmt::Error)?;
+        if graph.nodes.iter().any(|node| !node.op.subgraphs().is_empty()) {
+            return super::graph_printer::write(f, &graph);
+        }
         f.write_str(&self.notation.join(self.lines(&graph)))
     }
 }

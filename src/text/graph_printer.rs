@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::lexer::spelled;
-use super::{FORMAT_VERSION, attributes};
+use super::{FORMAT_VERSION, attributes, control};
 use crate::data::Shape;
 use crate::error::list;
 use crate::ir::{Graph, Node, Op, Origin, Output, Value};
@@ -33,8 +33,11 @@ fn write_body(f: &mut Formatter<'_>, graph: &Graph, depth: usize) -> fmt::Result
         let operands: Vec<_> = node.args.iter().map(|&arg| name(&names, arg)).collect();
         let indent = depth + open.len();
         write!(f, "{}{targets} = {}", margin(indent), definition(graph, node, &operands))?;
-        if let Op::Call(body) = &node.op {
-            writeln!(f, " {{")?;
+        for (position, body) in node.op.subgraphs().iter().enumerate() {
+            match control::separator(node.op.name()).filter(|_| position > 0) {
+                Some(word) => writeln!(f, " {word} {{")?,
+                None => writeln!(f, " {{")?,
+            }
             write_body(f, &body.graph, indent + 1)?;
             write!(f, "{}}}", margin(indent))?;
         }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::FORMAT_VERSION;
 use super::lexer::Kind;
 use super::lower::{Lowering, Names};
 use super::parser::Parser;
 use super::source::{Source, Span};
 use super::syntax::Name;
+use super::{FORMAT_VERSION, control};
 use crate::data::{DType, Type};
 use crate::error::{Result, error, list, suggestion};
 use crate::ir::{Builder, Graph, Meta, NodeId, Op, Origin, Output, Scope, Subgraph, Value, Values, resolve};
@@ -156,16 +156,13 @@ impl<'p, 't> Reader<'p, 't> {
     }
 
     fn op(&mut self, declared: &Type, at: Span) -> Result<Values> {
-        let (op, operands) = match (self.parser.peek(), self.parser.ahead(1)) {
-            (Kind::Name("input"), Kind::Symbol("(")) => (Op::Input(declared.clone()), self.operands()?),
-            (Kind::Name("call"), Kind::Symbol("(")) => {
-                let operands = self.operands()?;
-                self.parser.expect("{")?;
-                self.parser.end_of_line()?;
-                let body = self.parser.nested(4, |parser| Reader::new(parser).graph())?;
-                self.parser.expect("}")?;
-                (Op::Call(Subgraph::new(Arc::new(body))), operands)
+        let (op, operands) = match (self.parser.peek().clone(), self.parser.ahead(1)) {
+            (Kind::Name("input"), Kind::Symbol("(")) => {
+                (0..2).for_each(|_| _ = self.parser.advance());
+                self.parser.expect(")")?;
+                (Op::Input(declared.clone()), Values::new())
             }
+            (Kind::Name(name), Kind::Symbol("(")) if control::has_subgraphs(name) => self.with_subgraphs(name, at)?,
             _ => {
                 let node = self.parser.subscripted()?;
                 return self.lowering().tensors(&node, declared.dtype);
@@ -174,11 +171,34 @@ impl<'p, 't> Reader<'p, 't> {
         self.lowering().add(op, &operands, at)
     }
 
-    /// The names in the parentheses after the next token.
-    fn operands(&mut self) -> Result<Values> {
+    /// `name(operand, .., key=value, ..) { .. } word { .. }`
+    fn with_subgraphs(&mut self, name: &str, at: Span) -> Result<(Op, Values)> {
         (0..2).for_each(|_| _ = self.parser.advance());
-        let (b, defined) = (&self.b, &mut self.defined);
-        Ok(self.parser.separated(")", |parser| reference(parser, b, defined))?.into())
+        let (mut operands, mut attributes) = (Values::new(), Vec::new());
+        self.parser.separated(")", |parser| {
+            match (parser.peek().clone(), parser.ahead(1)) {
+                (Kind::Name(key), Kind::Symbol("=")) => attributes.push((key, attribute(parser)?)),
+                _ => operands.push(reference(parser, &self.b, &mut self.defined)?),
+            }
+            Ok(())
+        })?;
+        let mut bodies = vec![self.subgraph()?];
+        if let Some(word) = control::separator(name) {
+            if *self.parser.peek() != Kind::Name(word) {
+                return Err(self.parser.expected(&format!("`{word}`")));
+            }
+            self.parser.advance();
+            bodies.push(self.subgraph()?);
+        }
+        Ok((control::op(name, attributes, bodies).map_err(|error| self.parser.source.point(error, at))?, operands))
+    }
+
+    fn subgraph(&mut self) -> Result<Subgraph> {
+        self.parser.expect("{")?;
+        self.parser.end_of_line()?;
+        let body = self.parser.nested(4, |parser| Reader::new(parser).graph())?;
+        self.parser.expect("}")?;
+        Ok(Subgraph::new(Arc::new(body)))
     }
 
     fn origin(&mut self) -> Result<Origin> {
@@ -209,6 +229,17 @@ impl<'p, 't> Reader<'p, 't> {
     fn lowering(&mut self) -> Lowering<'_, 't> {
         Lowering { source: self.parser.source, b: &self.b, names: &mut self.defined, default: DType::F64 }
     }
+}
+
+/// The value of `key=value`: a length, or a flag as 0 or 1.
+fn attribute(parser: &mut Parser<'_>) -> Result<usize> {
+    (0..2).for_each(|_| _ = parser.advance());
+    if let Kind::Name(flag @ ("true" | "false")) = *parser.peek() {
+        parser.advance();
+        return Ok(usize::from(flag == "true"));
+    }
+    let at = parser.span();
+    Ok(resolve::shape(&[parser.integer()?]).map_err(|error| parser.source.point(error, at))?[0])
 }
 
 fn reference(parser: &mut Parser<'_>, b: &Builder, defined: &mut Defined) -> Result<Value> {

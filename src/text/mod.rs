@@ -3,6 +3,7 @@
 
 mod attributes;
 mod calls;
+mod control;
 mod dot;
 mod expression;
 mod formula_printer;

@@ -97,6 +97,8 @@ impl Tensor {
         tanh Tanh "The hyperbolic tangent."
         erf Erf "The error function."
         erfc Erfc "`1 - erf(x)`, accurate where that is small."
+        lgamma Lgamma "The logarithm of the magnitude of the gamma function."
+        digamma Digamma "The derivative of [`lgamma`](Self::lgamma)."
         sigmoid Sigmoid "`1/(1 + exp(-x))`, without overflow."
         softplus Softplus "`log(1 + exp(x))`, without overflow."
         relu Relu "`maximum(x, 0)`. Its derivative at 0 is 0."

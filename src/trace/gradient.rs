@@ -32,6 +32,7 @@ fn check(state: &State, target: Value, sources: &[Value], unconnected: Unconnect
     for &value in [target].iter().chain(sources) {
         autodiff::check_differentiable(&b.ty(value), || name(value))?;
     }
+    check_captures(state, target, sources)?;
     for &source in sources.iter().filter(|_| unconnected == Unconnected::IsAnError) {
         let is_connected = autodiff::is_connected(b, target, source);
         let hint = "for zeros instead, use the method that ends in `_or_zeros`";
@@ -46,16 +47,39 @@ fn check(state: &State, target: Value, sources: &[Value], unconnected: Unconnect
 pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Tensor, A) {
     let call = Call::here("grad");
     move |argument: A| {
-        // A fresh alias, so that the same tensor captured by `f` is a constant to it.
-        let alias = argument.map_leaves(|&tensor| {
-            call.record(&[tensor], |state, values| state.builder.try_add(Op::Unary(Unary::Identity), values))
-        });
+        let alias = aliased(call, &argument);
         let mut value = f(alias.map_leaves(|&tensor| tensor));
         if let Some(ty) = value.ty().ok().filter(|ty| ty.shape.rank() > 0) {
             value = poison(call.blame(not_a_scalar(value, &ty), []));
         }
         (value, gradients(call, value, &alias, Unconnected::IsZero))
     }
+}
+
+/// Fresh aliases of an argument, so that the same tensors are constants to a function that captures them.
+pub(super) fn aliased<A: Tensors>(call: Call, argument: &A) -> A {
+    argument.map_leaves(|&tensor| {
+        call.record(&[tensor], |state, values| state.builder.try_add(Op::Unary(Unary::Identity), values))
+    })
+}
+
+/// A body sees its captures as unrelated inputs, so a derivative by one would miss what reaches it through another.
+fn check_captures(state: &State, target: Value, sources: &[Value]) -> Result<()> {
+    for &(source, _) in state.captures.iter().filter(|(_, input)| sources.contains(input)) {
+        let (graph, source) = Recording::resolve(source)?;
+        for &(other, input) in &state.captures {
+            let is_between = |other| other != source && autodiff::is_connected(&graph.state().builder, other, source);
+            let is_missed =
+                graph.own(other).is_ok_and(is_between) && autodiff::is_connected(&state.builder, target, input);
+            let advice = "compute that inside the closure, or differentiate outside it";
+            ensure!(
+                !is_missed,
+                Gradient,
+                "the target depends on a source through {other}, which is captured; {advice}"
+            );
+        }
+    }
+    Ok(())
 }
 
 fn not_a_scalar(loss: Tensor, ty: &Type) -> Error {

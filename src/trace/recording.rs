@@ -10,8 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nesting::{self, with_open};
 use super::tensor::{Slot, Tensor};
+use crate::data::Type;
 use crate::error::{Error, Result, bail, ensure, error};
-use crate::ir::{Builder, Meta, Names, Node, NodeId, Operations, Origin, Role, Roles, Scope, Value, Values};
+use crate::ir::{Builder, Meta, Names, Node, NodeId, Op, Operations, Origin, Role, Roles, Scope, Value, Values};
 
 /// Never used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,6 +28,8 @@ pub(crate) enum Purpose {
     Graph,
     /// A trace. It makes up no names, so none can be in the way of one that the user gives later.
     Function,
+    /// The closure of a loop, a branch or a transformation. What it captures becomes an input, and is not copied.
+    Body,
 }
 
 pub(crate) struct Recording {
@@ -47,6 +50,9 @@ pub(crate) struct State {
     pub collections: Vec<(String, Vec<Value>)>,
     /// The variables in which optimisers keep what they know of another, by that one and the slot's name.
     pub slots: FxHashMap<(NodeId, &'static str), NodeId>,
+    /// In a body, each captured tensor and the input that stands for it.
+    pub(super) captures: Vec<(Tensor, Value)>,
+    parameters: usize,
     /// What poisoned handles refer to, in order.
     errors: Vec<Error>,
     /// The copy of each imported node, by the place where it was first recorded; and the other way round.
@@ -126,6 +132,10 @@ impl Recording {
         if source.id == self.id {
             return Ok(value);
         }
+        if self.purpose == Purpose::Body {
+            let ty = source.state().builder.ty(value);
+            return self.state().capture(tensor, ty);
+        }
         // Locking in the order of the ids rules out a deadlock between two threads that import from each other.
         let (from, mut state) = if source.id < self.id {
             (source.state(), self.state())
@@ -197,6 +207,26 @@ impl State {
         let (scope, name) = Scope::split(&full_name)?;
         self.builder.edit_meta(id, |meta| (meta.scope, meta.name) = (scope, Some(name.into())));
         Ok(())
+    }
+
+    /// Adds an input to a body.
+    pub(super) fn add_parameter(&mut self, ty: Type) -> Result<NodeId> {
+        self.builder.set_context(Meta::default());
+        let id = self.builder.try_add(Op::Input(ty), &[])?;
+        self.name(id, &Scope::default(), &format!("arg{}", self.parameters))?;
+        self.parameters += 1;
+        Ok(id)
+    }
+
+    fn capture(&mut self, tensor: Tensor, ty: Type) -> Result<Value> {
+        if let Some(&(_, input)) =
+            self.captures.iter().find(|(known, _)| (known.graph, known.slot) == (tensor.graph, tensor.slot))
+        {
+            return Ok(input);
+        }
+        let input = self.add_parameter(ty)?.value();
+        self.captures.push((tensor, input));
+        Ok(input)
     }
 
     /// Gives a node a name in the current scope that the user may still replace.

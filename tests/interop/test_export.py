@@ -39,7 +39,9 @@ FOR_FLOATS = """
     sigmoid(x); softplus(x); abs(x)^y; atan2(x, y); powi(x, -3); powi(sign(x), 16777217); cast(200 x, u8)
     mean(t, axis=1); logsumexp(t, axis=[0, 1]); norm(x, axis=1, keepdims=true); arange(0, 1, 0.3, DTYPE)
     softmax(t); softmax(t, 0); log_softmax(x); log_softmax(t, [0, 2]); where(c, -inf, x) + constant(-0.0, DTYPE)
-    where(singular(c), x, nan)
+    where(singular(c), x, nan); lgamma(abs(x) + 3); digamma(abs(x) + 2); polygamma(2, abs(x) + 1)
+    solve(x[:, 1:] + 7 eye(3), t); solve_lower(x[:, 1:] + 7 eye(3), y); solve_upper(t[:, :, 1:] + 7 eye(3), v[1:])
+    cholesky(t[:, :, 1:] + 7 eye(3)); logdet(t[:, :, 1:] + 7 eye(3))
 """
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
 
@@ -103,11 +105,11 @@ def test_no_op_is_left_out(tmp_path):
     for name in ("f64", "bool"):
         np.savez(tmp_path / "inputs.npz", **inputs(DTYPES[name]))
         exported |= ops(run("egrad", "show", source(name), "--at", tmp_path / "inputs.npz", "--stage=traced").decode())
-    tables = (ROOT / "src/ir/pointwise.rs").read_text() + (ROOT / "src/ir/op.rs").read_text()
+    tables = "".join((ROOT / f"src/ir/{name}.rs").read_text() for name in ("pointwise", "op", "linalg"))
     names = set(re.findall(r'(?:^ +\w+|=>) "(\w+)"(?: \w+)?,$', tables, re.MULTILINE))
     assert len(names) > 70
-    # A slice prints as a subscript, and the next test has a call.
-    assert names - exported == {"slice", "call"}
+    # A slice prints as a subscript, the next test has a call, and loops are refused.
+    assert names - exported == {"slice", "call", "trip_count"}
 
 
 def test_calls_and_odd_names(tmp_path):

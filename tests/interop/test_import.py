@@ -27,7 +27,7 @@ FLOATS = ["x", "y", "v", "t"]
 
 def elementwise(x, y, v, **_):
     anywhere = "Neg Abs Sign Floor Ceil Round Rint Square Exp Expm1 Sin Cos Atan Sinh Cosh Tanh Erf Erfc Sigmoid"
-    positive = "Sqrt Rsqrt Log Log1p Reciprocal Inv"
+    positive = "Sqrt Rsqrt Log Log1p Reciprocal Inv Lgamma Digamma"
     binary = "Add AddV2 Sub Mul RealDiv Div Maximum Minimum SquaredDifference FloorMod Atan2"
     return [
         *(getattr(raw, op)(x=x) for op in anywhere.split()),
@@ -37,6 +37,7 @@ def elementwise(x, y, v, **_):
         *(getattr(raw, op)(x=nn.relu(x), y=abs(y)) for op in ["Xdivy", "Xlogy", "Xlog1py"]),
         *(getattr(raw, op)(x=x, y=nn.relu(y)) for op in ["DivNoNan", "MulNoNan"]),
         abs(x) ** y + x**3 + 2**x,
+        tf.math.polygamma(tf.constant(2, tf.float64), abs(x) + 0.5),
         tf.add_n([x, y, x]),
         tf.stop_gradient(x) * y,
         tf.cast(tf.cast(tf.round(x), tf.float32), tf.float64) * x,
@@ -121,6 +122,22 @@ def reductions(x, y, v, t, **_):
     ]
 
 
+def matrices(x, y, t, **_):
+    square = x[:, :3] + 4 * tf.eye(3, dtype=tf.float64)
+    both = [False, True]
+    return [
+        tf.einsum("bij,kj->bki", t, y),
+        tf.einsum("...j,...j", x, y),
+        tf.linalg.cross(x[:, 1:], y[:, :3]),
+        *(tf.linalg.band_part(t, below, above) for below, above in [(-1, 0), (1, 2), (0, -1)]),
+        *(tf.linalg.solve(square, y, adjoint) for adjoint in both),
+        *(tf.linalg.triangular_solve(square, t, lower, adjoint) for lower in both for adjoint in both),
+        tf.linalg.inv(square),
+        tf.linalg.cholesky(tf.matmul(t, t, transpose_b=True)),
+        *(tf.linalg.slogdet(it)[1] * tf.stop_gradient(tf.linalg.slogdet(it)[0]) for it in [square, -square]),
+    ]
+
+
 def layouts(x, y, v, t, **_):
     return [
         tf.reshape(t, [tf.shape(t)[0] * 2, -1]),
@@ -175,7 +192,7 @@ def calls(x, v, i, **_):
     return [*outer(x, v), tf.stop_gradient(both(x, i))]
 
 
-CASES = [elementwise, without_gradients, activations, reductions, layouts, slices, indexing, calls]
+CASES = [elementwise, without_gradients, activations, reductions, matrices, layouts, slices, indexing, calls]
 
 
 @cache
@@ -320,12 +337,12 @@ def test_every_encoding_of_a_constant(tmp_path):
 
 def test_what_egrad_lacks_is_named(tmp_path):
     def branchy(x):
-        return tf.cond(x[0] > 0, lambda: tf.math.digamma(x), lambda: tf.sort(x))
+        return tf.cond(x[0] > 0, lambda: tf.math.bessel_i0e(x), lambda: tf.sort(x))
 
     frozen = convert_variables_to_constants_v2(tf.function(branchy).get_concrete_function(tf.TensorSpec([2], name="x")))
     write(frozen.graph, tmp_path / "graph.pb")
     error = run("egrad", "run", tmp_path / "graph.pb", "--at", "x=[1,2]", status=1)
-    assert re.findall(r"(\w+) \(`", error) == ["Digamma", "Merge", "Switch", "TopKV2"]
+    assert re.findall(r"(\w+) \(`", error) == ["BesselI0e", "Merge", "Switch", "TopKV2"]
 
     tf.saved_model.save(tf.Module(), str(tmp_path / "model"))
     assert "this is a SavedModel" in run("egrad", "run", tmp_path / "model/saved_model.pb", status=1)

@@ -48,6 +48,14 @@ fn explain_shows_the_steps_before_the_result() {
 }
 
 #[test]
+fn jacobians_and_hessians_are_results() {
+    let vector = ["run", "[p[0] p[1], p[0] + p[1], p[1]^2]", "--at", "p=[2,3]", "--jacobian", "p"];
+    assert_eq!(printed(&vector), "y = [6, 5, 9]\njacobian_y_p = [[3, 2], [1, 1], [0, 6]]\n");
+    let cubic = ["run", "x[0]^2 x[1]", "--at", "x=[3,5]", "--grad", "x", "--hessian", "x"];
+    assert_eq!(printed(&cubic), "y = 45\ndy_dx = [30, 9]\nhessian_y_x = [[10, 6], [6, 0]]\n");
+}
+
+#[test]
 fn run_prints_results_gradients_and_json() {
     let source = "h = w*x\nloss = sum(h^2)";
     let at = ["--at", "w=3", "--at", "x=[1,2]"];

@@ -6,6 +6,7 @@ mod cheap;
 mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
+mod control_flow;
 mod errors;
 mod explanations;
 mod formulas;
@@ -15,6 +16,7 @@ mod graph_def;
 mod graph_text;
 mod graphs;
 mod kernels;
+mod linear_algebra;
 mod not_finite;
 mod numerics;
 #[cfg(feature = "npy")]
@@ -28,3 +30,4 @@ mod stages;
 mod summaries;
 mod support;
 mod tracing;
+mod transformations;

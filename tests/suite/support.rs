@@ -74,6 +74,17 @@ pub fn is_close(found: f64, wanted: f64, tolerance: f64) -> bool {
         || wanted.is_finite() && (found - wanted).abs() <= tolerance * wanted.abs()
 }
 
+/// Asserts that two trees of arrays have the same shapes, and nearly the same elements.
+#[track_caller]
+pub fn assert_near<T: Tree<Leaf = Array> + std::fmt::Debug>(found: &T, wanted: &T) {
+    let is_near = |(a, b): (&&Array, &Array)| {
+        a.shape() == b.shape()
+            && floats(a).into_iter().zip(floats(b)).all(|(a, b)| (a - b).abs() <= 1e-11 * (1.0 + b.abs()))
+    };
+    let (left, right) = (found.leaves(), wanted.leaves());
+    assert!(left.len() == right.len() && left.iter().zip(right).all(is_near), "found {found:?}, wanted {wanted:?}");
+}
+
 /// Values in (-1, 1) without a pattern that an error could hide behind.
 pub fn noise(dtype: DType, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|i: usize| ((i * i % 9973) as f64 * 0.7 + 0.3).sin()).collect();

@@ -32,9 +32,9 @@ impl Blames {
         let (b, uses) = (Builder::extending(graph.clone()), graph.use_counts());
         let (mut blames, mut starts, mut start) = (FxHashMap::default(), Vec::new(), 0);
         let live = graph.iter().filter(|(id, _)| uses[id.index()] > 0);
-        for id in live.filter(|(_, node)| node.ty().dtype.is_float()).map(|(id, _)| id) {
+        for value in live.flat_map(|(id, _)| graph.results(id)).filter(|&value| graph.ty(value).dtype.is_float()) {
+            let (id, y) = (value.node, b.expr(value));
             let operands: Vec<_> = graph[id].args.iter().map(|arg| (b.expr(*arg), blames.get(arg).copied())).collect();
-            let y = b.expr(id.value());
             let blame = if moves_elements(&graph[id].op) {
                 let args: Vec<_> = operands.iter().map(|&(x, blame)| blame.unwrap_or(x).value).collect();
                 b.expr(b.add(graph[id].op.clone(), &args)[0])
@@ -44,7 +44,12 @@ impl Blames {
                 let own = integer(&b, IS_SUSPECT - 1 - start) - positions;
                 start += y.shape().size() as i64;
                 ensure!(start < IS_SUSPECT / 2, Limit, "the graph has too many elements to check");
-                settle(y, inherited(graph, id, &operands), own, operands.is_empty())
+                settle(
+                    y,
+                    inherited(graph, id, &operands),
+                    own,
+                    operands.is_empty() && graph[id].op.subgraphs().is_empty(),
+                )
             };
             blames.insert(y.value, blame);
         }
@@ -119,6 +124,9 @@ fn inherited<'b>(graph: &Graph, id: NodeId, operands: &[(Expr<'b>, Option<Expr<'
         }
         Op::Binary(Binary::Maximum | Binary::Minimum) | Op::Clip => {
             operands.iter().filter_map(|&(x, blame)| Some(if_taken(x, y, blame?))).reduce(Expr::maximum)
+        }
+        Op::Linalg(_) | Op::Control(..) => {
+            operands.iter().filter_map(|&(x, blame)| Some(gravest(blame?, Over::all(x.rank())))).reduce(Expr::maximum)
         }
         _ => operands.iter().filter_map(|&(_, blame)| blame).reduce(Expr::maximum),
     }

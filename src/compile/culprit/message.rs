@@ -31,7 +31,7 @@ pub(super) fn explain(graph: &Graph, inputs: &[&Array], culprit: Element, result
     };
     let mut error = match &node.op {
         Op::Input(_) => error!(NotFinite, "the input {name} is {value}{at}, {reach}"),
-        _ if operands.is_empty() => {
+        op if operands.is_empty() && op.subgraphs().is_empty() => {
             error!(NotFinite, "the constant {name} is {value}{at}, {reach}")
         }
         op => error!(NotFinite, "{}: {name} made {value}{at}, {reach}", op.name())
@@ -92,6 +92,7 @@ fn cuts(op: &Op, position: usize, operands: &[Array], index: &[usize]) -> Vec<Cu
             let others = if position == 0 { has_columns.then(|| index.len() - 1) } else { row };
             (without(index, others.as_slice()), [shape.rank().saturating_sub(1 + position)][..].into())
         }
+        Op::Linalg(_) | Op::Control(..) => (Dims::new(), (0..shape.rank()).collect()),
         Op::ScatterAdd(_) if position > 0 => (Dims::new(), (0..shape.rank()).collect()),
         _ => (index.into(), Dims::new()),
     };

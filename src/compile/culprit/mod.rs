@@ -55,7 +55,7 @@ impl Checker {
     /// be fetched by.
     fn as_written(&self) -> Result<Graph> {
         let named = with_full_names(Graph::clone(&self.graph));
-        let flat = composite::expand_all(&named, |op| matches!(op, Op::Call(_) | Op::Unstack(_)))?;
+        let flat = composite::expand_all(&named, Op::is_wrapper)?;
         flat.translate(Builder::new(), |b, node, args| {
             let start = b.next_id();
             match (self.math != Math::Strict).then(|| stable_form(b, &node.op, args, &[])).flatten() {
@@ -75,7 +75,7 @@ impl Checker {
 fn with_full_names(mut graph: Graph) -> Graph {
     let names = Names::of_nodes(&graph);
     for (node, name) in graph.nodes.iter_mut().zip(names.iter()) {
-        if matches!(node.op, Op::Call(_)) {
+        if node.op.is_wrapper() && !node.op.subgraphs().is_empty() {
             node.meta.scope = Scope::new(name);
         }
         // A name would keep a literal from being part of an idiom.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::data::{Dims, Shape};
-use crate::ir::{Cut, Graph, Node, NodeId, Op};
+use crate::ir::{Cut, Graph, Node, NodeId, Op, Value};
 
 /// The longest axis that is unrolled: among the last of a tensor, where it would spoil the vectors, and elsewhere.
 const MAX_TRAILING: usize = 8;
@@ -20,42 +20,42 @@ pub(super) struct Link {
     pub to: Range<usize>,
 }
 
-/// For each node, the axes that are chosen.
-pub(super) fn chosen_axes(graph: &Graph) -> Vec<Dims> {
-    let mut chosen = vec![Dims::new(); graph.nodes.len()];
+/// For each value, the axes that are chosen, if any are.
+pub(super) fn chosen_axes(graph: &Graph) -> BTreeMap<Value, Dims> {
+    let mut chosen = BTreeMap::new();
     let wishes: Vec<_> = graph.iter().flat_map(|(id, node)| wishes(graph, id, node)).collect();
     if wishes.is_empty() {
         return chosen;
     }
     let mut classes = Classes::default();
     for (id, node) in graph.iter() {
-        for (position, arg) in node.args.iter().enumerate() {
+        for (position, &arg) in node.args.iter().enumerate() {
             for Link { from, to } in links(graph, node, position) {
-                let axes = from.map(|axis| (arg.node, axis)).chain(to.map(|axis| (id, axis)));
-                let axes: Vec<_> = axes.filter(|&(id, axis)| graph[id].ty().shape[axis] > 1).collect();
-                if axes.iter().all(|&(id, axis)| graph[id].ty().shape[axis] <= MAX_TRAILING) {
+                let axes = from.map(|axis| (arg, axis)).chain(to.map(|axis| (id.value(), axis)));
+                let axes: Vec<_> = axes.filter(|&(value, axis)| graph.shape(value)[axis] > 1).collect();
+                if axes.iter().all(|&(value, axis)| graph.shape(value)[axis] <= MAX_TRAILING) {
                     axes.windows(2).for_each(|pair| classes.join(pair[0], pair[1]));
                 }
             }
         }
     }
     let mut wanted = classes.containing(wishes);
-    wanted.sort_by_cached_key(|class| Reverse(class.iter().map(|&(id, _)| graph[id].ty().shape.size()).max()));
+    wanted.sort_by_cached_key(|class| Reverse(class.iter().map(|&(value, _)| graph.shape(value).size()).max()));
 
     let mut growth = 0;
     for class in wanted {
-        let parts = |id: NodeId, axes: &Dims| {
-            let shape = &graph[id].ty().shape;
-            split_axes(graph, id, axes).iter().fold(1, |parts: usize, &axis| parts.saturating_mul(shape[axis]))
+        let parts = |value: Value, axes: &Dims| {
+            let lens = split_axes(graph, value.node, axes).into_iter().map(|axis| graph.shape(value)[axis]);
+            lens.fold(1, usize::saturating_mul)
         };
-        let mut trial = BTreeMap::new();
-        class
-            .into_iter()
-            .for_each(|(id, axis)| trial.entry(id).or_insert_with(|| chosen[id.index()].clone()).push(axis));
-        let added = || trial.iter().map(|(&id, axes)| parts(id, axes) - parts(id, &chosen[id.index()])).sum::<usize>();
-        if trial.iter().all(|(&id, axes)| parts(id, axes) <= MAX_PARTS) && growth + added() <= MAX_GROWTH {
+        let (so_far, mut trial) =
+            (|value| chosen.get(&value).cloned().unwrap_or_default(), BTreeMap::<Value, Dims>::new());
+        class.into_iter().for_each(|(value, axis)| trial.entry(value).or_insert_with(|| so_far(value)).push(axis));
+        let added =
+            || trial.iter().map(|(&value, axes)| parts(value, axes) - parts(value, &so_far(value))).sum::<usize>();
+        if trial.iter().all(|(&value, axes)| parts(value, axes) <= MAX_PARTS) && growth + added() <= MAX_GROWTH {
             growth += added();
-            trial.into_iter().for_each(|(id, axes)| chosen[id.index()] = axes);
+            chosen.extend(trial);
         }
     }
     chosen
@@ -82,17 +82,17 @@ fn is_splittable(node: &Node) -> bool {
 }
 
 /// The short axes along which a node ends a pass: it reduces only those, or takes them apart, or puts them together.
-fn wishes(graph: &Graph, id: NodeId, node: &Node) -> Vec<(NodeId, usize)> {
-    let Some(x) = node.args.first().map(|arg| arg.node) else { return Vec::new() };
+fn wishes(graph: &Graph, id: NodeId, node: &Node) -> Vec<Axis> {
+    let Some(&x) = node.args.first() else { return Vec::new() };
     let (owner, axes): (_, Dims) = match &node.op {
         Op::Reduce(_, over) => (x, over.axes.clone()),
-        Op::Concat(axis) => (id, [*axis][..].into()),
-        Op::Slice(cuts) if !graph[x].args.is_empty() => {
+        Op::Concat(axis) => (id.value(), [*axis][..].into()),
+        Op::Slice(cuts) if !graph[x.node].args.is_empty() => {
             (x, (0..cuts.len()).filter(|&axis| matches!(cuts[axis], Cut::At(_) | Cut::Range { len: 1, .. })).collect())
         }
         _ => return Vec::new(),
     };
-    let shape = &graph[owner].ty().shape;
+    let shape = graph.shape(owner);
     let is_short = |&axis: &usize| {
         let is_trailing = Shape::from(&shape[axis..]).size() <= MAX_PARTS;
         shape[axis] <= if is_trailing { MAX_TRAILING } else { MAX_LEADING }
@@ -136,7 +136,7 @@ fn regrouped(from: &Shape, to: &Shape) -> Vec<Link> {
     }
 }
 
-type Axis = (NodeId, usize);
+type Axis = (Value, usize);
 
 /// Disjoint sets of axes.
 #[derive(Default)]

@@ -3,6 +3,8 @@
 
 mod choice;
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use self::choice::{Link, links};
@@ -15,18 +17,24 @@ type Part = smallvec::SmallVec<[Option<usize>; 4]>;
 
 pub(super) fn unroll(graph: Graph) -> Result<Graph> {
     let chosen = choice::chosen_axes(&graph);
-    if chosen.iter().all(Dims::is_empty) {
+    if chosen.is_empty() {
         return Ok(graph);
     }
-    let split: Vec<_> = graph.iter().map(|(id, _)| choice::split_axes(&graph, id, &chosen[id.index()])).collect();
+    let split: Vec<_> = graph
+        .iter()
+        .map(|(id, _)| chosen.get(&id.value()).map_or_else(Dims::new, |axes| choice::split_axes(&graph, id, axes)))
+        .collect();
     let (b, mut firsts) = (Builder::sharing(), Translation::new(&graph));
     let mut unroller = Unroller { graph: &graph, b: &b, chosen: &chosen, split: &split, parts: FxHashMap::default() };
     for (id, node) in graph.iter() {
         b.set_context(firsts.meta(&node.meta));
         for part in all_parts(&node.ty().shape, &split[id.index()], whole(&node.ty().shape)) {
-            let value = unroller.compute(id, &part);
-            firsts.record(id, smallvec::smallvec![value.value]);
-            unroller.parts.insert((id, part), value);
+            let first = unroller.compute(id, &part).value;
+            firsts.record(id, smallvec::smallvec![first]);
+            unroller.parts.insert((id.value(), part), b.expr(first));
+            for (result, ty) in node.types.iter().enumerate().skip(1) {
+                unroller.parts.insert((id.result(result), whole(&ty.shape)), b.expr(first.node.result(result)));
+            }
         }
     }
     let output = |Output { name, value }: &Output| {
@@ -59,10 +67,10 @@ fn shape_of(part: &Part, whole: &Shape) -> Shape {
 struct Unroller<'a> {
     graph: &'a Graph,
     b: &'a Builder,
-    chosen: &'a [Dims],
+    chosen: &'a BTreeMap<Value, Dims>,
     split: &'a [Dims],
     /// Each node's parts along exactly the axes that it is split along.
-    parts: FxHashMap<(NodeId, Part), Expr<'a>>,
+    parts: FxHashMap<(Value, Part), Expr<'a>>,
 }
 
 impl<'a> Unroller<'a> {
@@ -78,7 +86,7 @@ impl<'a> Unroller<'a> {
             false => wanted[axis].take().map_or(Cut::span(0, len), |position| Cut::span(position, 1)),
         };
         let cuts = shape.iter().enumerate().map(to_cut).collect();
-        sliced(self.parts[&(value.node, wanted)], cuts)
+        sliced(self.parts[&(value, wanted)], cuts)
     }
 
     fn compute(&self, id: NodeId, part: &Part) -> Expr<'a> {
@@ -117,7 +125,8 @@ impl<'a> Unroller<'a> {
     fn reduce(&self, node: &Node, op: Reduction, over: &Over, part: &Part) -> Expr<'a> {
         let (x, shape) = (node.args[0], self.graph.shape(node.args[0]));
         let axes = over.axes.iter().copied().filter(|&axis| shape[axis] > 1);
-        let (short, long): (Dims, Dims) = axes.partition(|axis| self.chosen[x.node.index()].contains(axis));
+        let (short, long): (Dims, Dims) =
+            axes.partition(|axis| self.chosen.get(&x).is_some_and(|it| it.contains(axis)));
         let terms: Vec<_> =
             all_parts(shape, &short, self.linked(node, 0, part)).into_iter().map(|it| self.part(x, it)).collect();
         let total = pairwise(&Op::Binary(op.monoid(node.ty().dtype).expect("composites are expanded").0), &terms);

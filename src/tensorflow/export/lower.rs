@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use crate::data::{DType, Dims, Scalar, Shape};
-use crate::ir::{Binary, Builder, Expr, Op, Reduction, Unary, Value, Values, composite};
+use crate::ir::{Binary, Builder, Control, Expr, Op, Reduction, Unary, Value, Values, composite};
 
 /// Past this, an `f32` exponent may not be the whole number that was meant.
 const MAX_FLOAT_EXPONENT: u32 = 1 << 24;
@@ -22,6 +22,7 @@ pub(super) fn lower(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
 fn needs_expanding(op: &Op, args: &[Expr<'_>]) -> bool {
     match op {
         Op::Eye(..) | Op::Call(_) | Op::Clip | Op::Reduce(Reduction::LogSumExp | Reduction::Norm, _) => true,
+        Op::Control(Control::Custom { .. }, _) => true,
         // TensorFlow adds up the steps of a range, so its floats drift.
         Op::Arange { .. } => range_bounds(op).is_none(),
         Op::Powi(exponent) => exponent.unsigned_abs() > MAX_FLOAT_EXPONENT,

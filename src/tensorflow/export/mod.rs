@@ -14,16 +14,17 @@ use super::proto::{GraphDef, NodeDef};
 use crate::error::Result;
 use crate::ir::{Graph, Names, NodeId, Op, Operations, Role, Roles, Unary, Value};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Audience {
+    #[default]
     TensorFlow,
-    /// It infers no shapes, so each node gets those of its results.
+    /// It infers no shapes, so each node gets those of its results. It runs nothing, so a loop can be one node.
     #[cfg_attr(not(feature = "tensorboard"), allow(dead_code))]
     TensorBoard,
 }
 
 pub(super) fn graph(operations: Operations<'_>, audience: Audience) -> Result<GraphDef> {
-    let mut exporter = Exporter::new(operations, []);
+    let mut exporter = Exporter::new(operations, audience, []);
     exporter.write_all()?;
     let initializers = operations.graph.iter().filter_map(|(id, _)| operations.initializer(id));
     let init = exporter.after(node("NoOp"), initializers);
@@ -34,7 +35,7 @@ pub(super) fn graph(operations: Operations<'_>, audience: Audience) -> Result<Gr
         let name = exporter.writer.reserve("init");
         exporter.writer.add(&name, init);
     }
-    Ok(exporter.writer.finish(audience))
+    Ok(exporter.writer.finish())
 }
 
 pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
@@ -42,7 +43,7 @@ pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
     let operations = Operations { graph, names: &names, roles: &roles };
     let is_own = |name: &str, value: Value| operations.name(value.node) == name && graph[value.node].types.len() == 1;
     let aliases = output_names.iter().zip(graph.output_values()).filter(|&(name, value)| !is_own(name, value));
-    let mut exporter = Exporter::new(operations, aliases.map(|(name, _)| name.clone()));
+    let mut exporter = Exporter::new(operations, audience, aliases.map(|(name, _)| name.clone()));
     exporter.write_all()?;
     let mut aliases = exporter.names.split_off(graph.nodes.len()).into_iter();
     let mut positions = FxHashMap::<String, Vec<i64>>::default();
@@ -56,7 +57,7 @@ pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
             .or_default()
             .push(position);
     }
-    let mut graph_def = exporter.writer.finish(audience);
+    let mut graph_def = exporter.writer.finish();
     for node in &mut graph_def.node {
         let list = positions.remove(&node.name).map(|i| super::proto::ListValue { i, ..Default::default() });
         node.attr.extend(list.map(|list| (OUTPUT_POSITIONS.to_owned(), list.into())));
@@ -74,9 +75,10 @@ struct Exporter<'g> {
 }
 
 impl<'g> Exporter<'g> {
-    fn new(operations: Operations<'g>, more_names: impl IntoIterator<Item = String>) -> Self {
+    fn new(operations: Operations<'g>, audience: Audience, more_names: impl IntoIterator<Item = String>) -> Self {
         let wanted: Vec<_> = operations.graph.iter().map(|(id, _)| operations.name(id)).chain(more_names).collect();
         let mut writer = Writer::default();
+        writer.audience = audience;
         Self { operations, names: writer.reserve_all(&wanted), writer, reads: FxHashMap::default() }
     }
 

@@ -1,10 +1,11 @@
 //! Each pure op as TensorFlow's. What is an attribute here is often a constant operand there.
 
+use super::Audience;
 use super::lower::{lower, range_bounds};
 use super::writer::{Operand, Writer, constant, node};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::{Result, bail, error};
-use crate::ir::{Binary, Builder, Cut, Graph, Names, Op, Output, Reduction, Unary, Value, infer};
+use crate::ir::{Binary, Builder, Cut, Graph, Linalg, Names, Op, Output, Reduction, Unary, Value, infer};
 use crate::tensorflow::proto::{ListValue, NodeDef, dtype_code};
 
 impl Writer {
@@ -118,9 +119,7 @@ impl Parts<'_> {
             }
             Op::ScatterAdd(_) => {
                 // The column of indices leaves an axis of length 1 in the updates, which TensorFlow does not want.
-                let rows =
-                    Operand { name: self.writer.reserve(&format!("{}/updates", self.name)), ty: args[2].ty.clone() };
-                self.writer.op(&rows.name, &Op::Reshape(rows.ty.shape.splice(1, &[])), &args[2..])?;
+                let rows = self.op("updates", Op::Reshape(args[2].ty.shape.splice(1, &[])), &args[2..])?;
                 bare.typed("T", &args[0]).typed("Tindices", &args[1]).typed("T", &rows)
             }
             Op::OneHot(depth, dtype) => {
@@ -130,8 +129,41 @@ impl Parts<'_> {
             }
             Op::Matmul if result.shape.rank() == 2 => plain,
             Op::Matmul => node("BatchMatMulV2").operands(args),
+            Op::Linalg(op) => self.linalg(*op, plain, args)?,
+            Op::Control(..) if self.writer.audience == Audience::TensorBoard => NodeDef { input: plain.input, ..bare },
+            Op::Control(..) | Op::TripCount(_) => bail!(Graph, "loops and branches cannot be exported as GraphDef"),
             Op::Eye(..) | Op::Clip | Op::Call(_) => bail!(Internal, "the op was not lowered"),
         })
+    }
+
+    fn linalg(&mut self, op: Linalg, plain: NodeDef, args: &[Operand]) -> Result<NodeDef> {
+        let (a, rank) = (&args[0], args[0].ty.shape.rank());
+        Ok(match op {
+            Linalg::Solve => plain,
+            Linalg::SolveLower | Linalg::SolveUpper => plain.attr("lower", op == Linalg::SolveLower),
+            // TensorFlow's reads only the lower half.
+            Linalg::Cholesky => {
+                let factor = self.scalar("factor", Scalar::new(a.ty.dtype, 0.5))?;
+                let half = self.op("half", Op::Binary(Binary::Mul), &[a.clone(), factor])?;
+                let swap = Op::Transpose((0..rank - 2).chain([rank - 1, rank - 2]).collect());
+                let other = self.op("transpose", swap, std::slice::from_ref(&half))?;
+                node("Cholesky").operands([&self.op("symmetric", Op::Binary(Binary::Add), &[half, other])?])
+            }
+            Linalg::LogDet => {
+                let (name, ty) =
+                    (self.writer.reserve(&format!("{}/slogdet", self.name)), a.ty.with_shape(&a.ty.shape[..rank - 2]));
+                self.writer.add(&name, node("LogMatrixDeterminant").operands(args));
+                let of_sign = self.op("sign", Op::Unary(Unary::Log), &[Operand::new(&name, 0, &ty)])?;
+                node("Add").operands([&Operand::new(&name, 1, &ty), &of_sign])
+            }
+        })
+    }
+
+    /// Adds an op below this node's name.
+    fn op(&mut self, part: &str, op: Op, args: &[Operand]) -> Result<Operand> {
+        let name = self.writer.reserve(&format!("{}/{part}", self.name));
+        self.writer.op(&name, &op, args)?;
+        Ok(Operand::new(&name, 0, &infer(&op, &args.iter().map(|arg| &arg.ty).collect::<Vec<_>>())?[0]))
     }
 
     /// Adds the operands and masks that `StridedSlice` and its gradient share.

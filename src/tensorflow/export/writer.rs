@@ -52,6 +52,7 @@ impl NodeDef {
 
 #[derive(Default)]
 pub(super) struct Writer {
+    pub audience: Audience,
     nodes: Vec<NodeDef>,
     names: Names,
     /// What a name was before it was made legal.
@@ -93,8 +94,8 @@ impl Writer {
         self.shapes.insert(name.to_owned(), ListValue { shape, ..ListValue::default() });
     }
 
-    pub fn finish(mut self, audience: Audience) -> GraphDef {
-        for node in self.nodes.iter_mut().filter(|_| audience == Audience::TensorBoard) {
+    pub fn finish(mut self) -> GraphDef {
+        for node in self.nodes.iter_mut().filter(|_| self.audience == Audience::TensorBoard) {
             let shapes = self.shapes.remove(&node.name).filter(|list| !list.shape.is_empty());
             node.attr.extend(shapes.map(|list| ("_output_shapes".to_owned(), list.into())));
         }

@@ -1,7 +1,7 @@
 //! The ops that make, pass on, reshape, join and cut tensors.
 
 use super::site::{Site, ops};
-use crate::data::{DType, Scalar, Shape};
+use crate::data::{Scalar, Shape};
 use crate::error::{Result, count, ensure, list};
 use crate::ir::resolve::{self, Pick};
 use crate::ir::{Cut, Expr, Op, Padding};
@@ -26,19 +26,6 @@ ops! {
     "Range" => |site, &[start, limit, delta]| {
         let [start, limit, delta] = [start, limit, delta].map(|bound| site.scalar(bound.cast(start.dtype())));
         site.b.apply(resolve::arange(start?, limit?, delta?)?, &[])
-    },
-    "MatrixDiagV3" => |site, &[diagonal, offset, rows, columns, padding]| {
-        let len = diagonal.shape()[resolve::axis(-1, diagonal.rank())?];
-        let is_square = [site.integer(rows)?, site.integer(columns)?].iter().all(|&side| side < 0 || side == len as i64);
-        ensure!(is_square && site.integers(offset)? == [0], Argument, "only the main diagonal of a square is supported");
-        site.b.apply(Op::Eye(DType::Bool, len), &[]).select(diagonal.expand_dims(diagonal.rank()), padding)
-    },
-    "MatrixDiagPartV3" => |site, &[x, offset, _]| {
-        ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
-        let (shape, axis) = (x.shape(), resolve::axis(-2, x.rank())?);
-        let (rows, columns) = (shape[axis], shape[axis + 1]);
-        let diagonal = Cut::Range { start: 0, len: rows.min(columns), step: columns as isize + 1 };
-        x.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns)).slice_axis(axis, diagonal)
     },
 
     "Reshape" => |site, &[x, shape]| x.apply(resolve::reshape(&site.integers(shape)?, &x.shape())?),

@@ -1,4 +1,4 @@
-//! Elementwise ops, reductions, products and losses, with the ops of TensorFlow's own gradients.
+//! Elementwise ops, reductions and losses, with the ops of TensorFlow's own gradients.
 
 use super::site::{Site, ops};
 use crate::data::{DType, Dims, Shape};
@@ -11,9 +11,9 @@ const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 ops! {
     "StopGradient" | "LogicalNot" | "Neg" | "Abs" | "Sign" | "Relu" | "Floor" | "Ceil" | "Round" | "Sqrt" | "Rsqrt" | "Exp"
         | "Expm1" | "Log" | "Log1p" | "Sin" | "Cos" | "Tan" | "Asin" | "Acos" | "Atan" | "Sinh" | "Cosh" | "Tanh" | "Erf"
-        | "Erfc" | "Sigmoid" | "Softplus" => |site, &[x]| namesake(site, x)?,
+        | "Erfc" | "Lgamma" | "Digamma" | "Sigmoid" | "Softplus" => |site, &[x]| namesake(site, x)?,
     "Add" | "Sub" | "Mul" | "Atan2" | "Maximum" | "Minimum" | "LogicalAnd" | "LogicalOr" | "Equal" | "NotEqual" | "Less"
-        | "LessEqual" | "Greater" | "GreaterEqual" => |site, &[x, _]| namesake(site, x)?,
+        | "LessEqual" | "Greater" | "GreaterEqual" | "Polygamma" => |site, &[x, _]| namesake(site, x)?,
     "Rint" => |_, &[x]| x.round(),
     "Square" => |_, &[x]| x.square(),
     "Reciprocal" | "Inv" => |_, &[x]| 1.0 / x,
@@ -84,12 +84,6 @@ ops! {
         let classes = logits.shape()[last_axis(logits)?[0]];
         let is_label = super::indexing::in_range(site, labels, classes)?.apply(Op::OneHot(classes, DType::Bool));
         cross_entropy(logits, is_label.cast(logits.dtype()), |log| is_label.select(log, 0.0))?
-    },
-
-    "MatMul" => |site, &[x, y]| matrices(site, x, "transpose_a")?.matmul(matrices(site, y, "transpose_b")?),
-    "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |site, &[x, y]| {
-        let dtype = site.dtype_or("Tout", x.dtype())?;
-        matrices(site, x.cast(dtype), "adj_x")?.matmul(matrices(site, y.cast(dtype), "adj_y")?)
     },
 }
 
@@ -218,10 +212,4 @@ fn cross_entropy<'a>(
     let axes = last_axis(logits)?;
     let loss = -weighted(logits.apply(Op::LogSoftmax(axes.clone()))).sum(&Over { axes: axes.clone(), keep: false });
     Ok(vec![loss, logits.apply(Op::Softmax(axes)) - labels])
-}
-
-/// An operand of a product, transposed if the flag says so.
-fn matrices<'a>(site: &Site<'a>, x: Expr<'a>, flag: &str) -> Result<Expr<'a>> {
-    ensure!(x.rank() >= 2, Shape, "needs matrices, not {}", x.ty());
-    Ok(if site.flag(flag) { x.matrix_transpose() } else { x })
 }

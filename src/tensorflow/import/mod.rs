@@ -7,6 +7,7 @@
 mod calls;
 mod indexing;
 mod layout;
+mod linalg;
 mod math;
 mod order;
 mod shapes;
@@ -26,7 +27,7 @@ use crate::error::{Result, count, ensure, error};
 use crate::ir::{Builder, Graph, Meta, Names, NodeId, Op, Output, Scope, Unary, Value, Values};
 
 static CONVERTERS: LazyLock<FxHashMap<&str, Converter>> = LazyLock::new(|| {
-    let rows = [math::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
+    let rows = [math::OPS, linalg::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
     rows.into_iter().flat_map(|(names, convert)| names.iter().map(move |&name| (name, convert))).collect()
 });
 

@@ -1,26 +1,30 @@
-//! Cotangents, which remember where they are exactly zero.
+//! Tangents and cotangents, which remember where they are exactly zero.
 
 use smallvec::SmallVec;
 
 use super::slices::{Piece, assemble};
-use crate::data::Shape;
-use crate::ir::{Expr, Unary};
+use crate::data::{Array, Scalar, Shape, Type};
+use crate::interp;
+use crate::ir::{Expr, Op, Origin, Unary};
 
 /// The most masks under which the shares of one cotangent are kept apart.
 const MAX_MASKS: usize = 8;
+/// How many views of a Jacobian's unit vector are looked through, and the most elements that one of them may have.
+const MAX_VIEWS: usize = 6;
+const MAX_KNOWN: usize = 64;
 
 /// What a tangent's readers have handed back so far, summed for each mask. Shares under one mask meet before it is
 /// applied, where algebra can still collect them.
 #[derive(Default)]
 pub(super) struct Shares<'a> {
-    by_mask: SmallVec<[Cotangent<'a>; 1]>,
+    by_mask: SmallVec<[Masked<'a>; 1]>,
     /// Those of slices, which are put together at the end.
     pieces: Vec<Piece<'a>>,
 }
 
 impl<'a> Shares<'a> {
-    pub fn add(&mut self, share: Cotangent<'a>) {
-        let mask = |cotangent: &Cotangent<'a>| cotangent.mask.map(|mask| mask.value);
+    pub fn add(&mut self, share: Masked<'a>) {
+        let mask = |cotangent: &Masked<'a>| cotangent.mask.map(|mask| mask.value);
         let alike = self.by_mask.iter().position(|other| mask(other) == mask(&share));
         match alike.or((self.by_mask.len() == MAX_MASKS).then_some(0)) {
             Some(position) => self.by_mask[position] = self.by_mask[position].plus(share),
@@ -33,30 +37,30 @@ impl<'a> Shares<'a> {
     }
 
     /// The whole cotangent of a tangent of this shape, unless it is zero.
-    pub fn total(&mut self, shape: &Shape) -> Option<Cotangent<'a>> {
+    pub fn total(&mut self, shape: &Shape) -> Option<Masked<'a>> {
         if let Some(sliced) = assemble(std::mem::take(&mut self.pieces), shape) {
             self.add(sliced);
         }
         // The masked shares go first, so that two branches of one condition can become one `where`.
         let (masked, dense): (SmallVec<[_; 2]>, SmallVec<[_; 2]>) =
             self.by_mask.iter().copied().partition(|share| share.mask.is_some());
-        masked.into_iter().chain(dense).reduce(Cotangent::plus)
+        masked.into_iter().chain(dense).reduce(Masked::plus)
     }
 }
 
-/// A cotangent that is not zero: `value` where `mask` holds, and exactly zero elsewhere.
+/// A tangent or a cotangent that is not zero: `value` where `mask` holds, and exactly zero elsewhere.
 ///
 /// The mask is carried beside the value and applied as late as possible, so that the slope of a branch that was not
 /// taken never multiplies a zero, even if that slope is infinite or NaN. Both broadcast to the tangent's shape.
 #[derive(Clone, Copy)]
-pub(super) struct Cotangent<'a> {
+pub(super) struct Masked<'a> {
     pub value: Expr<'a>,
     pub mask: Option<Expr<'a>>,
     /// Whether `value` is already zero outside the mask.
     pub is_zeroed: bool,
 }
 
-impl<'a> Cotangent<'a> {
+impl<'a> Masked<'a> {
     pub fn dense(value: Expr<'a>) -> Self {
         Self { value, mask: None, is_zeroed: true }
     }
@@ -78,6 +82,41 @@ impl<'a> Cotangent<'a> {
         Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
     }
 
+    pub fn negated(self) -> Self {
+        Self { value: -self.value, ..self }
+    }
+
+    pub fn scaled(self, scale: impl FnOnce(Expr<'a>) -> Expr<'a>) -> Self {
+        Self { value: scale(self.value), is_zeroed: false, ..self }
+    }
+
+    pub fn only_where(self, condition: Expr<'a>) -> Self {
+        Self { mask: Some(self.mask.map_or(condition, |mask| mask & condition)), is_zeroed: false, ..self }
+    }
+
+    /// `None` for a part of a unit vector that is all zeros: so the structural zeros of a Jacobian cost nothing.
+    pub fn unless_zero(self) -> Option<Self> {
+        known(self.value, MAX_VIEWS).is_none_or(|values| values.scalars().any(|value| !value.is(0.0))).then_some(self)
+    }
+
+    /// Parts of these types side by side, where `None` is zeros.
+    pub fn concat(axis: usize, parts: &[(Option<Self>, &Type)]) -> Option<Self> {
+        let given = || parts.iter().filter_map(|(part, _)| *part);
+        let b = given().next()?.value.builder;
+        let join = |of: &dyn Fn(Option<Self>, &Type) -> Expr<'a>| {
+            let parts: Vec<_> = parts.iter().map(|&(part, ty)| of(part, ty).broadcast_to(&ty.shape)).collect();
+            b.apply(Op::Concat(axis), &parts)
+        };
+        let mask = |part: Option<Self>, _: &Type| {
+            part.and_then(|it| it.mask).unwrap_or_else(|| b.literal(Scalar::Bool(part.is_some())))
+        };
+        Some(Self {
+            value: join(&|part, ty| part.map_or_else(|| b.zeros(ty), |part| part.value)),
+            mask: given().any(|part| part.mask.is_some()).then(|| join(&mask)),
+            is_zeroed: given().all(|part| part.is_zeroed),
+        })
+    }
+
     pub fn plus(self, other: Self) -> Self {
         match (self.mask, other.mask) {
             (Some(a), Some(b)) if a.value == b.value => {
@@ -94,4 +133,18 @@ impl<'a> Cotangent<'a> {
 
 fn is_negation(negation: Expr<'_>, of: Expr<'_>) -> bool {
     negation.operand_of(Unary::Not).is_some_and(|operand| operand.value == of.value)
+}
+
+/// The elements of a small view of a constant that differentiation made. The user's may yet be differentiated by.
+fn known(x: Expr<'_>, views: usize) -> Option<Array> {
+    let graph = x.builder.graph();
+    let node =
+        Some(&graph[x.value.node]).filter(|it| it.meta.origin != Origin::User && it.ty().shape.size() <= MAX_KNOWN)?;
+    match &node.op {
+        Op::Constant(constant) => Some(Array::clone(&constant.0)),
+        op if op.is_view() => {
+            interp::eval(op, &[&known(x.builder.expr(node.args[0]), views.checked_sub(1)?)?]).ok()?.pop()
+        }
+        _ => None,
+    }
 }

@@ -1,0 +1,315 @@
+//! The derivatives of the ops with subgraphs: each is such an op again, of the derivatives of its subgraphs.
+//!
+//! A derivative's subgraph repeats the forward work that it needs, so reverse mode keeps only a loop's carried values.
+
+use super::{pull_back, push_forward};
+use crate::data::{DType, Type};
+use crate::error::{Result, bail};
+use crate::ir::{
+    Binary, Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Reduction, Scan, Subgraph, Unary, Value, flagged,
+    unflagged,
+};
+
+/// A tangent or a cotangent for each operand or result, or `None` for zero.
+type Duals = Vec<Option<Value>>;
+
+/// The tangents of a node's results.
+pub(super) fn push(b: &Builder, id: NodeId, tangents: &[Option<Value>]) -> Duals {
+    derive(b, id, tangents, |control, bodies, args| match control {
+        Control::Scan(scan) => {
+            let (scan, body) = scan.without_history(&bodies[0])?;
+            push_loop(b, Control::Scan(scan), &[body], args, tangents)
+        }
+        Control::While { .. } => push_loop(b, control, bodies, args, tangents),
+        Control::Cond => through_cond(b, bodies, args, &tangents[1..], push_through),
+        Control::Custom { args: own, is_reverse } => {
+            let captured = [&vec![None; own], &tangents[own..]].concat();
+            let by_rule = by_rule(b, &bodies[1], args, &tangents[..own], is_reverse)?;
+            Ok(summed(b, by_rule, push_through(b, &bodies[0].graph, args, &captured)))
+        }
+    })
+}
+
+/// The cotangents of those of a node's operands that are `active`.
+pub(super) fn pull(b: &Builder, id: NodeId, active: &[bool], cotangents: &[Option<Value>]) -> Duals {
+    derive(b, id, cotangents, |control, bodies, args| match control {
+        Control::Scan(scan) if scan.history => {
+            let (scan, body) = scan.without_history(&bodies[0])?;
+            pull_scan(b, scan, &body, args, active, cotangents)
+        }
+        Control::Scan(scan) => pull_scan(b, scan, &bodies[0], args, active, cotangents),
+        Control::While { bound: None, .. } => {
+            bail!(Gradient, "reverse mode needs a bound on the trips; use `bounded_while_loop`, or forward mode")
+        }
+        Control::While { carries, bound: Some(bound) } => {
+            let scan = Scan { carries, scanned: 0, len: bound.saturating_add(1), reverse: false, history: false };
+            pull_scan(b, scan, &step_if_running(bodies, carries)?, args, active, cotangents)
+        }
+        Control::Cond => {
+            let pull = |b: &Builder, graph: &Graph, args: &[Value], duals: &[Option<Value>]| {
+                pull_through(b, graph, args, &active[1..], duals)
+            };
+            Ok([None].into_iter().chain(through_cond(b, bodies, args, cotangents, pull)?).collect())
+        }
+        Control::Custom { args: own, is_reverse } => {
+            let captured = [&vec![false; own], &active[own..]].concat();
+            let by_rule = by_rule(b, &bodies[1], args, cotangents, !is_reverse)?;
+            Ok(summed(b, by_rule, pull_through(b, &bodies[0].graph, args, &captured, cotangents)))
+        }
+    })
+}
+
+/// Applies a `rule` to a node, unless all `duals` are zero. A failure is left with the builder.
+fn derive(
+    b: &Builder,
+    id: NodeId,
+    duals: &[Option<Value>],
+    rule: impl FnOnce(Control, &[Subgraph], &[Value]) -> Result<Duals>,
+) -> Duals {
+    let Node { op: Op::Control(control, bodies), args, .. } = b.graph()[id].clone() else {
+        unreachable!("it is on the tape")
+    };
+    if duals.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    rule(control, &bodies, &args).unwrap_or_else(|error| {
+        b.fail(if error.is_placed() { error } else { b.graph().blame(error, id) });
+        Vec::new()
+    })
+}
+
+/// A subgraph whose own ops are a derivative's.
+fn derived_graph(types: &[Type], outputs: impl FnOnce(&Builder, &[Value]) -> Result<Vec<Value>>) -> Result<Subgraph> {
+    Subgraph::build(types, |b, inputs| {
+        b.set_context(Meta { origin: Origin::Derivative(None), ..Meta::default() });
+        outputs(b, inputs)
+    })
+}
+
+/// Inlines `graph` on aliases of `args`, so that two operands that are one value still have a derivative each.
+fn inline(b: &Builder, graph: &Graph, args: &[Value]) -> (Vec<Value>, Vec<Value>) {
+    let aliases: Vec<_> = args.iter().map(|&arg| b.expr(arg).apply(Op::Unary(Unary::Identity)).value).collect();
+    let results = b.inline(graph, &aliases).into_vec();
+    (aliases, results)
+}
+
+fn paired(values: &[Value], duals: &[Option<Value>]) -> Vec<(Value, Value)> {
+    values.iter().zip(duals).filter_map(|(&value, &dual)| Some((value, dual?))).collect()
+}
+
+fn push_through(b: &Builder, graph: &Graph, args: &[Value], tangents: &[Option<Value>]) -> Duals {
+    let (args, results) = inline(b, graph, args);
+    push_forward(b, &paired(&args, tangents), &results)
+}
+
+fn pull_through(b: &Builder, graph: &Graph, args: &[Value], active: &[bool], cotangents: &[Option<Value>]) -> Duals {
+    let (args, results) = inline(b, graph, args);
+    let pulled = pull_back(b, &paired(&results, cotangents), &flagged(&args, active));
+    unflagged(&pulled, active).into_iter().map(Option::flatten).collect()
+}
+
+fn or_zeros(b: &Builder, duals: &[Option<Value>], types: &[Type]) -> Vec<Value> {
+    types
+        .iter()
+        .enumerate()
+        .map(|(i, ty)| duals.get(i).copied().flatten().unwrap_or_else(|| b.zeros(ty).value))
+        .collect()
+}
+
+fn summed(b: &Builder, mut left: Duals, right: Duals) -> Duals {
+    left.resize(left.len().max(right.len()), None);
+    for (left, right) in left.iter_mut().zip(right) {
+        *left = left.iter().copied().chain(right).reduce(|a, c| (b.expr(a) + b.expr(c)).value);
+    }
+    left
+}
+
+fn are_given(duals: &[Option<Value>]) -> Vec<bool> {
+    duals.iter().map(Option::is_some).collect()
+}
+
+/// Applies a custom rule, which is linear in its last inputs; or its transpose, which is its gradient by those.
+fn by_rule(
+    b: &Builder,
+    rule: &Subgraph,
+    args: &[Value],
+    duals: &[Option<Value>],
+    is_transposed: bool,
+) -> Result<Duals> {
+    let linear = &rule.parameters()[args.len()..];
+    if !is_transposed {
+        return Ok(b
+            .inline(&rule.graph, &[args, &or_zeros(b, duals, linear)].concat())
+            .into_iter()
+            .map(Some)
+            .collect());
+    }
+    let active: Vec<_> = args.iter().map(|_| false).chain(linear.iter().map(|ty| ty.dtype.is_float())).collect();
+    if let Some(op) = nonlinear_op(&rule.graph, &active) {
+        bail!(Gradient, "this mode needs a rule that is linear in its vector, but the rule has `{op}`");
+    }
+    Ok(pull_through(b, &rule.graph, &[args, &or_zeros(b, &[], linear)].concat(), &active, duals).split_off(args.len()))
+}
+
+/// The first op that is not linear in the `active` inputs. Subgraphs are taken on trust.
+fn nonlinear_op(graph: &Graph, active: &[bool]) -> Option<&'static str> {
+    let (mut inputs, mut moves) = (active.iter(), Vec::<bool>::new());
+    for node in &graph.nodes {
+        let operands: Vec<_> = node.args.iter().map(|arg| moves[arg.node.index()]).collect();
+        let is_linear = match node.op {
+            Op::Binary(Binary::Mul) | Op::Matmul => operands != [true, true],
+            Op::Binary(Binary::Div) => !operands[1],
+            Op::Linalg(_) => !operands[0],
+            Op::Binary(op) => matches!(op, Binary::Add | Binary::Sub),
+            Op::Unary(op) => matches!(op, Unary::Neg | Unary::Identity),
+            Op::Reduce(op, _) => matches!(op, Reduction::Sum | Reduction::Mean),
+            Op::Cast(dtype) => dtype.is_float(),
+            Op::Compare(_) | Op::Powi(_) | Op::Clip | Op::Softmax(_) | Op::LogSoftmax(_) => false,
+            _ => true,
+        };
+        if operands.contains(&true) && !is_linear {
+            return Some(node.op.name());
+        }
+        moves.push(if node.is_input() { inputs.next() == Some(&true) } else { operands.contains(&true) });
+    }
+    None
+}
+
+/// A `cond` whose branches `derive` those of another, from some duals to others.
+fn through_cond(
+    b: &Builder,
+    branches: &[Subgraph],
+    args: &[Value],
+    duals: &[Option<Value>],
+    derive: impl Fn(&Builder, &Graph, &[Value], &[Option<Value>]) -> Duals,
+) -> Result<Duals> {
+    let operands: Vec<_> = args.iter().copied().chain(duals.iter().copied().flatten()).collect();
+    let (types, mut found) = (b.types(&operands[1..]), Vec::new());
+    let mut derived = Vec::new();
+    for branch in branches {
+        derived.push(derived_graph(&types, |b, inputs| {
+            let (args, given) = inputs.split_at(args.len() - 1);
+            let results = derive(b, &branch.graph, args, &unflagged(given, &are_given(duals)));
+            found.push(results.iter().map(|it| it.map(|value| b.ty(value))).collect::<Vec<_>>());
+            Ok(results.into_iter().flatten().collect())
+        })?);
+    }
+    // Each branch gives zeros for what only the other has.
+    let either: Vec<_> = found[0].iter().zip(&found[1]).map(|(a, b)| a.clone().or(b.clone())).collect();
+    let is_given: Vec<_> = either.iter().map(Option::is_some).collect();
+    let results: Vec<_> = either.into_iter().flatten().collect();
+    if results.is_empty() {
+        return Ok(Vec::new());
+    }
+    let complete = |(branch, own): (&Subgraph, &Vec<Option<Type>>)| {
+        derived_graph(&types, |b, inputs| {
+            let own = unflagged(&b.inline(&branch.graph, inputs), &own.iter().map(Option::is_some).collect::<Vec<_>>());
+            Ok(or_zeros(b, &flagged(&own, &is_given), &results))
+        })
+    };
+    let branches = derived.iter().zip(&found).map(complete).collect::<Result<Vec<_>>>()?;
+    Ok(unflagged(&b.control(Control::Cond, branches, &operands)?, &is_given))
+}
+
+/// The same loop, with a tangent after each carried value, scanned operand, capture and stacked result that has one.
+fn push_loop(
+    b: &Builder,
+    control: Control,
+    bodies: &[Subgraph],
+    args: &[Value],
+    tangents: &[Option<Value>],
+) -> Result<Duals> {
+    let (Control::Scan(Scan { carries, .. }) | Control::While { carries, .. }) = control else {
+        unreachable!("it is a loop")
+    };
+    let (body, mut active) = (&bodies[bodies.len() - 1], are_given(tangents));
+    let mut moving = body.spread(&mut active, carries, DType::is_float);
+    moving[..carries].copy_from_slice(&active[..carries]);
+
+    let operands = interleaved(args, &or_zeros(b, tangents, &b.types(args)), &active);
+    let types = interleaved(&body.parameters(), &body.parameters(), &active);
+    let mut derived = Vec::new();
+    for test in &bodies[..bodies.len() - 1] {
+        derived.push(derived_graph(&types, |b, inputs| {
+            Ok(b.inline(&test.graph, &separated(inputs, &active).0).into_vec())
+        })?);
+    }
+    derived.push(derived_graph(&types, |b, inputs| {
+        let (args, tangents) = separated(inputs, &active);
+        let results = b.inline(&body.graph, &args);
+        let tangents = push_forward(b, &paired(&args, &tangents), &results);
+        Ok(interleaved(&results, &or_zeros(b, &tangents, &body.results()), &moving))
+    })?);
+    let grown = |range: std::ops::Range<usize>| range.len() + active[range].iter().filter(|is| **is).count();
+    let control = match control {
+        Control::Scan(scan) => {
+            Control::Scan(Scan { carries: grown(0..carries), scanned: grown(carries..carries + scan.scanned), ..scan })
+        }
+        Control::While { bound, .. } => Control::While { carries: grown(0..carries), bound },
+        other => other,
+    };
+    Ok(separated(&b.control(control, derived, &operands)?, &moving).1)
+}
+
+fn interleaved<T: Clone>(values: &[T], tangents: &[T], active: &[bool]) -> Vec<T> {
+    let pairs = values.iter().zip(tangents).zip(active);
+    pairs
+        .flat_map(|((value, tangent), &is_active)| [value].into_iter().chain(is_active.then_some(tangent)))
+        .cloned()
+        .collect()
+}
+
+fn separated(both: &[Value], active: &[bool]) -> (Vec<Value>, Duals) {
+    let mut both = both.iter().copied();
+    active.iter().filter_map(|&is_active| Some((both.next()?, if is_active { both.next() } else { None }))).unzip()
+}
+
+/// A scan in the other direction, over the history. It carries the cotangents of the carried values and the sums of those
+/// of the captures, and stacks those of the scanned operands.
+fn pull_scan(
+    b: &Builder,
+    scan: Scan,
+    body: &Subgraph,
+    args: &[Value],
+    active: &[bool],
+    cotangents: &[Option<Value>],
+) -> Result<Duals> {
+    let (Scan { carries, .. }, mut active) = (scan, active.to_vec());
+    body.spread(&mut active, carries, DType::is_float);
+    let (types, captures) = (b.types(args), carries + scan.scanned);
+    let history = b.control(Control::Scan(Scan { history: true, ..scan }), [body.clone()], args)?;
+    let history = &history[history.len() - carries..];
+
+    let is_carried: Vec<_> = (0..args.len()).map(|i| active[i] && !(carries..captures).contains(&i)).collect();
+    let is_stacked: Vec<_> = (0..args.len()).map(|i| active[i] && !is_carried[i]).collect();
+    let initial = flagged(&or_zeros(b, &cotangents[..carries], &types), &is_carried);
+    let of_stacks: Vec<_> = cotangents[carries..].iter().copied().flatten().collect();
+    let scanned = [&of_stacks, history, &args[carries..captures]].concat();
+    let rows: Vec<_> = b.types(&scanned).iter().map(Type::row).collect();
+
+    let step = derived_graph(&[&b.types(&initial), &rows, &types[captures..]].concat(), |b, inputs| {
+        let (carried, rest) = inputs.split_at(initial.len());
+        let (of_rows, args) = rest.split_at(of_stacks.len());
+        let mut carried = unflagged(carried, &is_carried);
+        let of_results: Vec<_> =
+            carried[..carries].iter().copied().chain(unflagged(of_rows, &are_given(&cotangents[carries..]))).collect();
+        carried[..carries].fill(None);
+        let pulled = summed(b, carried, pull_through(b, &body.graph, args, &active, &of_results));
+        let pulled = or_zeros(b, &pulled, &body.parameters());
+        Ok([flagged(&pulled, &is_carried), flagged(&pulled, &is_stacked)].concat())
+    })?;
+    let backward = Scan { carries: initial.len(), scanned: scanned.len(), reverse: !scan.reverse, ..scan };
+    let results = b.control(Control::Scan(backward), [step], &[&initial, &scanned, &args[captures..]].concat())?;
+    let (carried, stacked) = results.split_at(initial.len());
+    Ok(summed(b, unflagged(carried, &is_carried), unflagged(stacked, &is_stacked)))
+}
+
+/// The body of a scan that does what a `while_loop` does, and then nothing.
+fn step_if_running(bodies: &[Subgraph], carries: usize) -> Result<Subgraph> {
+    let types = bodies[1].parameters();
+    let idle = derived_graph(&types, |_, args| Ok(args[..carries].to_vec()))?;
+    derived_graph(&types, |b, args| {
+        let operands = [&b.inline(&bodies[0].graph, args), args].concat();
+        Ok(b.control(Control::Cond, [bodies[1].clone(), idle], &operands)?.into_vec())
+    })
+}

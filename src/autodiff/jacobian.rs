@@ -1,0 +1,82 @@
+//! Jacobians: a derivative for each element of the source, or of the target.
+
+use super::{derivative_context, pull_back, push_forward};
+use crate::batch::Batcher;
+use crate::data::{Array, Scalar, Shape};
+use crate::error::Result;
+use crate::ir::{Builder, Expr, Op, Unary, Value};
+
+/// Up to this many rows or columns, and this many nodes for all of them, each is differentiated on its own, so that its
+/// zeros are known while it is. More are one batch.
+const MAX_SEPARATE: usize = 32;
+const MAX_SEPARATE_NODES: usize = 8000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Forward,
+    Reverse,
+    /// Whichever needs fewer derivatives.
+    ByShape,
+}
+
+/// The Jacobian of `target` by each source: the target's axes, and then the source's.
+pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mode) -> Result<Vec<Value>> {
+    let (start, context, y) = (b.next_id(), b.context(), b.ty(target));
+    b.set_context(derivative_context(&b.graph()[target.node].meta, target.node));
+    let columns: usize = sources.iter().map(|&source| b.ty(source).shape.size()).sum();
+    let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
+    let cone = b.graph().cone([target], |id| id < first);
+    let has_subgraphs = cone.iter().any(|&id| !b.graph()[id].op.subgraphs().is_empty());
+    let is_small = |count: usize| {
+        count <= MAX_SEPARATE && count * cone.len() <= MAX_SEPARATE_NODES && !has_subgraphs || count == 1
+    };
+
+    let mut matrices = Vec::new();
+    if mode == Mode::Forward || mode == Mode::ByShape && columns <= y.shape.size() {
+        for &source in sources {
+            let push =
+                |seed| vec![push_forward(b, &[(source, seed)], &[target])[0].unwrap_or_else(|| b.zeros(&y).value)];
+            let by_columns = for_each_element(b, source, &[target], is_small(columns), push)?[0];
+            matrices.push(by_columns.transpose((1..by_columns.rank()).chain([0]).collect()));
+        }
+    } else {
+        let pull = |seed| {
+            let pulled = pull_back(b, &[(target, seed)], sources).into_iter().zip(sources);
+            pulled.map(|(pulled, &source)| pulled.unwrap_or_else(|| b.zeros(&b.ty(source)).value)).collect()
+        };
+        matrices = for_each_element(b, target, sources, is_small(y.shape.size()), pull)?;
+    }
+    let shaped = |(matrix, &source): (Expr<'_>, &Value)| {
+        let shape: Shape = y.shape.iter().chain(b.ty(source).shape.iter()).copied().collect();
+        matrix.reshape(&shape).value
+    };
+    let mut jacobians: Vec<_> = matrices.into_iter().zip(sources).map(shaped).collect();
+    b.discard_unused(start, &mut jacobians);
+    b.set_context(context);
+    Ok(jacobians)
+}
+
+/// What `derive` makes of each unit vector of the type of `seeded`, stacked. Its results have the types of `like`.
+fn for_each_element<'b>(
+    b: &'b Builder,
+    seeded: Value,
+    like: &[Value],
+    is_small: bool,
+    derive: impl Fn(Value) -> Vec<Value>,
+) -> Result<Vec<Expr<'b>>> {
+    let (ty, count) = (b.ty(seeded), b.ty(seeded).shape.size());
+    if is_small && count > 0 {
+        let mut stacks = vec![Vec::new(); like.len()];
+        for position in 0..count {
+            let unit = Array::collect(&ty, (0..count).map(|other| Ok(Scalar::Bool(other == position))))?;
+            let derived = derive(b.apply(Op::constant(unit), &[]).value);
+            stacks.iter_mut().zip(derived).for_each(|(stack, value)| stack.push(b.expr(value)));
+        }
+        return Ok(stacks.iter().map(|stack| b.apply(Op::Stack(0), stack)).collect());
+    }
+    let units = b.apply(Op::Eye(ty.dtype, count), &[]).reshape(&ty.stacked(count).shape);
+    let placeholder = b.zeros(&ty).apply(Op::Unary(Unary::Identity)).value;
+    let derived = derive(placeholder);
+    b.take_failure()?;
+    Batcher { b, len: count }.again(placeholder, units, &derived)
+}

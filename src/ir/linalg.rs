@@ -1,0 +1,93 @@
+//! The ops that factorise matrices, and helpers for the rules that work on matrices.
+
+use super::pointwise::op_table;
+use super::{Cut, Expr, Op, Padding};
+use crate::data::{Shape, Type};
+use crate::error::{Result, ensure, error};
+
+op_table! {
+    /// An op on a batch of square matrices. Those that solve take a batch of right-hand sides of the same shape too.
+    Linalg {
+        Solve "solve" Float,
+        SolveLower "solve_lower" Float,
+        SolveUpper "solve_upper" Float,
+        Cholesky "cholesky" Float,
+        LogDet "logdet" Float,
+    }
+}
+
+impl Linalg {
+    pub fn arity(self) -> usize {
+        if let Self::Cholesky | Self::LogDet = self { 1 } else { 2 }
+    }
+
+    /// The op that solves with the transposed matrix.
+    pub fn transposed(self) -> Self {
+        match self {
+            Self::SolveLower => Self::SolveUpper,
+            Self::SolveUpper => Self::SolveLower,
+            other => other,
+        }
+    }
+
+    pub(super) fn shape(self, args: &[&Type]) -> Result<Shape> {
+        let (a, last) = (&args[0].shape, &args[args.len() - 1].shape);
+        ensure!(matches!(a[..], [.., rows, columns] if rows == columns), Shape, "needs square matrices, not {a}");
+        let fits = last.rank() == a.rank() && last[..a.rank() - 1] == a[..a.rank() - 1];
+        ensure!(fits, Shape, "matrices of {a} do not fit right-hand sides of {last}");
+        Ok(if self == Self::LogDet { a[..a.rank() - 2].into() } else { last.clone() })
+    }
+}
+
+impl<'b> Expr<'b> {
+    /// The numbers of rows and of columns.
+    pub fn matrix_lens(self) -> Result<[usize; 2]> {
+        self.shape().last_chunk().copied().ok_or_else(|| error!(Shape, "needs matrices, not {}", self.shape()))
+    }
+
+    /// For each element of one of these matrices, how far it is to the right of the diagonal.
+    pub fn column_minus_row(self) -> Self {
+        let iota = |from_end: usize| self.builder.apply(Op::Iota(self.shape()[self.rank() - from_end]), &[]);
+        iota(1) - iota(2).expand_dims(1)
+    }
+
+    pub fn cross(self, other: Self) -> Result<Self> {
+        ensure!([self, other].iter().all(|it| it.shape().last() == Some(&3)), Shape, "needs last axes of length 3");
+        let [a, b] = [self, other].map(|it| [0, 1, 2].map(|i| it.slice_axis(it.rank() - 1, Cut::At(i))));
+        let parts = [(1, 2), (2, 0), (0, 1)].map(|(i, j)| a[i] * b[j] - a[j] * b[i]);
+        Ok(self.builder.apply(Op::Stack(parts[0].rank()), &parts))
+    }
+
+    pub fn diag(self) -> Result<Self> {
+        let (shape, last) = (self.shape(), self.rank().checked_sub(1).ok_or_else(|| error!(Shape, "needs a vector"))?);
+        let mut padding = vec![Padding::default(); shape.rank()];
+        padding[last].between = shape[last];
+        Ok(self.apply(Op::Pad(padding)).reshape(&shape.insert(last, shape[last])))
+    }
+
+    pub fn diagonal(self) -> Self {
+        let (shape, axis) = (self.shape(), self.rank() - 2);
+        let (rows, columns) = (shape[axis], shape[axis + 1]);
+        let flat = self.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns));
+        flat.slice_axis(
+            axis,
+            Cut::Range {
+                start: 0,
+                len: rows.min(columns),
+                step: if rows.min(columns) > 1 { columns as isize + 1 } else { 1 },
+            },
+        )
+    }
+
+    /// Solves for a vector or for matrices, whose batch axes broadcast.
+    pub fn solve(self, op: Linalg, right: Self) -> Result<Self> {
+        let columns = if right.rank() == 1 { right.expand_dims(1) } else { right };
+        let lens = [self.matrix_lens()?, columns.matrix_lens()?];
+        let [a, b] = [self, columns].map(|it| Shape::from(&it.shape()[..it.rank() - 2]));
+        let batch = a.broadcast(&b).ok_or_else(|| error!(Shape, "the batch axes {a} and {b} do not broadcast"))?;
+        let spread = |x: Self, lens: [usize; 2]| x.broadcast_to(&batch.iter().copied().chain(lens).collect()).value;
+        let solved = self.builder.try_add(Op::Linalg(op), &[spread(self, lens[0]), spread(columns, lens[1])])?;
+        let solved = self.builder.expr(solved.value());
+        Ok(if right.rank() == 1 { solved.reshape(&batch.insert(batch.rank(), lens[0][0])) } else { solved })
+    }
+}

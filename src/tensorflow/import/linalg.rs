@@ -1,0 +1,68 @@
+//! Products and factorisations of matrices.
+
+use super::site::{Site, ops};
+use crate::data::DType;
+use crate::error::{Result, ensure, error};
+use crate::ir::{Expr, Linalg, Op, Unary, einsum, resolve};
+
+ops! {
+    "MatMul" => |site, &[x, y]| matrices(site, x, "transpose_a")?.matmul(matrices(site, y, "transpose_b")?),
+    "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |site, &[x, y]| {
+        let dtype = site.dtype_or("Tout", x.dtype())?;
+        matrices(site, x.cast(dtype), "adj_x")?.matmul(matrices(site, y.cast(dtype), "adj_y")?)
+    },
+    "Einsum" => |site, operands| {
+        let equation = site.attr("equation", |attr| std::str::from_utf8(attr.s.as_ref()?).ok());
+        einsum(equation.ok_or_else(|| error!(Parse, "the equation is missing"))?, operands)?
+    },
+    "Cross" => |_, &[x, y]| x.cross(y)?,
+    "MatrixDiagV3" => |site, &[diagonal, offset, rows, columns, padding]| {
+        let len = diagonal.shape()[resolve::axis(-1, diagonal.rank())?];
+        let is_square = [site.integer(rows)?, site.integer(columns)?].iter().all(|&side| side < 0 || side == len as i64);
+        ensure!(is_square && site.integers(offset)? == [0], Argument, "only the main diagonal of a square is supported");
+        site.b.apply(Op::Eye(DType::Bool, len), &[]).select(diagonal.expand_dims(diagonal.rank()), padding)
+    },
+    "MatrixDiagPartV3" => |site, &[x, offset, _]| {
+        ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
+        x.matrix_lens().map(|_| x.diagonal())?
+    },
+    "MatrixBandPart" => |site, &[x, below, above]| {
+        let (widths, offset) = ([site.integer(below)?, site.integer(above)?], x.matrix_lens().map(|_| x.column_minus_row())?);
+        // A negative width is no limit.
+        let [below, above] = widths.map(|width| if width < 0 { i64::from(u32::MAX) } else { width } as f64);
+        (offset.ge(-below) & offset.le(above)).select(x, 0.0)
+    },
+
+    "MatrixSolve" => |site, &[a, b]| matrices(site, a, "adjoint")?.solve(Linalg::Solve, b)?,
+    "MatrixTriangularSolve" => |site, &[a, b]| {
+        let is_lower = site.attr("lower", |attr| attr.b).unwrap_or(true) != site.flag("adjoint");
+        matrices(site, a, "adjoint")?.solve(if is_lower { Linalg::SolveLower } else { Linalg::SolveUpper }, b)?
+    },
+    "MatrixInverse" => |site, &[a]| {
+        let a = matrices(site, a, "adjoint")?;
+        a.solve(Linalg::Solve, a.column_minus_row().eq(0.0).cast(a.dtype()))?
+    },
+    // TensorFlow reads only the lower half, but its gradient is symmetric.
+    "Cholesky" => |site, &[a]| {
+        site.checked(Op::Linalg(Linalg::Cholesky), &[a])?;
+        let mirrored = a.column_minus_row().le(0.0).select(a, a.matrix_transpose());
+        (a + (mirrored - a).apply(Op::Unary(Unary::StopGradient))).apply(Op::Linalg(Linalg::Cholesky))
+    },
+    "LogMatrixDeterminant" => |site, &[a]| signed_logdet(site, a)?,
+}
+
+/// The sign of each determinant, and the logarithm of its magnitude. Negating one row makes a negative one positive.
+fn signed_logdet<'a>(site: &Site<'a>, a: Expr<'a>) -> Result<Vec<Expr<'a>>> {
+    let plain = site.checked(Op::Linalg(Linalg::LogDet), &[a])?;
+    let is_first_row = site.b.apply(Op::Iota(a.matrix_lens()?[0]), &[]).expand_dims(1).eq(0.0);
+    let is_negative = plain.ne(plain);
+    let is_negated = is_negative.expand_dims(plain.rank()).expand_dims(plain.rank()) & is_first_row;
+    let size = is_negated.select(-a, a).apply(Op::Linalg(Linalg::LogDet));
+    Ok(vec![is_negative.select(a.number(-1.0), size.gt(f64::NEG_INFINITY).cast(a.dtype())), size])
+}
+
+/// An operand of a product, transposed if the flag says so.
+fn matrices<'a>(site: &Site<'a>, x: Expr<'a>, flag: &str) -> Result<Expr<'a>> {
+    ensure!(x.rank() >= 2, Shape, "needs matrices, not {}", x.ty());
+    Ok(if site.flag(flag) { x.matrix_transpose() } else { x })
+}
