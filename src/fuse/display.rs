@@ -83,6 +83,12 @@ impl Program {
                     writeln!(f, "{:indent$}for {var} in 0..{extent}{step}:", "")?;
                     self.write_stmts(f, body, indent + 2)?;
                 }
+                Stmt::Jammed(Loop { var, extent, step }, [several, one]) => {
+                    writeln!(f, "{:indent$}for {var} in 0..{extent} by {step}, while that fits:", "")?;
+                    self.write_stmts(f, several, indent + 2)?;
+                    writeln!(f, "{:indent$}for the other {var}:", "")?;
+                    self.write_stmts(f, one, indent + 2)?;
+                }
                 Stmt::Flow(flow) => {
                     for (head, stmts) in self.sections(flow) {
                         writeln!(f, "{:indent$}{head}", "")?;

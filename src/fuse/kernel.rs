@@ -107,6 +107,8 @@ pub(crate) struct Kernel {
 
 pub(crate) enum Stmt {
     Loop(Loop, Vec<Stmt>),
+    /// The first body for as long as a whole step fits, and then the second, one position at a time.
+    Jammed(Loop, [Vec<Stmt>; 2]),
     Flow(Box<Flow<Stmt>>),
     /// The innermost loop, which becomes vector code; or, without a loop, one element.
     Lanes(Option<Loop>, Vec<Inst>),
@@ -364,6 +366,7 @@ impl Stmt {
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Loop(_, body) => body.iter().for_each(|stmt| stmt.for_each_buffer(visit)),
+            Self::Jammed(_, bodies) => bodies.iter().flatten().for_each(|stmt| stmt.for_each_buffer(visit)),
             Self::Flow(flow) => {
                 visit(flow.flag);
                 flow.parts().for_each(|stmt| stmt.for_each_buffer(visit));

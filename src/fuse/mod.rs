@@ -4,7 +4,7 @@
 //! 2. [`schedule`] groups them into passes: each over one index space, forward and backward work together.
 //! 3. [`body`] writes a pass as a [`sweep`]: straight-line code for one element, with views as index arithmetic.
 //! 4. [`bands`] joins sweeps through their reductions, and [`blocks`] cuts their [`rows`] into tasks and blocks.
-//! 5. [`nest`] puts loops and accumulators around each sweep, and [`tiles`] cuts it at its calls.
+//! 5. [`nest`] puts loops and accumulators around each sweep, [`tiles`] cuts it at its calls, and [`jam`] joins its rows.
 //! 6. [`memory`] gives each buffer its place.
 //!
 //! For loops and branches, [`control`] takes each subgraph through the first five.
@@ -15,6 +15,7 @@ mod blocks;
 mod body;
 mod control;
 mod display;
+mod jam;
 mod kernel;
 mod library;
 mod lower;

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::memory::Buffers;
 use super::sweep::{Sweep, Sweeps, counting, dense};
-use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, threshold, tiles};
+use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, jam, threshold, tiles};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
 
@@ -172,6 +172,7 @@ fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
         }
     }
     let stmts = match inner {
+        Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers) => vec![jammed],
         Some(inner) if !shares_calls => vec![Stmt::Loop(inner, tiles::cut_at_calls(None, lanes, insts, buffers))],
         inner => tiles::cut_at_calls(inner, lanes, insts, buffers),
     };

@@ -82,17 +82,19 @@ impl Emitter<'_> {
             self.slots.clear();
             match stmt {
                 Stmt::Loop(Loop { var, extent, step }, body) => {
-                    let trip = |f: &mut Self, index| {
-                        f.vars.push((*var, index));
-                        f.stmts(body);
-                        f.vars.pop();
-                    };
+                    let trip = |f: &mut Self, index| f.trip(*var, index, body);
                     let (start, end) = (self.int(0), self.extent(extent));
                     if extent.max <= *step {
                         trip(self, start)
                     } else {
                         _ = self.repeat(start, end, *step, false, trip)
                     }
+                }
+                Stmt::Jammed(Loop { var, extent, step }, [several, one]) => {
+                    let (start, end) = (self.int(0), self.extent(extent));
+                    let last = self.b.ins().iadd_imm_s(end, 1 - *step as i64);
+                    let rest = self.repeat(start, last, *step, true, |f, index| f.trip(*var, index, several));
+                    self.repeat(rest, end, 1, true, |f, index| f.trip(*var, index, one));
                 }
                 Stmt::Flow(flow) => self.flow(flow),
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
@@ -109,6 +111,12 @@ impl Emitter<'_> {
                 }
             }
         }
+    }
+
+    fn trip(&mut self, var: Var, index: Value, body: &[Stmt]) {
+        self.vars.push((var, index));
+        self.stmts(body);
+        self.vars.pop();
     }
 
     fn flow(&mut self, Flow { is_loop, test, flag, bodies }: &Flow<Stmt>) {
