@@ -82,6 +82,7 @@ fn a_runner_does_not_allocate() -> egrad::Result<()> {
             let (x, w) = (input("x", DType::F32, [rows, 8]), input("w", DType::F32, [8]));
             let picked = (x.tanh() * w).softmax(-1).gather(input("columns", DType::I32, [2]), 1);
             let loss = picked.pad([(1, 0), (0, 0)]).cumsum_over(0).sum() + x.matmul(w).pow(w.slice(0)).mean();
+            let loss = loss + fold(w, x.slice(..4), |w, _| (x * w).sin().mean_over(0)).sum();
             (loss, loss.grad((x, w)))
         })?
         .compile_with(&Options::new().threads(2))?;
