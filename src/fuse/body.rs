@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::memory::Buffers;
-use super::schedule::{Job, Pass, Role, Schedule};
+use super::schedule::{Job, Pass, Role, Schedule, fed, unreshaped};
 use super::sweep::{Sweep, counting};
 use super::view::{self, Index};
 use super::{Address, Affine, Inst, Need, Operation, Reg, Var};
@@ -79,7 +79,7 @@ impl<'a> Writer<'a, '_> {
                 }
             }
             Job::Output(position) => {
-                let value = self.graph.outputs[position].value;
+                let value = unreshaped(self.graph, self.graph.outputs[position].value);
                 let (reg, index) = self.whole(value);
                 let offset = Affine::dot(&index, &self.graph.shape(value).strides());
                 self.push(Inst::Store(Address::new(self.buffers.outputs[position], offset), reg));
@@ -96,9 +96,16 @@ impl<'a> Writer<'a, '_> {
             self.push(Inst::Accumulate(Binary::Add, target, update));
             return;
         }
-        let (value, mut index) = self.whole(node.args[position]);
-        let shape = self.graph.shape(node.args[position]);
+        let operand = fed(self.graph, node, position);
+        let ((value, mut index), shape) = (self.whole(operand), self.graph.shape(operand));
         match &node.op {
+            Op::Concat(0) => {
+                let before = node.args[..position].iter().map(|&part| self.graph.shape(part).size()).sum();
+                let offset = Affine::constant(before) + Affine::dot(&index, &shape.strides());
+                let target = Address::new(self.buffers.of(id.value()), offset);
+                self.push(Inst::Store(target, value));
+                return;
+            }
             Op::Reduce(op, over) if over.count(shape) > 1 => {
                 let (combine, _) = op.monoid(node.ty().dtype).expect("composites are expanded");
                 over.axes.iter().for_each(|&axis| index[axis] = Affine::default());

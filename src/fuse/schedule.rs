@@ -119,9 +119,8 @@ impl Schedule {
         for (id, node) in self.live(graph) {
             match node.op {
                 Op::Reduce(..) | Op::Pad(_) | Op::Concat(_) => {
-                    slots.extend(
-                        node.args.iter().enumerate().map(|(position, &arg)| at(arg, id, Job::Feed(id, position))),
-                    );
+                    let feed = |position| at(fed(graph, node, position), id, Job::Feed(id, position));
+                    slots.extend((0..node.args.len()).map(feed));
                 }
                 Op::ScatterAdd(axis) => {
                     let space = node.ty().shape.splice(axis, graph.shape(node.args[1])).squeezed();
@@ -135,7 +134,7 @@ impl Schedule {
         let mut written = FxHashSet::default();
         for (position, value) in graph.output_values().enumerate() {
             if !(self.owns_output(graph, value.node) && written.insert(value)) {
-                slots.push(at(value, value.node, Job::Output(position)));
+                slots.push(at(unreshaped(graph, value), value.node, Job::Output(position)));
             }
         }
         slots.retain(|slot| slot.space.size() > 0);
@@ -194,6 +193,20 @@ impl Schedule {
         work.sort_by_key(|&(stage, _)| stage);
         work.into_iter().map(|(_, work)| work).collect()
     }
+}
+
+/// A value before its last reshapes, which has the same elements in the same order. Copied in that shape, it can stay in
+/// the band that makes it.
+pub(super) fn unreshaped(graph: &Graph, mut value: Value) -> Value {
+    while let Op::Reshape(_) = graph[value.node].op {
+        value = graph[value.node].args[0];
+    }
+    value
+}
+
+/// What is fed into a node for one of its operands. A part of a concatenation along the first axis is one run of elements.
+pub(super) fn fed(graph: &Graph, node: &Node, position: usize) -> Value {
+    if node.op == Op::Concat(0) { unreshaped(graph, node.args[position]) } else { node.args[position] }
 }
 
 /// The role and the earliest stage of each node.
