@@ -75,11 +75,17 @@ mod text;
 #[cfg(feature = "tensorflow")]
 mod tensorflow;
 
+mod ecosystem;
+
 #[cfg(test)]
 mod conformance;
 
 pub use compile::{Compiled, Function, Jit, Listing, Port, Report, Runner, Step, check_gradient, jit, trace};
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
+#[cfg(feature = "argmin")]
+pub use ecosystem::argmin;
+#[cfg(feature = "nuts-rs")]
+pub use ecosystem::nuts;
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{
     Collection, Fetch, Graph, GraphKeys, Handle, InitialValue, Operation, Variable, add_to_collection,

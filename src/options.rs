@@ -53,6 +53,7 @@ pub struct Options {
     pub(crate) math: Math,
     pub(crate) threads: usize,
     pub(crate) is_checked: bool,
+    pub(crate) is_baseline: bool,
 }
 
 impl Options {
@@ -71,6 +72,13 @@ impl Options {
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         Self { threads, ..self }
+    }
+
+    /// Uses only the instructions that every processor of this architecture has: on x86-64, SSE2 without AVX or fused
+    /// multiply-add. It is slower, elementary functions and large matrix products most of all.
+    #[must_use]
+    pub fn baseline(self, is_baseline: bool) -> Self {
+        Self { is_baseline, ..self }
     }
 
     /// Makes a call fail if a result has a NaN or an infinity. The error names the first op that made one which reaches a

@@ -1,5 +1,5 @@
-//! A runner's calls do not allocate, a session's copy no variable, and a record's length is not trusted. This is a binary
-//! of its own, with one test, so that it can count the allocations of every thread.
+//! A runner's calls do not allocate, a session's copy no variable, a record's length is not trusted, and nothing leaks. This
+//! is a binary of its own, with one test, so that it can count the allocations of every thread.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,6 +9,7 @@ use egrad::prelude::*;
 struct Counting;
 
 static ALLOCATED_BYTES: AtomicUsize = AtomicUsize::new(0);
+static FREED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: it hands every request on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
@@ -19,6 +20,7 @@ unsafe impl GlobalAlloc for Counting {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        FREED_BYTES.fetch_add(layout.size(), Ordering::Relaxed);
         // SAFETY: as above.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -38,7 +40,46 @@ fn memory_is_not_wasted() -> egrad::Result<()> {
     a_runner_does_not_allocate()?;
     #[cfg(feature = "tensorflow")]
     a_false_length_allocates_little()?;
-    updates_copy_no_variable()
+    updates_copy_no_variable()?;
+    long_use_keeps_memory_flat();
+    Ok(())
+}
+
+/// The bytes on the heap, and where the system tells, the number of mappings and the resident KiB.
+fn footprint() -> [usize; 3] {
+    let read = |file| std::fs::read_to_string(format!("/proc/self/{file}")).unwrap_or_default();
+    let resident = read("status").split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+    let mappings = read("maps").lines().count();
+    [ALLOCATED_BYTES.load(Ordering::Relaxed) - FREED_BYTES.load(Ordering::Relaxed), mappings, resident.unwrap_or(0)]
+}
+
+/// `EGRAD_SOAK=1 cargo test --release --test allocation -- --nocapture` runs these in full, and not a fiftieth of them.
+fn long_use_keeps_memory_flat() {
+    let stays_flat = |name: &str, rounds: usize, round: &dyn Fn(usize)| {
+        let rounds = rounds / if std::env::var_os("EGRAD_SOAK").is_some() { 1 } else { 50 };
+        (0..rounds / 2).for_each(round);
+        let before = footprint();
+        (rounds / 2..rounds).for_each(round);
+        let after = footprint();
+        println!("{rounds} {name}: heap bytes, mappings and resident KiB went from {before:?} halfway to {after:?}");
+        assert!(after[0] <= before[0] + 8192 && after[1] <= before[1] + 4 && after[2] <= before[2] + 1024);
+    };
+    stays_flat("compilations", 50_000, &|round| {
+        let slope = jit(grad(move |x: Tensor| x.sin() * (round as f64 + 0.5)));
+        assert_eq!(slope.call(0.0).unwrap(), Array::from(round as f64 + 0.5));
+    });
+    let sum = jit(Tensor::sum);
+    stays_flat("shapes", 10_000, &|round| {
+        let shape = [100 + round % 100, 100 + round / 100];
+        assert_eq!(sum.call(Array::zeros(DType::I32, shape).unwrap()).unwrap(), Array::from(0));
+    });
+    stays_flat("evals", 1_000_000, &|round| {
+        egrad::reset_default_graph();
+        assert_eq!(
+            (constant(round as i64) * 2).named(&format!("y{round}")).eval().unwrap(),
+            Array::from(2 * round as i64)
+        );
+    });
 }
 
 /// The length has the right checksum, and 100 MiB follow it: the data of no record, or a part of it.

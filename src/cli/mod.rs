@@ -140,6 +140,9 @@ struct Source {
     /// How freely floating-point arithmetic is rewritten
     #[arg(long, value_enum, default_value = "default")]
     math: MathMode,
+    /// Use only the instructions that every processor of this architecture has: no AVX, no FMA
+    #[arg(long)]
+    baseline: bool,
     /// The most threads that a call uses [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -210,7 +213,7 @@ impl Source {
             MathMode::Default => Math::Default,
             MathMode::Fast => Math::Fast,
         };
-        egrad::Options::new().math(math).threads(self.threads.map_or(0, usize::from))
+        egrad::Options::new().math(math).threads(self.threads.map_or(0, usize::from)).baseline(self.baseline)
     }
 }
 

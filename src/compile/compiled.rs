@@ -28,7 +28,7 @@ struct Shared {
 
 impl Compiled {
     pub(super) fn new(graph: &Graph, program: Program, options: &Options, checker: Option<Checker>) -> Result<Self> {
-        let executable = Arc::new(Executable::new(program, options.threads)?);
+        let executable = Arc::new(Executable::new(program, options)?);
         let (inputs, outputs) = (Port::inputs(graph), Port::outputs(graph));
         Ok(Self(Arc::new(Shared { executable, inputs, outputs, checker, idle: Mutex::new(None) })))
     }

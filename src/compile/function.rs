@@ -157,16 +157,16 @@ impl Function {
     /// Optimises, fuses and generates machine code.
     pub fn compile_with(&self, options: &Options) -> Result<Compiled> {
         let checker = options.is_checked.then(|| Checker { graph: Arc::clone(&self.graph), math: options.math });
-        Compiled::new(&self.graph, super::kernels(&self.graph, options.math)?, options, checker)
+        Compiled::new(&self.graph, super::kernels(&self.graph, options)?, options, checker)
     }
 
     /// A late stage of compiling, as text for people. Its form may change between releases.
     pub fn listing(&self, listing: Listing, options: &Options) -> Result<String> {
-        let program = super::kernels(&self.graph, options.math)?;
+        let program = super::kernels(&self.graph, options)?;
         match listing {
             Listing::Kernels => Ok(program.to_string()),
-            Listing::Clif => jit::listing(&program, jit::Listing::Clif),
-            Listing::Asm => jit::listing(&program, jit::Listing::Assembly),
+            Listing::Clif => jit::listing(&program, options, jit::Listing::Clif),
+            Listing::Asm => jit::listing(&program, options, jit::Listing::Assembly),
         }
     }
 
@@ -272,6 +272,7 @@ impl Function {
     }
 
     fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
+        builder.check_size()?;
         let (target_name, target) = self.target(output)?;
         let sources = by.iter().map(|name| self.source(name)).collect::<Result<Vec<_>>>()?;
         let output = |(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value };

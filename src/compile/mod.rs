@@ -30,8 +30,8 @@ fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
     rewrite::rewrite(graph, Goal::Speed(math), &mut Log::default())
 }
 
-fn kernels(graph: &Graph, math: Math) -> Result<Program> {
-    fuse::fuse(&optimize(graph, math)?, math)
+fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
+    fuse::fuse(&optimize(graph, options.math)?, options)
 }
 
 /// Computes a graph that will not be called again.
@@ -41,7 +41,8 @@ pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<V
     if elements <= MAX_INTERPRETED && optimized.nodes.iter().all(|node| node.op.subgraphs().is_empty()) {
         return interp::run(&optimized, inputs);
     }
-    Compiled::new(graph, fuse::fuse(&optimized, math)?, &Options::new(), None)?.call_borrowed(inputs)
+    let options = Options::new().math(math);
+    Compiled::new(graph, fuse::fuse(&optimized, &options)?, &options, None)?.call_borrowed(inputs)
 }
 
 /// Says in `error` how the argument that it counts the elements of was decoded, if only one has that many.

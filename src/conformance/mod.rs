@@ -1,5 +1,6 @@
 //! One table of ops, checked on every evaluator. These tests are inside the crate because the interpreter is private.
 
+mod guarded;
 mod random;
 pub(crate) mod support;
 mod table;
@@ -90,19 +91,18 @@ fn every_op_of_format_version_1_opens() {
     }
 }
 
-/// Every length up to 70 reaches the unrolled loop, the scalar tail and each length of that.
-fn compiled_code_matches_the_interpreter(dtype: DType) {
+fn compiled_code_matches_the_interpreter(dtype: DType, lens: &[usize], options: &Options) {
     let mut rng = Rng::new(1);
     for row in rows().iter().filter(|row| (row.accepts)(dtype)) {
-        for len in row.min_len..=70 {
+        for &len in lens.iter().filter(|&&len| len >= row.min_len) {
             let shapes = (row.shapes)(len);
             let ordinary: Vec<_> = shapes.iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
             let is_elementwise = matches!(row.tolerance, Tolerance::Ulps(_));
             let special: Vec<_> = shapes.iter().map(|shape| rng.special_array(dtype, shape, is_elementwise)).collect();
             let f = traced(row, &ordinary);
-            let compiled = f.compile().unwrap();
+            let compiled = f.compile_with(options).unwrap();
             for inputs in [ordinary, special] {
-                let outcome = match (compiled.call(&inputs), interpreted(&f, &inputs)) {
+                let outcome = match (guarded::call(&compiled, &inputs, len % 2 == 0), interpreted(&f, &inputs)) {
                     (Ok(found), Ok(wanted)) => compare(&found[0], &wanted[0], row.tolerance),
                     (Err(found), Err(wanted)) if found.kind() == wanted.kind() => Ok(()),
                     (found, wanted) => Err(format!("found {found:?}, wanted {wanted:?}")),
@@ -115,9 +115,10 @@ fn compiled_code_matches_the_interpreter(dtype: DType) {
 
 macro_rules! for_each_dtype {
     ($($test:ident $dtype:ident)*) => {$(
+        /// Every length up to 70 reaches the unrolled loop, the scalar tail and each length of that.
         #[test]
         fn $test() {
-            compiled_code_matches_the_interpreter(DType::$dtype);
+            compiled_code_matches_the_interpreter(DType::$dtype, &Vec::from_iter(0..=70), &Options::new());
         }
     )*};
 }
@@ -129,6 +130,13 @@ for_each_dtype! {
     compiled_i64_matches_the_interpreter I64
     compiled_u8_matches_the_interpreter U8
     compiled_bool_matches_the_interpreter Bool
+}
+
+#[test]
+fn baseline_code_matches_the_interpreter() {
+    DTYPES
+        .into_iter()
+        .for_each(|dtype| compiled_code_matches_the_interpreter(dtype, &[1, 6, 59], &Options::new().baseline(true)));
 }
 
 #[test]

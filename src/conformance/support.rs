@@ -64,6 +64,8 @@ pub(crate) enum Tolerance {
     Ulps(u64),
     /// This many epsilons of the largest finite element, or of 1: for results that depend on the order of a sum.
     Epsilons(f64),
+    /// This share of the same, whatever the dtype.
+    Within(f64),
 }
 
 /// Any NaN equals any other. Integers and truth values must be equal.
@@ -82,6 +84,7 @@ pub(crate) fn compare(found: &Array, wanted: &Array, tolerance: Tolerance) -> Re
             _ if !x.is_finite() || !y.is_finite() => x == y || x.is_nan() && y.is_nan(),
             Tolerance::Ulps(ulps) => a.bits().abs_diff(b.bits()) <= ulps || ulps > 0 && x == y,
             Tolerance::Epsilons(epsilons) => (x - y).abs() <= epsilons * epsilon * scale,
+            Tolerance::Within(share) => (x - y).abs() <= share * scale,
         }
     };
     match found.scalars().zip(wanted.scalars()).position(|(a, b)| !is_close(a, b)) {
@@ -95,7 +98,7 @@ fn comparing_fails_in_both_directions() {
     let next = 1.0f64.next_up();
     let differing = [(1.0, next.next_up()), (1.0, f64::NAN), (f64::MAX, f64::INFINITY), (1.0, -1.0)];
     for (a, b) in differing.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
-        for tolerance in [Tolerance::Ulps(1), Tolerance::Epsilons(1.5)] {
+        for tolerance in [Tolerance::Ulps(1), Tolerance::Epsilons(1.5), Tolerance::Within(3e-16)] {
             assert!(compare(&a.into(), &b.into(), tolerance).is_err(), "{a} and {b}");
         }
     }

@@ -1,24 +1,37 @@
 //! Memory that a [`Runner`](crate::Runner) reads and writes in place.
 
+use std::fmt::Display;
 use std::ptr::NonNull;
 
-use super::{Array, DType, Data, Element, Shape, Type};
+use super::{Array, DType, Data, Element, Type};
+use crate::error::{Error, count, error};
 
 /// Elements that a [`Runner`](crate::Runner) can read: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
+///
+/// With their features, so are ndarray's and nalgebra's types, if they are contiguous in row-major order.
 ///
 /// A slice is passed as a reference to the slice reference (`&slice`), since `[T]` cannot become a trait object.
 pub trait Buffer: Readable {}
 
 /// Elements that a [`Runner`](crate::Runner) can write: an [`Array`], a `Vec`, a Rust array, a slice or one scalar.
-pub trait BufferMut: Writable {}
+pub trait BufferMut: Buffer + Writable {}
 
-/// Where a buffer's elements are. Generated code trusts this, so only this file makes one.
+/// Where a buffer's elements are. Generated code trusts this, so it is made only of a slice that the buffer lends.
 pub struct Region<'a> {
-    pub(crate) dtype: DType,
+    dtype: DType,
+    /// Null if the elements are not contiguous in row-major order.
     start: *mut u8,
-    pub(crate) len: usize,
-    /// Flat buffers have no shape, and fit any tensor of their size.
-    pub(crate) shape: Option<&'a Shape>,
+    len: usize,
+    lens: Lens<'a>,
+}
+
+enum Lens<'a> {
+    /// A flat buffer fits any tensor of its size.
+    Flat,
+    Of(&'a [usize]),
+    /// The first so many of a matrix's.
+    #[cfg(feature = "nalgebra")]
+    Matrix([usize; 2], usize),
 }
 
 /// What a call needs of a buffer.
@@ -33,16 +46,51 @@ impl Layout {
     }
 }
 
-impl Region<'_> {
+impl<'a> Region<'a> {
     fn flat<T: Element>(elements: *const [T]) -> Self {
-        Self { dtype: T::DTYPE, start: elements.cast::<u8>().cast_mut(), len: elements.len(), shape: None }
+        Self { dtype: T::DTYPE, start: elements.cast::<u8>().cast_mut(), len: elements.len(), lens: Lens::Flat }
+    }
+
+    /// `elements` is `None` if they are not contiguous in row-major order.
+    pub(crate) fn shaped<T: Element>(elements: Option<*const [T]>, lens: &'a [usize]) -> Self {
+        Self {
+            lens: Lens::Of(lens),
+            ..Self::flat(elements.unwrap_or(std::ptr::slice_from_raw_parts(std::ptr::null(), 0)))
+        }
+    }
+
+    #[cfg(feature = "nalgebra")]
+    pub(crate) fn matrix<T: Element>(elements: Option<*const [T]>, lens: [usize; 2], rank: usize) -> Self {
+        Self { lens: Lens::Matrix(lens, rank), ..Self::shaped(elements, &[]) }
+    }
+
+    #[inline]
+    fn lens(&self) -> Option<&[usize]> {
+        match &self.lens {
+            Lens::Flat => None,
+            Lens::Of(lens) => Some(lens),
+            #[cfg(feature = "nalgebra")]
+            Lens::Matrix(lens, rank) => Some(&lens[..*rank]),
+        }
     }
 
     #[inline]
     fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
         let fits = (self.dtype, self.len) == (wanted.ty.dtype, wanted.len)
-            && self.shape.is_none_or(|shape| *shape == wanted.ty.shape);
+            && self.lens().is_none_or(|lens| lens.iter().eq(wanted.ty.shape.iter()));
         NonNull::new(self.start).filter(|_| fits)
+    }
+
+    /// Why this cannot be the `subject`, which must have the type `wanted`.
+    pub(crate) fn misfit(&self, subject: impl Display, wanted: &Type) -> Error {
+        let given = match self.lens() {
+            _ if self.start.is_null() => {
+                return error!(Argument, "{subject} is not contiguous in row-major order; copy it with `Array::from`");
+            }
+            Some(lens) => Type::new(self.dtype, lens).to_string(),
+            None => format!("{} of {}", count(self.len, "element"), self.dtype),
+        };
+        wanted.misfit(subject, given, self.dtype, self.len)
     }
 }
 
@@ -135,7 +183,7 @@ macro_rules! with_vec {
 impl Readable for Array {
     #[inline]
     fn region(&self) -> Region<'_> {
-        Region { shape: Some(self.dims()), ..with_vec!(self.data(), |values| Region::flat(&values[..])) }
+        with_vec!(self.data(), |values| Region::shaped(Some(&values[..]), self.dims()))
     }
 
     fn to_array(&self) -> Array {
@@ -147,6 +195,6 @@ impl Writable for Array {
     #[inline]
     fn region_mut(&mut self) -> Region<'_> {
         let (shape, data) = self.parts_mut();
-        Region { shape: Some(shape), ..with_vec!(data, |values| Region::flat(&raw mut values[..])) }
+        with_vec!(data, |values| Region::shaped(Some(&raw mut values[..]), shape))
     }
 }

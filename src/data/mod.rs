@@ -11,6 +11,8 @@ pub use array::Array;
 pub(crate) use array::Data;
 pub use buffer::{Buffer, BufferMut};
 pub(crate) use buffer::{Layout, Region};
+#[cfg(any(feature = "nalgebra", feature = "ndarray"))]
+pub(crate) use buffer::{Readable, Writable};
 pub(crate) use decoding::{Decoding, wrong_dtype_hints};
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Stored, with_element};

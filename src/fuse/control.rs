@@ -12,17 +12,17 @@ use super::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step,
 use crate::data::{DType, Scalar, Type};
 use crate::error::Result;
 use crate::ir::{Binary, Compare, Control, Graph, NodeId, Op, Scan, Scope, Subgraph};
-use crate::options::Math;
+use crate::options::Options;
 
 /// A copy of up to this many elements has no loop.
 const MAX_SCALAR_COPY: usize = 4;
 
 /// The steps for a node, in order.
-pub(super) fn steps(graph: &Graph, id: NodeId, math: Math, buffers: &mut Buffers) -> Result<Vec<Step>> {
+pub(super) fn steps(graph: &Graph, id: NodeId, options: &Options, buffers: &mut Buffers) -> Result<Vec<Step>> {
     let Op::Control(control, bodies) = &graph[id].op else { unreachable!("scheduled as control flow") };
     let mut args: Vec<_> = graph[id].args.iter().map(|&arg| buffers.of(arg)).collect();
     let results: Vec<_> = graph.results(id).into_iter().map(|result| buffers.of(result)).collect();
-    let mut writer = Writer { math, buffers, before: Vec::new() };
+    let mut writer = Writer { options, buffers, before: Vec::new() };
     let flow = match *control {
         Control::Cond => {
             let branches = [0, 1].map(|branch| writer.commit(&bodies[branch].graph, &args[1..], &results));
@@ -47,7 +47,7 @@ pub(super) fn steps(graph: &Graph, id: NodeId, math: Math, buffers: &mut Buffers
 }
 
 struct Writer<'a, 'g> {
-    math: Math,
+    options: &'a Options,
     buffers: &'a mut Buffers<'g>,
     /// What runs once, before the loop or the branches.
     before: Vec<Step>,
@@ -107,7 +107,7 @@ impl Writer<'_, '_> {
     /// The steps of a subgraph, and the buffers of its outputs. No other buffer takes the place of one of its pads while
     /// it runs, so their borders are zeroed only once.
     fn subgraph(&mut self, graph: &Graph, args: &[BufferId]) -> Result<(Vec<Step>, Vec<BufferId>)> {
-        let (mut steps, outputs) = super::subgraph(graph, args, self.math, self.buffers)?;
+        let (mut steps, outputs) = super::subgraph(graph, args, self.options, self.buffers)?;
         self.before.extend(steps.extract_if(.., |step| matches!(step, Step::Border(..))));
         Ok((steps, outputs))
     }

@@ -6,7 +6,7 @@ use super::{NARROW_TERMS, pads, recompute, unroll};
 use crate::data::DType;
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Expr, Graph, Node, Op, Origin, Over, Unary, Value, composite};
-use crate::options::Math;
+use crate::options::Options;
 
 /// A product of fewer multiplications than this is not worth a library call, and fuses with its neighbours instead.
 const LIBRARY_PRODUCT: usize = 1 << 13;
@@ -14,18 +14,18 @@ const LIBRARY_PRODUCT: usize = 1 << 13;
 /// Nor is one with an axis this short, which the library's blocks would mostly waste.
 const THIN_PRODUCT: usize = 4;
 
-pub(super) fn lower(graph: &Graph, math: Math) -> Result<Graph> {
-    let unrolled = unroll::unroll(primitives(graph, math)?.pruned(true))?;
-    recompute::recompute(pads::share(unrolled, math)?, math)
+pub(super) fn lower(graph: &Graph, options: &Options) -> Result<Graph> {
+    let unrolled = unroll::unroll(primitives(graph, options)?.pruned(true))?;
+    recompute::recompute(pads::share(unrolled, options.math)?, options.math)
 }
 
-fn primitives(graph: &Graph, math: Math) -> Result<Graph> {
+fn primitives(graph: &Graph, options: &Options) -> Result<Graph> {
     let mut lowered: Option<Graph> = None;
     loop {
         let mut is_done = true;
         let next = lowered.as_ref().unwrap_or(graph).translate(Builder::sharing(), |b, node, args| {
-            let simpler = simpler(b, node, args)
-                .or_else(|| node.meta.is_algebra(math).then(|| with_fewer_divisions(b, &node.op, args))?);
+            let simpler = simpler(b, node, args, options)
+                .or_else(|| node.meta.is_algebra(options.math).then(|| with_fewer_divisions(b, &node.op, args))?);
             let simpler = simpler.map(|x| smallvec![x.value]);
             let replacement = simpler.or_else(|| composite::expand(b, &node.op, args));
             is_done &= replacement.is_none();
@@ -39,7 +39,7 @@ fn primitives(graph: &Graph, math: Math) -> Result<Graph> {
 }
 
 /// The forms that only kernels need: they never see an empty tensor, a marker or a cast of a `bool`.
-fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value]) -> Option<Expr<'b>> {
+fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -> Option<Expr<'b>> {
     if matches!(node.op, Op::Input(_) | Op::Fill(..)) || node.types.len() > 1 {
         return None;
     }
@@ -68,7 +68,7 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value]) -> Option<Expr<'b>> 
         Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > NARROW_TERMS => b
             .apply(node.op.clone(), &[x.cast(DType::F64), b.expr(args[1]), b.expr(args[2]).cast(DType::F64)])
             .cast(ty.dtype),
-        Op::Matmul => return small_product(x, b.expr(args[1]), node),
+        Op::Matmul => return small_product(x, b.expr(args[1]), node, options),
         _ => return None,
     })
 }
@@ -95,12 +95,14 @@ fn with_fewer_divisions<'b>(b: &'b Builder, op: &Op, args: &[Value]) -> Option<E
 }
 
 /// A product as a multiplication and a sum, unless it is one for the library: large, of floats, and of two matrices.
-fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node) -> Option<Expr<'b>> {
+fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node, options: &Options) -> Option<Expr<'b>> {
     let left = if left.rank() == 1 { left.expand_dims(0) } else { left };
     let right = if right.rank() == 1 { right.expand_dims(1) } else { right };
     let lens = [left.shape()[left.rank() - 2], left.shape()[left.rank() - 1], right.shape()[right.rank() - 1]];
     let multiplications = lens.into_iter().fold(1, usize::saturating_mul);
-    if node.ty().dtype.is_float() && lens.iter().all(|&len| len > THIN_PRODUCT) && multiplications >= LIBRARY_PRODUCT {
+    // The library chooses its instructions itself.
+    let has_library = node.ty().dtype.is_float() && !options.is_baseline;
+    if has_library && lens.iter().all(|&len| len > THIN_PRODUCT) && multiplications >= LIBRARY_PRODUCT {
         return None;
     }
     let products = left.expand_dims(left.rank()) * right.expand_dims(right.rank() - 2);

@@ -41,7 +41,7 @@ use self::nest::Around;
 use self::schedule::{Schedule, Work};
 use crate::error::Result;
 use crate::ir::{Graph, Node, NodeId, Op};
-use crate::options::Math;
+use crate::options::Options;
 
 /// A size from which a transformation pays. The unit tests lower it, so that what their interpreter can check reaches all of
 /// them.
@@ -50,30 +50,35 @@ const fn threshold(size: usize, in_unit_tests: usize) -> usize {
 }
 
 /// The kernels that compute an optimised graph.
-pub(crate) fn fuse(graph: &Graph, math: Math) -> Result<Program> {
-    let graph = lower::lower(graph, math)?;
+pub(crate) fn fuse(graph: &Graph, options: &Options) -> Result<Program> {
+    let graph = lower::lower(graph, options)?;
     let schedule = Schedule::new(&graph);
     let mut buffers = Buffers::new(&graph, &schedule);
-    let steps = steps(&graph, &schedule, math, &mut buffers)?;
+    let steps = steps(&graph, &schedule, options, &mut buffers)?;
     buffers.plan(steps)
 }
 
 /// The steps that compute a subgraph of the buffers `args`, and the buffers of its outputs.
-fn subgraph(graph: &Graph, args: &[BufferId], math: Math, outer: &mut Buffers) -> Result<(Vec<Step>, Vec<BufferId>)> {
-    let graph = lower::lower(graph, math)?;
+fn subgraph(
+    graph: &Graph,
+    args: &[BufferId],
+    options: &Options,
+    outer: &mut Buffers,
+) -> Result<(Vec<Step>, Vec<BufferId>)> {
+    let graph = lower::lower(graph, options)?;
     let schedule = Schedule::new(&graph);
     outer.nested(&graph, &schedule, args, |buffers| {
-        Ok((steps(&graph, &schedule, math, buffers)?, buffers.outputs.clone()))
+        Ok((steps(&graph, &schedule, options, buffers)?, buffers.outputs.clone()))
     })
 }
 
-fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) -> Result<Vec<Item>> {
+fn items(graph: &Graph, schedule: &Schedule, options: &Options, buffers: &mut Buffers) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     // Backwards, so that a pass knows which of its values a later one loads.
     for work in schedule.work.iter().rev() {
         match *work {
             Work::Pass(ref pass) => {
-                let (mut sweep, scopes) = body::sweep(graph, schedule, pass, math, buffers);
+                let (mut sweep, scopes) = body::sweep(graph, schedule, pass, options.math, buffers);
                 sweep.sort_axes();
                 let copies = pack::pack(&mut sweep, buffers);
                 items.push(Item::Sweep(sweep, scopes));
@@ -90,7 +95,7 @@ fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) 
                             [args[0], args[args.len() - 1], id.value()].map(|value| buffers.of(value)),
                         )]
                     }
-                    _ => control::steps(graph, id, math, buffers)?,
+                    _ => control::steps(graph, id, options, buffers)?,
                 };
                 items
                     .push(Item::Steps(steps, graph.results(id).into_iter().map(|result| buffers.of(result)).collect()));
@@ -102,8 +107,8 @@ fn items(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) 
 }
 
 /// The steps in order. The border of a pad is zeroed just before its buffer is first written.
-fn steps(graph: &Graph, schedule: &Schedule, math: Math, buffers: &mut Buffers) -> Result<Vec<Step>> {
-    let mut items = items(graph, schedule, math, buffers)?;
+fn steps(graph: &Graph, schedule: &Schedule, options: &Options, buffers: &mut Buffers) -> Result<Vec<Step>> {
+    let mut items = items(graph, schedule, options, buffers)?;
     let border = |(id, node): (NodeId, &Node)| match &node.op {
         Op::Pad(padding) if schedule.uses[id.index()] > 0 => Some((buffers.of(id.value()), padding.clone())),
         _ => None,

@@ -1,6 +1,6 @@
 //! Appending nodes to a graph.
 
-use std::cell::{Ref, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
@@ -9,7 +9,10 @@ use smallvec::SmallVec;
 
 use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, hints, infer};
 use crate::data::{DType, Scalar, Shape, Type};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
+
+/// The most ops that a user's graph may have. A function that calls another twice, and so on, would else never finish.
+const MAX_NODES: usize = 1 << 22;
 
 /// Appends type-checked nodes to a graph. Its methods take `&self`, so that [`Expr`]s can be `Copy` and nest freely.
 #[derive(Default)]
@@ -19,6 +22,8 @@ pub(crate) struct Builder {
     context: RefCell<Meta>,
     /// In a sharing builder, all nodes but the inputs, by the hash of their op and operands.
     shared: Option<RefCell<HashTable<(u64, NodeId)>>>,
+    /// How many nodes the subgraphs of the new nodes have.
+    inner_nodes: Cell<usize>,
     /// The first error of the methods that cannot return one.
     failure: RefCell<Option<Error>>,
 }
@@ -82,6 +87,8 @@ impl Builder {
         if let Some((mut table, hash)) = shared {
             table.insert_unique(hash, (hash, id), |&(hash, _)| hash);
         }
+        self.inner_nodes
+            .set(op.subgraphs().iter().map(|body| body.size).fold(self.inner_nodes.get(), usize::saturating_add));
         graph.nodes.push(Node { op, args: Values::from_slice(args), types, meta: self.context() });
         Ok(id)
     }
@@ -145,6 +152,17 @@ impl Builder {
             is_needed[id.index() - start.index()] = true;
         }
         graph.retain(start, &is_needed, roots.iter_mut());
+    }
+
+    /// Fails if the graph has grown too large to be given more.
+    pub fn check_size(&self) -> Result<()> {
+        let size = self.graph().nodes.len().saturating_add(self.inner_nodes.get());
+        ensure!(
+            size <= MAX_NODES,
+            Limit,
+            "a graph has at most {MAX_NODES} ops; `scan` repeats ops without copying them, and `reset_default_graph` drops old ones"
+        );
+        Ok(())
     }
 
     /// Makes room for about this many nodes.

@@ -214,12 +214,15 @@ pub(crate) struct Subgraph {
     pub graph: Arc<Graph>,
     /// How many levels of subgraphs this is, itself included.
     pub depth: usize,
+    /// The number of its nodes, with those of their subgraphs.
+    pub size: usize,
 }
 
 impl Subgraph {
     pub fn new(graph: Arc<Graph>) -> Self {
-        let inner = graph.nodes.iter().flat_map(|node| node.op.subgraphs()).map(|body| body.depth);
-        Self { depth: 1 + inner.max().unwrap_or(0), graph }
+        let inner = || graph.nodes.iter().flat_map(|node| node.op.subgraphs());
+        let size = inner().map(|body| body.size).fold(graph.nodes.len(), usize::saturating_add);
+        Self { depth: 1 + inner().map(|body| body.depth).max().unwrap_or(0), size, graph }
     }
 }
 

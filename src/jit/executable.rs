@@ -7,6 +7,7 @@ use crate::data::{Array, Buffer, BufferMut, Data, Layout, Region, Stored, Type, 
 use crate::error::{Error, Result, count, error};
 use crate::fuse::{Address, BufferId, Flow, Kernel, Matmul, Place, Program, Step, leaf_steps};
 use crate::ir::{Linalg, Padding};
+use crate::options::Options;
 use crate::runtime::{border, factorize, matmul, pool};
 
 const ALIGNMENT: usize = 64;
@@ -64,9 +65,8 @@ pub(crate) struct Executable {
 }
 
 impl Executable {
-    /// `threads` is the most that a call uses, or 0 for one on each core.
-    pub fn new(mut program: Program, threads: usize) -> Result<Self> {
-        let mut compiler = Compiler::new(&program)?;
+    pub fn new(mut program: Program, options: &Options) -> Result<Self> {
+        let mut compiler = Compiler::new(&program, options)?;
         let mut functions = Vec::new();
         for step in leaf_steps(&program.steps) {
             let Step::Kernel(kernel) = step else { continue };
@@ -90,8 +90,11 @@ impl Executable {
         let leaves = leaf_steps(&program.steps);
         let (kernels, most_tasks) = (leaves.len(), leaves.iter().map(tasks).max().unwrap_or(1));
         let actions = actions(std::mem::take(&mut program.steps), &mut entries);
-        let threads =
-            if most_tasks == 1 { 1 } else { most_tasks.min(if threads == 0 { *pool::CORES } else { threads }) };
+        let threads = match options.threads {
+            _ if most_tasks == 1 => 1,
+            0 => most_tasks.min(*pool::CORES),
+            threads => most_tasks.min(threads),
+        };
         pool::prepare(threads);
         let shared_bytes = program.scratch_bytes.next_multiple_of(if program.local_bytes > 0 { ALIGNMENT } else { 1 });
         Ok(Self { program, kernels, actions, threads, shared_bytes, _code: code })
@@ -192,12 +195,7 @@ impl Executable {
     fn misfit(&self, place: Place, region: &Region<'_>) -> Error {
         let buffer = self.program.buffers.iter().find(|buffer| buffer.place == place).expect("each port has a buffer");
         let kind = if let Place::Input(_) = place { "input" } else { "output" };
-        let given = match region.shape {
-            Some(shape) => Type::new(region.dtype, shape).to_string(),
-            None => format!("{} of {}", count(region.len, "element"), region.dtype),
-        };
-        let subject = format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default());
-        buffer.ty.misfit(subject, given, region.dtype, region.len)
+        region.misfit(format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()), &buffer.ty)
     }
 
     /// Reports the error of the first task that has one, whichever thread came to it first.

@@ -17,6 +17,7 @@ pub(super) fn translate(
     program: &Program,
     stmts: &[Stmt],
     isa: &dyn TargetIsa,
+    is_baseline: bool,
     function: &mut Function,
     context: &mut FunctionBuilderContext,
 ) {
@@ -33,6 +34,7 @@ pub(super) fn translate(
         b,
         program,
         has_fma,
+        is_baseline,
         is_x86: isa.name() == "x64",
         table,
         local,
@@ -65,6 +67,7 @@ pub(super) struct Emitter<'a> {
     pub b: FunctionBuilder<'a>,
     pub program: &'a Program,
     pub has_fma: bool,
+    pub is_baseline: bool,
     pub is_x86: bool,
     table: Value,
     local: Value,
@@ -106,7 +109,11 @@ impl Emitter<'_> {
                     });
                     let len = self.extent(extent);
                     let dtype = self.program.buffer(results[0].buffer).ty.dtype;
-                    let target = if results.len() > 1 { sin_cos(dtype) } else { routine(*function, dtype).many };
+                    let target = if results.len() > 1 {
+                        sin_cos(dtype, self.is_baseline)
+                    } else {
+                        routine(*function, dtype, self.is_baseline).many
+                    };
                     self.call(target, &[&pointers[..], &[len]].concat());
                 }
             }

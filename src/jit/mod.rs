@@ -4,21 +4,20 @@ mod executable;
 mod lanes;
 mod loops;
 mod operations;
+mod target;
 mod vectors;
 
 use std::fmt::Display;
-use std::sync::LazyLock;
 
 use cranelift_codegen::Context;
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::FunctionBuilderContext;
-use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module};
 
 pub(crate) use self::executable::{Executable, Workspace};
-use crate::error::{Error, Result, ensure, error};
+use crate::error::{Error, Result, error};
 use crate::fuse::{Program, Step, Stmt, leaf_steps};
+use crate::options::Options;
 
 /// Past this many instructions outside loops, or in all, compiling well costs more time than it is likely to save.
 const MAX_OPTIMIZED_SCALAR: usize = 1500;
@@ -49,19 +48,18 @@ impl Drop for Code {
 /// Compiles the kernels of one program into one module.
 struct Compiler<'p> {
     program: &'p Program,
+    is_baseline: bool,
     code: Code,
     context: Context,
     builder: FunctionBuilderContext,
 }
 
 impl<'p> Compiler<'p> {
-    fn new(program: &'p Program) -> Result<Self> {
-        static OPTIMIZING: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| host("speed", "backtracking"));
-        static QUICK: LazyLock<Result<OwnedTargetIsa>> = LazyLock::new(|| host("none", "single_pass"));
-        let isa = if is_large(program) { &QUICK } else { &OPTIMIZING };
-        let module = JITModule::new(JITBuilder::with_isa((*isa).clone()?, cranelift_module::default_libcall_names()));
+    fn new(program: &'p Program, options: &Options) -> Result<Self> {
+        let module = target::module(!is_large(program), options.is_baseline)?;
         Ok(Self {
             program,
+            is_baseline: options.is_baseline,
             context: module.make_context(),
             code: Code(Some(module)),
             builder: FunctionBuilderContext::new(),
@@ -72,7 +70,14 @@ impl<'p> Compiler<'p> {
     fn define(&mut self, stmts: &[Stmt], listing: Option<Listing>) -> Result<(FuncId, Option<String>)> {
         let module = self.code.0.as_mut().expect("present until dropped");
         module.clear_context(&mut self.context);
-        loops::translate(self.program, stmts, module.isa(), &mut self.context.func, &mut self.builder);
+        loops::translate(
+            self.program,
+            stmts,
+            module.isa(),
+            self.is_baseline,
+            &mut self.context.func,
+            &mut self.builder,
+        );
         let clif = (listing == Some(Listing::Clif)).then(|| self.context.func.display().to_string());
         self.context.set_disasm(listing == Some(Listing::Assembly));
         let id = module.declare_anonymous_function(&self.context.func.signature).map_err(failure)?;
@@ -82,8 +87,8 @@ impl<'p> Compiler<'p> {
 }
 
 /// The generated code of every kernel, as text.
-pub(crate) fn listing(program: &Program, listing: Listing) -> Result<String> {
-    let mut compiler = Compiler::new(program)?;
+pub(crate) fn listing(program: &Program, options: &Options, listing: Listing) -> Result<String> {
+    let mut compiler = Compiler::new(program, options)?;
     let mut sections = Vec::new();
     for (position, step) in leaf_steps(&program.steps).into_iter().enumerate() {
         let Step::Kernel(kernel) = step else {
@@ -122,29 +127,6 @@ fn is_large(program: &Program) -> bool {
     }
     let (scalar, total) = counts;
     scalar > MAX_OPTIMIZED_SCALAR && scalar > total / 2 || total > MAX_OPTIMIZED_TOTAL
-}
-
-fn host(opt_level: &str, register_allocator: &str) -> Result<OwnedTargetIsa> {
-    ensure!(
-        cfg!(all(target_pointer_width = "64", target_endian = "little")),
-        Internal,
-        "egrad needs a 64-bit little-endian machine"
-    );
-    let mut flags = settings::builder();
-    for (name, value) in [
-        ("opt_level", opt_level),
-        ("regalloc_algorithm", register_allocator),
-        ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
-        ("unwind_info", "false"),
-        // A large frame must touch the stack's guard page, not skip it.
-        ("enable_probestack", "true"),
-        ("probestack_strategy", "inline"),
-        ("use_colocated_libcalls", "false"),
-        ("is_pic", "false"),
-    ] {
-        flags.set(name, value).map_err(failure)?;
-    }
-    cranelift_native::builder().map_err(failure)?.finish(settings::Flags::new(flags)).map_err(failure)
 }
 
 fn failure(cause: impl Display) -> Error {

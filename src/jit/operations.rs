@@ -37,7 +37,9 @@ impl Emitter<'_> {
         let result = match operation {
             _ if operation.is_call(to) => {
                 let args = [args[0], args[args.len() - 1]];
-                return self.call(routine(operation, to).one, &args).expect("a scalar routine has a result");
+                return self
+                    .call(routine(operation, to, self.is_baseline).one, &args)
+                    .expect("a scalar routine has a result");
             }
             Operation::Unary(op) => self.unary(op, to, args[0]),
             Operation::Binary(op) => self.binary(op, to, args[0], args[1]),

@@ -16,65 +16,67 @@ pub(crate) struct Routine {
     pub many: *const (),
 }
 
-/// The routine for an operation that [`is_call`](Operation::is_call).
-pub(crate) fn routine(operation: Operation, dtype: DType) -> Routine {
-    macro_rules! hot {
-        ($function:ty) => {
-            if dtype == DType::F32 { hot::<$function, f32>() } else { hot::<$function, f64>() }
-        };
-    }
-    macro_rules! libm {
-        (|$a:ident, $b:tt| $value:expr) => {{
-            struct Function;
-            impl Real for Function {
-                fn at($a: f64, $b: f64) -> f64 {
-                    $value
-                }
+/// The table of routines in one precision: those with a wide form, and then those that have only `libm`'s.
+macro_rules! routine_of {
+    ($operation:expr, $float:ty, $is_baseline:expr) => {
+        routine_of!(@match $operation, $float, $is_baseline;
+            Exp Expm1 Log Log1p Sin Cos Sinh Cosh Tanh Erf;
+            Tan Asin Acos Atan Erfc Lgamma Digamma;
+            Pow Atan2 Rem Polygamma)
+    };
+    (@match $operation:expr, $float:ty, $is_baseline:expr; $($wide:ident)*; $($unary:ident)*; $($binary:ident)*) => {
+        match $operation {
+            $(Operation::Unary(Unary::$wide) if !$is_baseline => hot::<wide::$wide, $float>(),)*
+            Operation::Binary(Binary::Pow) if !$is_baseline => power::<$float>(),
+            $(Operation::Unary(Unary::$wide) => routine_of!(@plain $float, |a, _| real_unary(Unary::$wide, a)),)*
+            $(Operation::Unary(Unary::$unary) => routine_of!(@plain $float, |a, _| real_unary(Unary::$unary, a)),)*
+            $(Operation::Binary(Binary::$binary) => routine_of!(@plain $float, |a, b| real_binary(Binary::$binary, a, b)),)*
+            other => unreachable!("`{other}` has no routine"),
+        }
+    };
+    (@plain $float:ty, |$a:ident, $b:tt| $value:expr) => {{
+        struct Function;
+        impl Real for Function {
+            fn at($a: f64, $b: f64) -> f64 {
+                $value
             }
-            if dtype == DType::F32 { plain::<Function, f32>() } else { plain::<Function, f64>() }
-        }};
-        (Unary::$op:ident) => {
-            libm!(|a, _| real_unary(Unary::$op, a))
-        };
-        (Binary::$op:ident) => {
-            libm!(|a, b| real_binary(Binary::$op, a, b))
-        };
-    }
-    match operation {
-        Operation::Unary(Unary::Exp) => hot!(wide::Exp),
-        Operation::Unary(Unary::Expm1) => hot!(wide::Expm1),
-        Operation::Unary(Unary::Log) => hot!(wide::Log),
-        Operation::Unary(Unary::Log1p) => hot!(wide::Log1p),
-        Operation::Unary(Unary::Tanh) => hot!(wide::Tanh),
-        Operation::Unary(Unary::Erf) => hot!(wide::Erf),
-        Operation::Unary(Unary::Sin) => hot!(wide::Sin),
-        Operation::Unary(Unary::Cos) => hot!(wide::Cos),
-        Operation::Unary(Unary::Tan) => libm!(Unary::Tan),
-        Operation::Unary(Unary::Asin) => libm!(Unary::Asin),
-        Operation::Unary(Unary::Acos) => libm!(Unary::Acos),
-        Operation::Unary(Unary::Atan) => libm!(Unary::Atan),
-        Operation::Unary(Unary::Sinh) => hot!(wide::Sinh),
-        Operation::Unary(Unary::Cosh) => hot!(wide::Cosh),
-        Operation::Unary(Unary::Erfc) => libm!(Unary::Erfc),
-        Operation::Unary(Unary::Lgamma) => libm!(Unary::Lgamma),
-        Operation::Unary(Unary::Digamma) => libm!(Unary::Digamma),
-        Operation::Binary(Binary::Polygamma) => libm!(Binary::Polygamma),
-        Operation::Binary(Binary::Pow) if dtype == DType::F32 => power::<f32>(),
-        Operation::Binary(Binary::Pow) => power::<f64>(),
-        Operation::Binary(Binary::Atan2) => libm!(Binary::Atan2),
-        Operation::Binary(Binary::Rem) => libm!(Binary::Rem),
-        _ => unreachable!("`{operation}` has no routine"),
+        }
+        plain::<Function, $float>()
+    }};
+}
+
+/// The routine for an operation that [`is_call`](Operation::is_call).
+pub(crate) fn routine(operation: Operation, dtype: DType, is_baseline: bool) -> Routine {
+    if dtype == DType::F32 {
+        routine_of!(operation, f32, is_baseline)
+    } else {
+        routine_of!(operation, f64, is_baseline)
     }
 }
 
 /// `unsafe extern "C" fn(x: *const T, sin: *mut T, cos: *mut T, len: usize)`, where no two overlap.
-pub(crate) fn sin_cos(dtype: DType) -> *const () {
-    unsafe extern "C" fn many<T: wide::SinCos>(x: *const T, sin: *mut T, cos: *mut T, len: usize) {
+pub(crate) fn sin_cos(dtype: DType, is_baseline: bool) -> *const () {
+    unsafe extern "C" fn many<T, const IS_BASELINE: bool>(x: *const T, sin: *mut T, cos: *mut T, len: usize)
+    where
+        T: wide::SinCos + Element + Into<f64>,
+    {
         // SAFETY: a kernel passes `len` initialised elements, and a tile of its own for each result.
-        unsafe { T::sin_cos(slice::from_raw_parts(x, len), [sin, cos].map(|out| slice::from_raw_parts_mut(out, len))) }
+        let (x, outs) =
+            unsafe { (slice::from_raw_parts(x, len), [sin, cos].map(|out| slice::from_raw_parts_mut(out, len))) };
+        if !IS_BASELINE {
+            return T::sin_cos(x, outs);
+        }
+        for (op, out) in [Unary::Sin, Unary::Cos].into_iter().zip(outs) {
+            out.iter_mut().zip(x).for_each(|(out, &x)| *out = Scalar::F64(real_unary(op, x.into())).to());
+        }
     }
 
-    if dtype == DType::F32 { many::<f32> as *const () } else { many::<f64> as *const () }
+    match (dtype, is_baseline) {
+        (DType::F32, false) => many::<f32, false> as *const (),
+        (DType::F32, true) => many::<f32, true> as *const (),
+        (_, false) => many::<f64, false> as *const (),
+        (_, true) => many::<f64, true> as *const (),
+    }
 }
 
 fn hot<F: Elementary<T>, T>() -> Routine {

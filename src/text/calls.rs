@@ -233,7 +233,6 @@ impl<'t> Lowering<'_, 't> {
                 let array = lower::array(self.source, &args[0], dtype(1)?)?;
                 match args.0[2] {
                     Some(shape) => Op::constant(array.reshaped(self.lens(shape)?)?),
-                    None if array.dims().rank() == 0 => Op::literal(array.get(0)),
                     None => Op::constant(array),
                 }
             }

@@ -59,7 +59,7 @@ impl Call {
         let values = values.map_err(|error| self.blame(error, []))?;
         let mut state = recording.state();
         state.builder.set_context(self.context());
-        let results = build(&mut state, &values);
+        let results = state.builder.check_size().and_then(|()| build(&mut state, &values));
         recording.name_new_ops(&mut state);
         let results = results.map_err(|error| {
             let graph = state.builder.graph();
@@ -126,6 +126,7 @@ pub(crate) fn record_function<B: Tensors>(body: impl FnOnce() -> B) -> Result<(G
         (values, results)
     })?;
     let builder = std::mem::take(&mut recording.state().builder);
+    builder.check_size()?;
     let output = |value: Value| {
         let node = &builder.graph()[value.node];
         Output { name: node.meta.full_name().filter(|_| !node.is_input()), value }

@@ -114,7 +114,7 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Arguments<'a> {
-    fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
+    pub(crate) fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
         self.arrays.push(array);
         self.tensors.pop().unwrap_or(Tensor::PLACEHOLDER)
     }

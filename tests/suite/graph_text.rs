@@ -90,3 +90,9 @@ fn format_version_1_opens() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_scalar_constant_does_not_become_a_literal() {
+    let text = trace(|| (constant(1.0) + input("x", DType::F64, []).exp()).log()).unwrap().to_string();
+    assert_eq!(text.parse::<Function>().unwrap().to_string(), text);
+}

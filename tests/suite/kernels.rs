@@ -185,3 +185,17 @@ fn a_long_graph_is_cut_into_kernels_on_a_small_stack() {
     };
     std::thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn baseline_code_has_no_avx_and_no_library() -> Result<()> {
+    let f = shaped("sum(floor(x) * tanh(x @ x))", DType::F32, &[("x", &[64, 64])]).with_gradients(["x"])?;
+    let listing = f.listing(Listing::Asm, &Options::new().baseline(true))?;
+    let mut mnemonics = listing.lines().filter_map(|line| line.split_whitespace().next());
+    assert!(
+        listing.contains("mulps") && mnemonics.all(|it| !it.starts_with('v') && !it.starts_with("round")),
+        "{listing}"
+    );
+    assert!(!listing.contains("a call into the runtime"));
+    Ok(())
+}

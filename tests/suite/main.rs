@@ -7,15 +7,19 @@ mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
 mod control_flow;
+#[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
+mod ecosystem;
 mod errors;
 mod explanations;
 mod formulas;
+mod fuzz;
 mod gradients;
 #[cfg(feature = "tensorflow")]
 mod graph_def;
 mod graph_text;
 mod graphs;
 mod kernels;
+mod limits;
 mod linear_algebra;
 mod not_finite;
 mod numerics;

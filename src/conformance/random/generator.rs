@@ -1,11 +1,10 @@
-//! Random programs and their gradients, for the faults that only combinations of ops bring out.
-//! `EGRAD_PROGRAMS=20000 cargo test --release random` runs more of them.
+//! Random well-typed programs.
 
-use super::support::{Rng, Tolerance, compare};
-use super::{DTYPES, interpreted};
+use crate::conformance::DTYPES;
+use crate::conformance::support::Rng;
+use crate::conformance::table::Row;
 use crate::prelude::*;
 
-const PROGRAMS: u64 = 100;
 /// Keeps the interpreter quick.
 const MAX_ELEMENTS: usize = 40_000;
 const MAX_IN_BODIES: usize = 200;
@@ -13,6 +12,8 @@ const MAX_DEPTH: usize = 2;
 
 struct Generator<'r> {
     rng: &'r mut Rng,
+    rows: &'r [Row],
+    has_singles: bool,
     /// The lengths that axes have. Few, so that operands often fit together.
     lens: [usize; 3],
     values: Vec<Tensor>,
@@ -33,8 +34,38 @@ impl Generator<'_> {
         (len > 0).then(|| fitting[self.rng.below(len).max(self.rng.below(len))])
     }
 
-    /// Every op is continuous and keeps values small, so that rounding cannot make results drift far apart.
+    /// Any op of the table, in any dtype, on operands that are made of earlier values.
+    fn any_op(&mut self) -> Option<Tensor> {
+        let (row, dtype) =
+            (&self.rows[self.rng.below(self.rows.len())], self.rng.pick(&[&DTYPES[..], &[DType::F64; 3]].concat()));
+        let shapes = (row.shapes)(self.rng.pick(&self.lens).clamp(row.min_len, 70));
+        if !(row.accepts)(dtype) || dtype == DType::F32 && !self.has_singles {
+            return None;
+        }
+        let operands = shapes.iter().map(|shape| self.operand(dtype, shape, row.range)).collect::<Option<Vec<_>>>()?;
+        let result = (row.op)(&operands);
+        let is_allowed = (self.has_singles || result.dtype() != DType::F32) && row.name != "stop_gradient";
+        is_allowed.then(|| (result.cast(DType::F64) / 8.0).tanh())
+    }
+
+    /// Floats in `range`, integers from 1 to 99, or truth values. Each has a phase of its own, so none is on a kink or a tie.
+    fn operand(&mut self, dtype: DType, shape: &[usize], (low, high): (f64, f64)) -> Option<Tensor> {
+        let source = self.value(|shape| shape.size() > 0)?.reshape(-1);
+        let positions = arange(0, Shape::from(shape).size() as i32, 1).reshape(shape);
+        let phases = positions.cast(DType::F64) * 1.7 + self.rng.below(1 << 20) as f64 * 1e-5;
+        let unit = (source.gather(positions % source.dim(0), 0) + phases).sin() * 0.499 + 0.5;
+        Some(match dtype {
+            DType::Bool => unit.gt(0.5),
+            DType::F32 | DType::F64 => (low + (high - low) * unit).cast(dtype),
+            _ => (1.0 + 99.0 * unit).cast(dtype),
+        })
+    }
+
+    /// Every op here is continuous and keeps values small, so that rounding cannot make results drift far apart.
     fn step(&mut self) -> Option<Tensor> {
+        if self.rng.below(3) == 0 {
+            return self.any_op();
+        }
         let x = self.value(|_| true)?;
         let (shape, rank) = (x.shape(), x.shape().rank());
         let y = self.value(|other| shape.broadcast(other).is_some_and(|both| both.size() <= MAX_ELEMENTS))?;
@@ -42,7 +73,7 @@ impl Generator<'_> {
         let axes: Vec<_> = (0..rank).filter(|_| self.rng.below(2) == 0).collect();
         let len = shape.get(axis).copied();
         let pattern = arange(0, shape.size() as i32, 1).reshape(&shape) % 3;
-        Some(match self.rng.below(if self.depth < MAX_DEPTH && shape.size() <= MAX_IN_BODIES { 36 } else { 29 }) {
+        Some(match self.rng.below(if self.depth < MAX_DEPTH && shape.size() <= MAX_IN_BODIES { 38 } else { 29 }) {
             0 => x + y,
             1 => x - y * 0.5,
             2 | 3 => (x * y).tanh(),
@@ -109,6 +140,12 @@ impl Generator<'_> {
                 let (f, pair) = (|x| this.borrow_mut().inside(x), (x, x.cos()));
                 if is_forward { jvp(f)(pair).1.sin() } else { vjp(f)(pair).1.sin() }
             }
+            36 if shape.size() <= 40 => {
+                let (is_forward, this) = (self.rng.below(2) == 0, std::cell::RefCell::new(self));
+                let f = |x| this.borrow_mut().inside(x);
+                if is_forward { jacobian_forward(f)(x).sin() } else { jacobian_reverse(f)(x).sin() }
+            }
+            37 => crate::custom_jvp(|x: Tensor| x.sin() * y.sum().cos(), |x, dx| dx * x.cos() * y.sum().cos())(x),
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
     }
@@ -117,7 +154,7 @@ impl Generator<'_> {
     fn inside(&mut self, x: Tensor) -> Tensor {
         let values =
             self.values.iter().copied().filter(|value| value.shape().size() <= MAX_IN_BODIES).chain([x]).collect();
-        let mut inner = Generator { rng: self.rng, lens: self.lens, values, depth: self.depth + 1 };
+        let mut inner = Generator { rng: self.rng, values, depth: self.depth + 1, ..*self };
         for _ in 0..1 + inner.rng.below(3) {
             let value = inner.step().filter(|value| value.shape().size() <= MAX_IN_BODIES);
             inner.values.extend(value);
@@ -127,57 +164,19 @@ impl Generator<'_> {
     }
 }
 
-fn check(seed: u64) -> Result<(), String> {
-    let mut rng = Rng::new(seed);
+/// A function of three `f64` tensors. Unless it `has_singles`, no value that it computes with is an `f32`.
+pub(super) fn program(rng: &mut Rng, rows: &[Row], is_large: bool, has_singles: bool) -> crate::Result<Function> {
     // The long axes reach tiles, tasks and the matrix library, but take the interpreter a while.
-    let longest = if seed % 10 == 1 { [37, 130, 700, 9000] } else { [2, 6, 7, 16] };
+    let (longest, steps) =
+        if is_large { ([37, 130, 700, 9000], 3 + rng.below(20)) } else { ([2, 6, 7, 16], 1 + rng.below(6)) };
     let lens = [rng.pick(&[1, 2, 3, 4]), rng.pick(&[0, 1, 5, 8, 17, 24]), rng.pick(&longest)];
-    let mut generator = Generator { rng: &mut rng, lens, values: Vec::new(), depth: 0 };
-    let shapes: Vec<_> = (0..3).map(|_| generator.shape()).collect();
-    let f = trace(|| {
-        let inputs: Vec<_> = shapes.iter().map(|shape| input("x", DType::F64, &shape[..])).collect();
-        generator.values.clone_from(&inputs);
-        for _ in 0..3 + generator.rng.below(20) {
+    let mut generator = Generator { rng, rows, has_singles, lens, values: Vec::new(), depth: 0 };
+    trace(|| {
+        generator.values = (0..3).map(|_| input("x", DType::F64, generator.shape())).collect();
+        for _ in 0..steps {
             let value = generator.step().filter(|value| value.shape().size() <= MAX_ELEMENTS);
             generator.values.extend(value);
         }
-        let mut outputs: Vec<_> = generator.values.iter().rev().take(3).copied().collect();
-        let loss = outputs.iter().map(|output| output.sin().sum()).reduce(|a, b| a + b).unwrap();
-        outputs.extend(loss.grad_or_zeros(inputs.clone()));
-        if seed.is_multiple_of(4) {
-            outputs.push(outputs[3].square().grad_or_zeros(inputs[1]));
-        }
-        outputs
+        generator.values.iter().rev().take(3).copied().collect::<Vec<_>>()
     })
-    .map_err(|error| error.to_string())?;
-    let inputs: Vec<_> = shapes.iter().map(|shape| rng.array(DType::F64, shape, (-2.0, 2.0))).collect();
-
-    let wanted = interpreted(&f, &inputs).map_err(|error| error.to_string())?;
-    if inputs.iter().all(|input| input.dims().size() <= 100) {
-        let loss =
-            |xs: Vec<Tensor>| f.apply(&xs)[..3].iter().map(|output| output.sin().sum()).reduce(|a, b| a + b).unwrap();
-        crate::check_gradient(loss, &inputs).map_err(|error| format!("{error}\n{f}"))?;
-    }
-    let math = rng.pick(&[Math::Strict, Math::Default, Math::Default, Math::Fast]);
-    let run = |f: &Function, threads| f.compile_with(&Options::new().math(math).threads(threads))?.call(&inputs);
-    let agree = |what: &str, found: &crate::Result<Vec<Array>>, wanted: &[Array], tolerance| {
-        let found = found.as_ref().map_err(|error| format!("{what}: {error}\n{f}"))?;
-        let mut outputs = found.iter().zip(wanted).enumerate();
-        outputs.try_for_each(|(i, (a, b))| {
-            compare(a, b, tolerance).map_err(|why| format!("{what}, output {i}: {why}\n{f}"))
-        })
-    };
-    let compiled = run(&f, 1);
-    agree("compiled", &compiled, &wanted, Tolerance::Epsilons(1e7))?;
-    agree("simplified", &f.simplify().and_then(|f| interpreted(&f, &inputs)), &wanted, Tolerance::Epsilons(1e8))?;
-    let reloaded = f.to_string().parse().and_then(|f| run(&f, 3));
-    agree("reloaded, on threads", &reloaded, &compiled.unwrap(), Tolerance::Ulps(0))
-}
-
-#[test]
-fn random_programs_agree_on_every_evaluator() {
-    let programs = std::env::var("EGRAD_PROGRAMS").map_or(PROGRAMS, |count| count.parse().unwrap());
-    for seed in 0..programs {
-        check(seed).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
-    }
 }

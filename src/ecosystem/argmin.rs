@@ -1,0 +1,154 @@
+//! Compiled functions as problems for [argmin](https://argmin-rs.org)'s solvers.
+//!
+//! ```
+//! use argmin::core::{CostFunction, Gradient};
+//! use egrad::argmin::Objective;
+//!
+//! let bowl = Objective::<Vec<f64>>::new(2, |x| (x - 1.0).square().sum())?;
+//! assert_eq!((bowl.cost(&vec![3.0, 1.0])?, bowl.gradient(&vec![3.0, 1.0])?), (4.0, vec![4.0, 0.0]));
+//! assert_eq!(bowl.evaluations(), 1);
+//! # Ok::<(), argmin::core::Error>(())
+//! ```
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use argmin::core::{CostFunction, Error, Gradient, Hessian, Jacobian, Operator};
+
+use super::trace_on_vector;
+use super::vectors::Convert;
+use crate::{Array, Compiled, Function, Result, Runner, Tensor};
+
+/// The vectors that a solver works on: `Vec<f64>`, and with those features, ndarray's `Array1` and nalgebra's `DVector`.
+pub trait Vector: Convert {}
+
+impl<V: Convert> Vector for V {}
+
+/// A function to minimise: a `CostFunction`, `Gradient` and `Hessian`.
+///
+/// The cost and the gradient are computed together, and kept until the point changes. The Hessian is compiled when it is
+/// first asked for.
+pub struct Objective<V> {
+    function: Function,
+    last: Mutex<Evaluation>,
+    hessian: OnceLock<Result<Compiled>>,
+    vectors: PhantomData<fn(V)>,
+}
+
+struct Evaluation {
+    runner: Runner,
+    point: Option<Vec<f64>>,
+    cost: f64,
+    gradient: Vec<f64>,
+    count: usize,
+}
+
+impl<V: Vector> Objective<V> {
+    /// Compiles `cost`, which takes a vector of `len` `f64`s and gives a scalar.
+    pub fn new(len: usize, cost: impl FnOnce(Tensor) -> Tensor) -> Result<Self> {
+        let function = trace_on_vector(len, 0, cost)?;
+        let runner = function.with_gradients(["x"])?.compile()?.runner();
+        let last = Mutex::new(Evaluation { runner, point: None, cost: 0.0, gradient: vec![0.0; len], count: 0 });
+        Ok(Self { function, last, hessian: OnceLock::new(), vectors: PhantomData })
+    }
+
+    /// How often the cost and the gradient have been computed.
+    pub fn evaluations(&self) -> usize {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).count
+    }
+
+    fn at(&self, point: &V) -> Result<MutexGuard<'_, Evaluation>> {
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_it = |known: &Vec<f64>| known.elements().map(f64::to_bits).eq(point.elements().map(f64::to_bits));
+        if !last.point.as_ref().is_some_and(is_it) {
+            let (Evaluation { runner, point: known, cost, gradient, count }, point) =
+                (&mut *last, Vec::from_iter(point.elements()));
+            (*known, *count) = (None, *count + 1);
+            runner.call_into(&[&point], &mut [cost, gradient])?;
+            *known = Some(point);
+        }
+        Ok(last)
+    }
+}
+
+impl<V: Vector> CostFunction for Objective<V> {
+    type Param = V;
+    type Output = f64;
+
+    fn cost(&self, point: &V) -> Result<f64, Error> {
+        Ok(self.at(point)?.cost)
+    }
+}
+
+impl<V: Vector> Gradient for Objective<V> {
+    type Param = V;
+    type Gradient = V;
+
+    fn gradient(&self, point: &V) -> Result<V, Error> {
+        Ok(V::vector(self.at(point)?.gradient.clone()))
+    }
+}
+
+impl<V: Vector> Hessian for Objective<V> {
+    type Param = V;
+    type Hessian = V::Matrix;
+
+    fn hessian(&self, point: &V) -> Result<V::Matrix, Error> {
+        let compiled = self.hessian.get_or_init(|| self.function.with_hessians(["x"])?.compile());
+        Ok(V::matrix(last_result(compiled.as_ref().map_err(Clone::clone)?, point)?)?)
+    }
+}
+
+/// The residuals of a least-squares problem: an `Operator` and its `Jacobian`.
+pub struct Residuals<V> {
+    values: Compiled,
+    jacobian: Compiled,
+    vectors: PhantomData<fn(V)>,
+}
+
+impl<V: Vector> Residuals<V> {
+    /// Compiles `residuals`, which takes a vector of `len` `f64`s and gives a vector.
+    pub fn new(len: usize, residuals: impl FnOnce(Tensor) -> Tensor) -> Result<Self> {
+        let function = trace_on_vector(len, 1, residuals)?;
+        Ok(Self {
+            values: function.compile()?,
+            jacobian: function.with_jacobians(["x"])?.compile()?,
+            vectors: PhantomData,
+        })
+    }
+}
+
+impl<V: Vector> Operator for Residuals<V> {
+    type Param = V;
+    type Output = V;
+
+    fn apply(&self, point: &V) -> Result<V, Error> {
+        Ok(V::vector(last_result(&self.values, point)?.into_vec()?))
+    }
+}
+
+impl<V: Vector> Jacobian for Residuals<V> {
+    type Param = V;
+    type Jacobian = V::Matrix;
+
+    fn jacobian(&self, point: &V) -> Result<V::Matrix, Error> {
+        Ok(V::matrix(last_result(&self.jacobian, point)?)?)
+    }
+}
+
+fn last_result(compiled: &Compiled, point: &impl Vector) -> Result<Array> {
+    Ok(compiled.call(&[Vec::from_iter(point.elements()).into()])?.pop().expect("it has a result"))
+}
+
+impl<V> fmt::Debug for Objective<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Objective").finish_non_exhaustive()
+    }
+}
+
+impl<V> fmt::Debug for Residuals<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Residuals").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,111 @@
+//! The readers, on damaged forms of good files. Each may refuse, but must not panic, and what it accepts must be usable.
+//! `EGRAD_MUTANTS=1000000 cargo test --release --test suite fuzz` tries more.
+
+use egrad::prelude::*;
+
+use crate::support::data;
+
+const MUTANTS: u64 = 400;
+
+#[rustfmt::skip]
+const PIECES: &[&str] = &[
+    "0", "-1", "1", "2", "65", "4294967296", "9223372036854775807", "-9223372036854775808", "99999999999999999999", "1e999",
+    "(", ")", "[", "]", "[]", "{", "}", ",", ":", "=", "\"", "\\", "\n", "\r", "#", "%", "^", "é", "²", "\u{feff}", "\0",
+    "f32", "bool", "i64", "true", "nan", "scan", "cond", "sum(", "reshape(", "eye(", "full([1000000, 1000000], ",
+];
+
+/// Calls `read` on many mutants of each sample. A panic leaves the one that caused it in a file.
+fn fuzz(samples: &[Vec<u8>], read: impl Fn(&[u8]) -> egrad::Result<()>) {
+    let (mut rng, mut accepted) = (fastrand::Rng::with_seed(1), 0);
+    let mutants = std::env::var("EGRAD_MUTANTS").map_or(MUTANTS, |count| count.parse().unwrap());
+    samples.iter().for_each(|sample| read(sample).unwrap());
+    for _ in 0..mutants {
+        let mut bytes = rng.choice(samples).unwrap().clone();
+        (0..rng.usize(1..=3)).for_each(|_| mutate(&mut bytes, &mut rng));
+        match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| read(&bytes))) {
+            Ok(Ok(())) => accepted += 1,
+            Ok(Err(error)) if error.kind() != egrad::ErrorKind::Internal => {}
+            outcome => {
+                let path = tempfile::NamedTempFile::new().unwrap().keep().unwrap().1;
+                std::fs::write(&path, bytes).unwrap();
+                panic!("{outcome:?}; see {}", path.display());
+            }
+        }
+    }
+    assert!(0 < accepted && accepted < mutants, "{accepted} of {mutants} mutants were accepted");
+}
+
+fn mutate(bytes: &mut Vec<u8>, rng: &mut fastrand::Rng) {
+    let mut span = |bytes: &[u8]| {
+        let start = rng.usize(..=bytes.len());
+        let is_part = |it: &u8| if rng.bool() { it.is_ascii_alphanumeric() } else { rng.u8(..8) > 0 };
+        start..start + bytes[start..].iter().copied().take_while(is_part).count()
+    };
+    let (target, source) = (span(bytes), span(bytes));
+    let digits = bytes[target.start..].iter().position(u8::is_ascii_digit).map(|offset| target.start + offset);
+    let (target, replacement) = match (rng.u8(..6), digits) {
+        (0, _) => (target, bytes[source].to_vec()),
+        (1, _) => (target.start..target.start, bytes[source].repeat(rng.choice([1, 2, 300]).unwrap())),
+        (2, _) => (target, rng.choice(PIECES).unwrap().as_bytes().to_vec()),
+        (3, Some(digit)) => (digit..digit + 1, rng.choice(&PIECES[..10]).unwrap().as_bytes().to_vec()),
+        (4, _) => (target, Vec::new()),
+        _ => (target.start..bytes.len().min(target.start + 1), vec![rng.u8(..)]),
+    };
+    bytes.splice(target, replacement);
+}
+
+fn files(names: &[&str]) -> Vec<Vec<u8>> {
+    names.iter().map(|name| std::fs::read(data(name)).unwrap()).collect()
+}
+
+/// Takes a function through the compiler, up to its kernels.
+fn used(f: Function) -> egrad::Result<()> {
+    assert_eq!(f.to_string().parse::<Function>().unwrap().to_string(), f.to_string());
+    _ = (f.formula().to_string(), f.to_dot());
+    let f = f.inputs().first().and_then(|port| f.with_gradients([port.name()]).ok()).unwrap_or(f);
+    f.listing(egrad::Listing::Kernels, &Options::new()).map(drop)
+}
+
+#[test]
+fn formulas() {
+    let samples = [
+        "3x³ − 2x^2 + sin²(x) * |x - 1| / e^x  # a comment",
+        "a = reshape(arange(6) x, [2, -1]); b, c = unstack(a, 0)\nsum(softmax(a, axis=0)[::-1, 1:] @ [[1], [2]]) + max(b, c)",
+        "where(x > 0 & !(y <= 1), gather(pad([x, y], [1, 2, 1]), [0, 3]), cast(one_hot(1, 2, i32), f64)) + logdet(eye(3) x)",
+    ];
+    fuzz(&samples.map(Vec::from), |bytes| {
+        used(Function::from_formula(&String::from_utf8_lossy(bytes), DType::F64, &[])?)
+    });
+}
+
+#[test]
+fn graph_text() {
+    fuzz(&files(&["formats/graph-1.egrad", "formats/graph-1-control.egrad"]), |bytes| {
+        used(String::from_utf8_lossy(bytes).parse()?)
+    });
+}
+
+#[cfg(feature = "tensorflow")]
+#[test]
+fn graph_defs() {
+    fuzz(&files(&["formats/graph-def-1.pb", "formats/graph-def-1.pbtxt"]), |bytes| {
+        let graph = egrad::GraphDef::from_bytes(bytes)?;
+        used(graph.to_function(graph.outputs(), &[])?)
+    });
+}
+
+#[cfg(feature = "tensorflow")]
+#[test]
+fn records_and_examples() {
+    use egrad::tfrecord::{Example, RecordReader};
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let records = |bytes: &[u8]| {
+        std::fs::write(&file, bytes)?;
+        RecordReader::open(&file)?.map(|record| Ok(record?.into_bytes())).collect::<egrad::Result<Vec<_>>>()
+    };
+    let whole = files(&["tensorflow.tfrecord"]);
+    fuzz(&whole, |bytes| records(bytes).map(drop));
+    // Past the checksums, which few mutants of a file are.
+    fuzz(&records(&whole[0]).unwrap(), |bytes| Example::from_bytes(bytes).map(|example| drop(example.to_bytes())));
+}
