@@ -111,9 +111,9 @@ pub mod prelude {
     pub use crate::{
         Adam, Array, Compiled, DType, Function, GradientTape, Graph, GraphKeys, Jit, Math, Operation, Optimizer,
         OptimizerState, Options, Runner, Session, Sgd, Shape, Tensor, Tree, Variable, add_to_collection, arange,
-        bounded_while_loop, concat, cond, constant, default_graph, einsum, eye, fold, grad, group, hessian, hvp, input,
-        jacobian, jacobian_forward, jacobian_reverse, jit, jvp, keep, name_scope, ones, scan, select, stack, stride,
-        trace, value_and_grad, vjp, vmap, while_loop, zeros,
+        bounded_while_loop, concat, cond, constant, custom_jvp, custom_vjp, default_graph, einsum, eye, fold, grad,
+        group, hessian, hvp, input, jacobian, jacobian_forward, jacobian_reverse, jit, jvp, keep, name_scope, ones,
+        scan, select, stack, stride, trace, value_and_grad, vjp, vmap, while_loop, zeros,
     };
 }
 

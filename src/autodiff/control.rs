@@ -2,12 +2,11 @@
 //!
 //! A derivative's subgraph repeats the forward work that it needs, so reverse mode keeps only a loop's carried values.
 
-use super::{pull_back, push_forward};
+use super::{linearity, pull_back, push_forward};
 use crate::data::{DType, Type};
 use crate::error::{Result, bail};
 use crate::ir::{
-    Binary, Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Reduction, Scan, Subgraph, Unary, Value, flagged,
-    unflagged,
+    Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Scan, Subgraph, Unary, Value, flagged, unflagged,
 };
 
 /// A tangent or a cotangent for each operand or result, or `None` for zero.
@@ -24,7 +23,7 @@ pub(super) fn push(b: &Builder, id: NodeId, tangents: &[Option<Value>]) -> Duals
         Control::Cond => through_cond(b, bodies, args, &tangents[1..], push_through),
         Control::Custom { args: own, is_reverse } => {
             let captured = [&vec![None; own], &tangents[own..]].concat();
-            let by_rule = by_rule(b, &bodies[1], args, &tangents[..own], is_reverse)?;
+            let by_rule = by_rule(b, &bodies[1], &with_results(b, id, args), &tangents[..own], is_reverse)?;
             Ok(summed(b, by_rule, push_through(b, &bodies[0].graph, args, &captured)))
         }
     })
@@ -53,7 +52,7 @@ pub(super) fn pull(b: &Builder, id: NodeId, active: &[bool], cotangents: &[Optio
         }
         Control::Custom { args: own, is_reverse } => {
             let captured = [&vec![false; own], &active[own..]].concat();
-            let by_rule = by_rule(b, &bodies[1], args, cotangents, !is_reverse)?;
+            let by_rule = by_rule(b, &bodies[1], &with_results(b, id, args), cotangents, !is_reverse)?;
             Ok(summed(b, by_rule, pull_through(b, &bodies[0].graph, args, &captured, cotangents)))
         }
     })
@@ -128,6 +127,10 @@ fn are_given(duals: &[Option<Value>]) -> Vec<bool> {
     duals.iter().map(Option::is_some).collect()
 }
 
+fn with_results(b: &Builder, id: NodeId, args: &[Value]) -> Vec<Value> {
+    [args, &b.graph().results(id)].concat()
+}
+
 /// Applies a custom rule, which is linear in its last inputs; or its transpose, which is its gradient by those.
 fn by_rule(
     b: &Builder,
@@ -145,34 +148,8 @@ fn by_rule(
             .collect());
     }
     let active: Vec<_> = args.iter().map(|_| false).chain(linear.iter().map(|ty| ty.dtype.is_float())).collect();
-    if let Some(op) = nonlinear_op(&rule.graph, &active) {
-        bail!(Gradient, "this mode needs a rule that is linear in its vector, but the rule has `{op}`");
-    }
+    linearity::check(&rule.graph, &active)?;
     Ok(pull_through(b, &rule.graph, &[args, &or_zeros(b, &[], linear)].concat(), &active, duals).split_off(args.len()))
-}
-
-/// The first op that is not linear in the `active` inputs. Subgraphs are taken on trust.
-fn nonlinear_op(graph: &Graph, active: &[bool]) -> Option<&'static str> {
-    let (mut inputs, mut moves) = (active.iter(), Vec::<bool>::new());
-    for node in &graph.nodes {
-        let operands: Vec<_> = node.args.iter().map(|arg| moves[arg.node.index()]).collect();
-        let is_linear = match node.op {
-            Op::Binary(Binary::Mul) | Op::Matmul => operands != [true, true],
-            Op::Binary(Binary::Div) => !operands[1],
-            Op::Linalg(_) => !operands[0],
-            Op::Binary(op) => matches!(op, Binary::Add | Binary::Sub),
-            Op::Unary(op) => matches!(op, Unary::Neg | Unary::Identity),
-            Op::Reduce(op, _) => matches!(op, Reduction::Sum | Reduction::Mean),
-            Op::Cast(dtype) => dtype.is_float(),
-            Op::Compare(_) | Op::Powi(_) | Op::Clip | Op::Softmax(_) | Op::LogSoftmax(_) => false,
-            _ => true,
-        };
-        if operands.contains(&true) && !is_linear {
-            return Some(node.op.name());
-        }
-        moves.push(if node.is_input() { inputs.next() == Some(&true) } else { operands.contains(&true) });
-    }
-    None
 }
 
 /// A `cond` whose branches `derive` those of another, from some duals to others.
@@ -276,6 +253,10 @@ fn pull_scan(
 ) -> Result<Duals> {
     let (Scan { carries, .. }, mut active) = (scan, active.to_vec());
     body.spread(&mut active, carries, DType::is_float);
+    active
+        .iter_mut()
+        .zip(receivers(body, carries, are_given(cotangents)))
+        .for_each(|(is_active, receives)| *is_active &= receives);
     let (types, captures) = (b.types(args), carries + scan.scanned);
     let history = b.control(Control::Scan(Scan { history: true, ..scan }), [body.clone()], args)?;
     let history = &history[history.len() - carries..];
@@ -302,6 +283,20 @@ fn pull_scan(
     let results = b.control(Control::Scan(backward), [step], &[&initial, &scanned, &args[captures..]].concat())?;
     let (carried, stacked) = results.split_at(initial.len());
     Ok(summed(b, unflagged(carried, &is_carried), unflagged(stacked, &is_stacked)))
+}
+
+/// Which carried values reach one of the results that are `wanted`. A zero for any other could meet an infinite slope.
+fn receivers(body: &Subgraph, carries: usize, mut wanted: Vec<bool>) -> Vec<bool> {
+    let reach =
+        |carry: usize| (carry, body.spread(&mut Vec::from_iter((0..=carry).map(|it| it == carry)), 0, DType::is_float));
+    let others: Vec<_> = (0..carries).filter(|&carry| !wanted[carry]).map(reach).collect();
+    while let Some((carry, _)) =
+        others.iter().find(|(it, reached)| !wanted[*it] && flagged(&wanted, reached).contains(&true))
+    {
+        wanted[*carry] = true;
+    }
+    wanted.truncate(carries);
+    wanted
 }
 
 /// The body of a scan that does what a `while_loop` does, and then nothing.

@@ -13,8 +13,7 @@ pub(super) fn tangents<'a>(
 ) -> Vec<Option<Value>> {
     let (b, entries) = (tape.builder, tape.entries.borrow());
     let mut tangents: Vec<Option<Masked<'a>>> = vec![None; entries.len()];
-    for (slot, tangent) in sources.iter().filter_map(|&(source, tangent)| Some((source.slot?, Masked::dense(tangent))))
-    {
+    for (slot, tangent) in sources.iter().filter_map(|&(source, tangent)| Some((source.slot?, Masked::seed(tangent)))) {
         tangents[slot] = Some(tangents[slot].map_or(tangent, |other| other.plus(tangent)));
     }
     for (slot, entry) in entries.iter().enumerate() {

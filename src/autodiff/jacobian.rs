@@ -2,7 +2,7 @@
 
 use super::{derivative_context, pull_back, push_forward};
 use crate::batch::Batcher;
-use crate::data::{Array, Scalar, Shape};
+use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
 use crate::ir::{Builder, Expr, Op, Unary, Value};
 
@@ -64,19 +64,21 @@ fn for_each_element<'b>(
     is_small: bool,
     derive: impl Fn(Value) -> Vec<Value>,
 ) -> Result<Vec<Expr<'b>>> {
-    let (ty, count) = (b.ty(seeded), b.ty(seeded).shape.size());
+    let Type { dtype, shape } = b.ty(seeded);
+    let (count, ty, derive) =
+        (shape.size(), Type::new(DType::Bool, shape), |unit: Expr<'b>| derive(unit.cast(dtype).value));
     if is_small && count > 0 {
         let mut stacks = vec![Vec::new(); like.len()];
         for position in 0..count {
             let unit = Array::collect(&ty, (0..count).map(|other| Ok(Scalar::Bool(other == position))))?;
-            let derived = derive(b.apply(Op::constant(unit), &[]).value);
+            let derived = derive(b.apply(Op::constant(unit), &[]));
             stacks.iter_mut().zip(derived).for_each(|(stack, value)| stack.push(b.expr(value)));
         }
         return Ok(stacks.iter().map(|stack| b.apply(Op::Stack(0), stack)).collect());
     }
     let units = b.apply(Op::Eye(ty.dtype, count), &[]).reshape(&ty.stacked(count).shape);
-    let placeholder = b.zeros(&ty).apply(Op::Unary(Unary::Identity)).value;
+    let placeholder = b.zeros(&ty).apply(Op::Unary(Unary::Identity));
     let derived = derive(placeholder);
     b.take_failure()?;
-    Batcher { b, len: count }.again(placeholder, units, &derived)
+    Batcher { b, len: count }.again(placeholder.value, units, &derived)
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::slices::{Piece, assemble};
-use crate::data::{Array, Scalar, Shape, Type};
+use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::interp;
 use crate::ir::{Expr, Op, Origin, Unary};
 
@@ -65,6 +65,17 @@ impl<'a> Masked<'a> {
         Self { value, mask: None, is_zeroed: true }
     }
 
+    /// What a derivative starts from. A Jacobian's unit vector is a mask, so that its zeros stay exact beside an infinite slope.
+    pub fn seed(value: Expr<'a>) -> Self {
+        let is_ours = value.builder.graph()[value.value.node].meta.origin != Origin::User;
+        match value.definition() {
+            (Op::Cast(_), operand) if is_ours && operand[0].dtype() == DType::Bool => {
+                Self::dense(value.number(1.0)).only_where(operand[0])
+            }
+            _ => Self::dense(value),
+        }
+    }
+
     /// The value with the mask applied.
     pub fn zeroed(self) -> Expr<'a> {
         match self.mask {
@@ -96,7 +107,10 @@ impl<'a> Masked<'a> {
 
     /// `None` for a part of a unit vector that is all zeros: so the structural zeros of a Jacobian cost nothing.
     pub fn unless_zero(self) -> Option<Self> {
-        known(self.value, MAX_VIEWS).is_none_or(|values| values.scalars().any(|value| !value.is(0.0))).then_some(self)
+        self.mask
+            .and_then(|mask| known(mask, MAX_VIEWS))
+            .is_none_or(|values| values.scalars().any(|value| !value.is(0.0)))
+            .then_some(self)
     }
 
     /// Parts of these types side by side, where `None` is zeros.

@@ -6,6 +6,7 @@
 mod control;
 mod forward;
 mod jacobian;
+mod linearity;
 mod masked;
 mod rules;
 mod slices;
@@ -16,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::jacobian::{Mode, jacobians};
 use self::tape::{Tangent, Tape};
-use crate::data::Type;
+use crate::data::{DType, Type};
 use crate::error::{Result, ensure};
 use crate::ir::{Builder, Expr, Meta, NodeId, Op, Origin, Scope, Value, Values, composite, unflagged};
 use crate::stabilize::stable_form;
@@ -156,7 +157,9 @@ impl<'a> Linearizer<'a> {
         let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, self.sources) {
             self.visit_equivalent(written, start, &[stable.value])
         } else if let Op::Control(..) = node.op {
-            self.tape.control(id, node.args.iter().map(|&arg| self.tangent(arg).slot).collect(), &node.types)
+            let operands: Vec<_> = node.args.iter().map(|&arg| self.tangent(arg).slot).collect();
+            let moves = node.dependents(operands.iter().map(Option::is_some).collect(), DType::is_float);
+            self.tape.control(id, operands, node.types.iter().zip(moves))
         } else if let Some(tangent) = self.apply_rule(id) {
             vec![tangent]
         } else {

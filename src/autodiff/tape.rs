@@ -73,11 +73,18 @@ impl<'a> Tape<'a> {
         self.push(Linear::Source, ty)
     }
 
-    /// The tangents of a node's results, which have these types.
-    pub fn control(&'a self, node: NodeId, operands: Vec<Option<Slot>>, results: &[Type]) -> Vec<Tangent<'a>> {
-        self.push(Linear::Control { node, operands }, results[0].clone());
-        let result = |ty: &Type| Some(self.push(Linear::Result, ty.clone())).filter(|_| ty.dtype.is_float());
-        results.iter().map(|ty| result(ty).unwrap_or(self.zero())).collect()
+    /// The tangents of a node's results, given the type of each and whether it depends on the operands' tangents.
+    pub fn control<'t>(
+        &'a self,
+        node: NodeId,
+        operands: Vec<Option<Slot>>,
+        results: impl Iterator<Item = (&'t Type, bool)>,
+    ) -> Vec<Tangent<'a>> {
+        self.push(Linear::Control { node, operands }, self.builder.ty(node.value()));
+        let result = |(ty, moves): (&Type, bool)| {
+            Some(self.push(Linear::Result, ty.clone())).filter(|_| moves && ty.dtype.is_float())
+        };
+        results.map(result).map(|tangent| tangent.unwrap_or(self.zero())).collect()
     }
 
     pub fn ty(&self, slot: Slot) -> Type {

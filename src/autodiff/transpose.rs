@@ -22,7 +22,7 @@ pub(super) fn cotangents<'a>(
     };
     b.set_context(context.clone());
     for (slot, seed) in targets.iter().filter_map(|&(target, seed)| Some((target.slot?, seed))) {
-        shares[slot].add(Masked::dense(seed));
+        shares[slot].add(Masked::seed(seed));
     }
     for (slot, entry) in entries.iter().enumerate().rev() {
         b.set_context(entry.context.clone());

@@ -35,9 +35,9 @@ pub(super) fn polygamma(order: f64, x: f64) -> f64 {
     }
     let (power, sign) = (order + 1.0, if order % 2.0 == 1.0 { 1.0 } else { -1.0 });
     // The sum over all integers has period 1.
-    let fraction = x - x.floor();
+    let (fraction, rest) = (x - x.floor(), x.floor() + 1.0 - x);
     let sum = if x < 0.0 {
-        zeta(power, fraction) + sign * (zeta(power, 1.0 - fraction) - zeta(power, 1.0 - x))
+        zeta(power, fraction) + sign * (zeta(power, rest) - zeta(power, 1.0 - x))
     } else {
         zeta(power, x)
     };

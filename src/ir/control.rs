@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Builder, Graph, Op, Output, Subgraph, Value, Values};
+use super::{Builder, Graph, Node, Op, Output, Subgraph, Value, Values};
 use crate::data::{DType, Type};
 use crate::error::{Result, count, ensure, list};
 
@@ -18,8 +18,8 @@ pub(crate) enum Control {
     },
     /// The branches for a first operand that is true and false, both of the other operands.
     Cond,
-    /// Composite: a function, and its derivative by its first `args` operands. That takes all operands, and then the
-    /// tangents of those; or if it `is_reverse`, the cotangents of the results.
+    /// Composite: a function, and its derivative by its first `args` operands. That takes all operands, the results,
+    /// and then the tangents of those operands; or if it `is_reverse`, the cotangents of the results.
     Custom {
         args: usize,
         is_reverse: bool,
@@ -87,7 +87,7 @@ impl Control {
                 ensure!(own <= args.len(), Argument, "has too few operands");
                 agree("the function must take", &args, &bodies[0].parameters())?;
                 let (from, to) = if is_reverse { (&results[..], &args[..own]) } else { (&args[..own], &results[..]) };
-                agree("the rule must take", &[&args[..], from].concat(), &bodies[1].parameters())?;
+                agree("the rule must take", &[&args[..], &results, from].concat(), &bodies[1].parameters())?;
                 agree("the rule must give", to, &bodies[1].results())?;
             }
         }
@@ -155,11 +155,24 @@ fn dependents(graph: &Graph, inputs: &[bool], conducts: fn(DType) -> bool) -> Ve
     };
     for node in &graph.nodes {
         let operands: Vec<_> = node.args.iter().map(|&arg| is_marked(&marked, arg)).collect();
-        let is_any = if node.is_input() { inputs.next() == Some(&true) } else { operands.contains(&true) };
-        let some = if is_any { through_subgraphs(&node.op, operands, conducts) } else { None };
-        marked.push(some.unwrap_or_else(|| vec![is_any; node.types.len()]));
+        marked.push(if node.is_input() {
+            vec![inputs.next() == Some(&true)]
+        } else {
+            node.dependents(operands, conducts)
+        });
     }
     graph.output_values().map(|value| is_marked(&marked, value)).collect()
+}
+
+impl Node {
+    /// Which results depend on the operands that are `marked`, through values of a dtype that `conducts`.
+    pub fn dependents(&self, marked: Vec<bool>, conducts: fn(DType) -> bool) -> Vec<bool> {
+        let is_any = marked.contains(&true);
+        is_any
+            .then(|| through_subgraphs(&self.op, marked, conducts))
+            .flatten()
+            .unwrap_or_else(|| vec![is_any; self.types.len()])
+    }
 }
 
 /// Which results of an op depend on the operands that are `marked`; or `None` if all do.
@@ -188,7 +201,14 @@ impl Builder {
     }
 
     pub fn control(&self, control: Control, bodies: impl Into<Vec<Subgraph>>, args: &[Value]) -> Result<Values> {
-        let id = self.try_add(Op::Control(control, bodies.into()), args)?;
+        let bodies = bodies.into();
+        if bodies[usize::from(matches!(control, Control::While { .. }))..]
+            .iter()
+            .all(|body| body.graph.outputs.is_empty())
+        {
+            return Ok(Values::new());
+        }
+        let id = self.try_add(Op::Control(control, bodies), args)?;
         Ok(self.graph().results(id))
     }
 }

@@ -11,10 +11,10 @@ pub(crate) fn einsum<'b>(subscripts: &str, operands: &[Expr<'b>]) -> Result<Expr
     let needed = |others: &[Term<'_>], label: &Label| {
         wanted.contains(label) || others.iter().any(|it| it.labels.contains(label))
     };
-    let mut product = terms[0].clone().reduced(|label| needed(&terms[1..], label));
+    let mut product = terms[0].clone().reduced(|label| needed(&terms[1..], label))?;
     for (position, term) in terms.iter().enumerate().skip(1) {
         let is_kept = |label: &Label| needed(&terms[position + 1..], label);
-        let term = term.clone().reduced(|label| is_kept(label) || product.labels.contains(label));
+        let term = term.clone().reduced(|label| is_kept(label) || product.labels.contains(label))?;
         product = product.times(&term, is_kept);
         product.value.builder.take_failure()?;
     }
@@ -46,7 +46,14 @@ fn parse<'b>(subscripts: &str, operands: &[Expr<'b>]) -> Result<(Vec<Term<'b>>, 
         for (&label, &len) in labels.iter().zip(value.shape().iter()) {
             let (known, uses) = lens.entry(label).or_insert((len, 0));
             let name = if let Label::Letter(letter) = label { letter.to_string() } else { "...".to_owned() };
-            ensure!(*known == len, Shape, "`{name}` has the lengths {known} and {len}");
+            if matches!(label, Label::Dots(_)) && *known == 1 {
+                *known = len;
+            }
+            ensure!(
+                *known == len || matches!(label, Label::Dots(_)) && len == 1,
+                Shape,
+                "`{name}` has the lengths {known} and {len}"
+            );
             *uses += 1;
         }
         terms.push(Term { value, labels });
@@ -65,6 +72,11 @@ fn parse<'b>(subscripts: &str, operands: &[Expr<'b>]) -> Result<(Vec<Term<'b>>, 
     {
         bail!(Argument, "each letter of the result must be an operand's, and occur once");
     }
+    let has_dots = lens.keys().all(|label| !is_dots(label) || wanted.contains(label));
+    ensure!(has_dots, Argument, "the result needs a `...` too");
+    for Term { value, labels } in &mut terms {
+        *value = value.broadcast_to(&labels.iter().map(|label| lens[label].0).collect());
+    }
     Ok((terms, wanted))
 }
 
@@ -79,19 +91,19 @@ fn labels(text: &str, dots: usize) -> Result<Vec<Label>> {
 
 impl<'b> Term<'b> {
     /// With the diagonal of each repeated label, and summed over the labels that are not kept.
-    fn reduced(mut self, is_kept: impl Fn(&Label) -> bool) -> Self {
+    fn reduced(mut self, is_kept: impl Fn(&Label) -> bool) -> Result<Self> {
         let repeated = |labels: &[Label]| {
             (0..labels.len()).find_map(|b| Some([labels[..b].iter().position(|it| *it == labels[b])?, b]))
         };
         while let Some(pair) = repeated(&self.labels) {
             let order: Vec<_> = (0..self.labels.len()).filter(|axis| !pair.contains(axis)).chain(pair).collect();
             let labels = order[..order.len() - 1].iter().map(|&axis| self.labels[axis]).collect();
-            self = Self { value: self.value.transpose(order.into()).diagonal(), labels };
+            self = Self { value: self.value.transpose(order.into()).diagonal()?, labels };
         }
         let over =
             Over { axes: (0..self.labels.len()).filter(|&axis| !is_kept(&self.labels[axis])).collect(), keep: false };
         self.labels.retain(is_kept);
-        Self { value: if over.axes.is_empty() { self.value } else { self.value.sum(&over) }, ..self }
+        Ok(Self { value: if over.axes.is_empty() { self.value } else { self.value.sum(&over) }, ..self })
     }
 
     fn times(&self, other: &Self, is_kept: impl Fn(&Label) -> bool) -> Self {

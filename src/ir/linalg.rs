@@ -1,7 +1,7 @@
 //! The ops that factorise matrices, and helpers for the rules that work on matrices.
 
 use super::pointwise::op_table;
-use super::{Cut, Expr, Op, Padding};
+use super::{Compare, Cut, Expr, Op, Padding};
 use crate::data::{Shape, Type};
 use crate::error::{Result, ensure, error};
 
@@ -65,18 +65,22 @@ impl<'b> Expr<'b> {
         Ok(self.apply(Op::Pad(padding)).reshape(&shape.insert(last, shape[last])))
     }
 
-    pub fn diagonal(self) -> Self {
-        let (shape, axis) = (self.shape(), self.rank() - 2);
-        let (rows, columns) = (shape[axis], shape[axis + 1]);
+    pub fn outer(self, other: Self) -> Self {
+        self.reshape(&self.shape().iter().copied().chain(other.shape().iter().map(|_| 1)).collect()) * other
+    }
+
+    /// The elements whose distance to the right of the diagonal is on that `side` of `offset`, among zeros.
+    pub fn triangle(self, side: Compare, offset: i32) -> Result<Self> {
+        let distance = self.matrix_lens().map(|_| self.column_minus_row())?;
+        Ok(self.builder.apply(Op::Compare(side), &[distance, distance.number(offset.into())]).select(self, 0.0))
+    }
+
+    pub fn diagonal(self) -> Result<Self> {
+        let ([rows, columns], shape) = (self.matrix_lens()?, self.shape());
+        let axis = shape.rank() - 2;
         let flat = self.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns));
-        flat.slice_axis(
-            axis,
-            Cut::Range {
-                start: 0,
-                len: rows.min(columns),
-                step: if rows.min(columns) > 1 { columns as isize + 1 } else { 1 },
-            },
-        )
+        let len = rows.min(columns);
+        Ok(flat.slice_axis(axis, Cut::Range { start: 0, len, step: if len > 1 { columns as isize + 1 } else { 1 } }))
     }
 
     /// Solves for a vector or for matrices, whose batch axes broadcast.

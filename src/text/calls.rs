@@ -5,7 +5,7 @@ use super::source::Span;
 use super::syntax::{Argument, Literal, Name, Node, Syntax};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::{Error, Result, count, error, suggestion};
-use crate::ir::{Binary, Compare, Linalg, Op, Padding, Reduction, Unary, Value, Values, resolve};
+use crate::ir::{Binary, Compare, Linalg, Op, Padding, Reduction, Unary, Value, Values, einsum, resolve};
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
 #[rustfmt::skip]
@@ -24,6 +24,8 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("zeros", 1, &["shape", "dtype"]), ("ones", 1, &["shape", "dtype"]), ("eye", 1, &["n", "dtype"]),
     ("solve", 2, &["a", "b"]), ("solve_lower", 2, &["a", "b"]), ("solve_upper", 2, &["a", "b"]),
     ("cholesky", 1, &["a"]), ("logdet", 1, &["a"]), ("trip_count", 2, &["x", "bound"]),
+    ("outer", 2, &["a", "b"]), ("cross", 2, &["a", "b"]), ("diag", 1, &["x"]), ("diagonal", 1, &["x"]),
+    ("tril", 1, &["x", "offset"]), ("triu", 1, &["x", "offset"]), ("einsum", 2, &["subscripts", "operands"]),
     ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
 ];
 
@@ -85,17 +87,26 @@ impl<'t> Lowering<'_, 't> {
             .or_else(|| Binary::from_name(name).map(Op::Binary))
             .or_else(|| Compare::from_name(name).map(Op::Compare));
         let operands: Vec<_> = args.0.iter().flatten().copied().collect();
+        let blame = |error: Error| if error.is_placed() { error } else { source.point(error.about(name), at) };
         match (name, elementwise) {
             (_, Some(op @ Op::Compare(_))) => self.pointwise(op, &operands, self.default, at),
             (_, Some(op)) => self.pointwise(op, &operands, hint, at),
             ("clip", _) => self.pointwise(Op::Clip, &operands, hint, at),
             ("matmul", _) => self.pointwise(Op::Matmul, &operands, hint, at),
-            _ if let Some(op) = Linalg::from_name(name) => self.linalg(op, &operands, hint, at),
+            ("cholesky", _) => self.pointwise(Op::Linalg(Linalg::Cholesky), &operands, hint, at),
+            ("logdet", _) => self.pointwise(Op::Linalg(Linalg::LogDet), &operands, hint, at),
+            (
+                "solve" | "solve_lower" | "solve_upper" | "outer" | "cross" | "diag" | "diagonal" | "tril" | "triu"
+                | "einsum",
+                _,
+            ) => {
+                let result = self.linear_algebra(name, &args, hint);
+                Ok(smallvec::smallvec![self.b.take_failure().and(result).map_err(blame)?])
+            }
             ("max" | "min", _) if arguments.len() == 2 && arguments[1].keyword.is_none() => {
                 self.extreme(name, &args, hint, at)
             }
             _ => {
-                let blame = |error: Error| if error.is_placed() { error } else { source.point(error.about(name), at) };
                 let (op, operands) = self.op_with_attributes(name, &args, hint, at).map_err(blame)?;
                 self.add(op, &operands, at)
             }
@@ -121,12 +132,34 @@ impl<'t> Lowering<'_, 't> {
         Ok(Bound(bound))
     }
 
-    fn linalg(&mut self, op: Linalg, operands: &[&Node<'t>], hint: DType, at: Span) -> Result<Values> {
-        let values = self.operands(operands, hint)?;
-        let &[a, b] = &values[..] else { return self.add(Op::Linalg(op), &values, at) };
-        let solved =
-            self.b.expr(a).solve(op, self.b.expr(b)).map_err(|error| self.source.point(error.about(op.name()), at))?;
-        Ok(smallvec::smallvec![solved.value])
+    /// The functions of matrices that are made of several ops.
+    fn linear_algebra(&mut self, name: &str, args: &Bound<'_, 't>, hint: DType) -> Result<Value> {
+        let nodes: Vec<_> = match name {
+            "einsum" => self.list(&args[1])?,
+            "tril" | "triu" => vec![&args[0]],
+            _ => args.0.iter().flatten().copied().collect(),
+        };
+        let x: Vec<_> = self.operands(&nodes, hint)?.into_iter().map(|value| self.b.expr(value)).collect();
+        let offset = || args.0[1].map_or(Ok(0), |node| self.scalar(node, DType::I32).map(Scalar::to));
+        let result = match (name, &args[0].kind) {
+            ("einsum", Syntax::Name(Name::Given(subscripts))) => einsum(subscripts, &x),
+            ("einsum", _) => Err(self.source.error(args[0].span, "expected subscripts in quotes")),
+            ("outer", _) => Ok(x[0].outer(x[1])),
+            ("cross", _) => x[0].cross(x[1]),
+            ("diag", _) => x[0].diag(),
+            ("diagonal", _) => x[0].diagonal(),
+            ("tril", _) => x[0].triangle(Compare::LessEqual, offset()?),
+            ("triu", _) => x[0].triangle(Compare::GreaterEqual, offset()?),
+            _ => x[0].solve(Linalg::from_name(name).expect("the others solve"), x[1]),
+        };
+        Ok(result?.value)
+    }
+
+    fn list<'n>(&self, node: &'n Node<'t>) -> Result<Vec<&'n Node<'t>>> {
+        let Syntax::List(parts) = &node.kind else {
+            return Err(self.source.error(node.span, "expected a list of tensors"));
+        };
+        Ok(parts.iter().collect())
     }
 
     /// `max(a, b)`, which in mathematics is the greater of two, and in NumPy a reduction along axis `b`.
@@ -150,12 +183,7 @@ impl<'t> Lowering<'_, 't> {
                 let condition = self.tensor(&args[0], self.default)?;
                 [condition].into_iter().chain(self.operands(&[&args[1], &args[2]], hint)?).collect()
             }
-            "concat" | "stack" => {
-                let Syntax::List(parts) = &args[0].kind else {
-                    return Err(self.source.error(args[0].span, "expected a list of tensors"));
-                };
-                self.operands(&parts.iter().collect::<Vec<_>>(), hint)?
-            }
+            "concat" | "stack" => self.operands(&self.list(&args[0])?, hint)?,
             "scatter_add" => self.operands(&[&args[0], &args[2]], hint)?,
             "one_hot" => self.operands(&[&args[0]], DType::I64)?,
             "cast" | "argmax" | "argmin" => self.operands(&[&args[0]], self.default)?,

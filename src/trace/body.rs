@@ -6,10 +6,13 @@ use super::call::{Call, poison};
 use super::nesting;
 use super::recording::{Purpose, Recording};
 use super::tensor::Tensor;
-use super::tree::Tensors;
+use super::tree::{Tensors, check_alike};
 use crate::data::Type;
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::ir::{Output, Subgraph, Value};
+
+/// Deeper than a graph may nest, and well within a 2 MiB stack.
+const MAX_NESTING: usize = 100;
 
 pub(super) struct Body {
     pub graph: Subgraph,
@@ -50,6 +53,9 @@ impl Parameters {
 
 /// Runs `body` in a graph of its own. Returns its tree, whose handles are stale but tell its structure.
 pub(super) fn record_body<B: Tensors>(call: Call, body: impl FnOnce(&mut Parameters) -> B) -> (B, Result<Body>) {
+    if nesting::with_open(|open| open.len()) > MAX_NESTING {
+        abandon(call.blame(error!(Limit, "closures nest more than {MAX_NESTING} deep; does one call itself?"), []));
+    }
     let (recording, mut parameters, mut tree) = (Recording::new(Purpose::Body), Parameters { call, count: 0 }, None);
     let values = nesting::enter(&recording, || {
         let leaves = tree.insert(body(&mut parameters)).leaves();
@@ -70,13 +76,22 @@ pub(super) fn record_body<B: Tensors>(call: Call, body: impl FnOnce(&mut Paramet
     });
     match (tree, body) {
         (Some(tree), body) => (tree, body),
-        // The closure panicked after a mistake. The enclosing trace will report that mistake.
-        (None, body) => {
-            let error = body.err().unwrap_or_else(|| error!(Internal, "the closure gave no result"));
-            _ = poison(error.clone());
-            std::panic::resume_unwind(Box::new(error.to_string()))
-        }
+        // The closure panicked after a mistake.
+        (None, body) => abandon(body.err().unwrap_or_else(|| error!(Internal, "the closure gave no result"))),
     }
+}
+
+/// As [`record_body`], for a closure that must give a tree like `model`.
+pub(super) fn record_like<B: Tensors>(call: Call, model: &B, body: impl FnOnce(&mut Parameters) -> B) -> Result<Body> {
+    let (tree, body) = record_body(call, body);
+    body.and_then(|body| check_alike(model, &tree).map(|()| body))
+}
+
+/// Without a closure's result there is no tree to poison. So this unwinds to the enclosing trace, which reports the error.
+fn abandon(error: Error) -> ! {
+    _ = poison(error.clone());
+    assert!(nesting::with_open(|open| open.len()) > 1, "{error}");
+    std::panic::resume_unwind(Box::new(error.to_string()))
 }
 
 /// `tree`, with `results` or their error in the place of its leaves.

@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::body::{Body, View, leaves, record_body, refill};
+use super::body::{Body, View, leaves, record_body, record_like, refill};
 use super::call::Call;
 use super::leaves::constant;
 use super::tensor::Tensor;
-use super::tree::Tensors;
+use super::tree::{Tensors, check_alike};
 use crate::data::{DType, Type};
 use crate::error::{Result, error};
 use crate::ir::{Builder, Control, Op, Scan, Subgraph, Value};
@@ -25,14 +25,12 @@ use crate::ir::{Builder, Control, Op, Scan, Subgraph, Value};
 pub fn scan<S: Tensors, X: Tensors, Y: Tensors>(initial: S, rows: X, step: impl FnOnce(S, X) -> (S, Y)) -> (S, Y) {
     let call = Call::here("scan");
     let (tree, body) = record_body(call, |new| step(new.like(&initial, View::Whole), new.like(&rows, View::Row)));
-    let (carries, scanned, carried_on) = (initial.leaves().len(), rows.leaves().len(), tree.0.leaves().len());
+    let (carries, scanned) = (initial.leaves().len(), rows.leaves().len());
     let results = body.and_then(|Body { graph, captures }| {
         call.record_all(&[leaves(&initial), leaves(&rows), captures].concat(), |state, values| {
             let first =
                 values[carries..][..scanned].first().ok_or_else(|| error!(Argument, "needs a tensor to scan"))?;
-            if carried_on != carries {
-                return Err(error!(Argument, "the state has {carries} tensors, but the step carries on {carried_on}"));
-            }
+            check_alike(&initial, &tree.0)?;
             let scan =
                 Scan { carries, scanned, len: state.builder.ty(*first).shape[0], reverse: false, history: false };
             state.builder.control(Control::Scan(scan), [graph], values)
@@ -59,7 +57,8 @@ pub fn fold<S: Tensors, X: Tensors>(initial: S, rows: X, step: impl FnOnce(S, X)
 #[track_caller]
 pub fn cond<B: Tensors>(condition: Tensor, if_true: impl FnOnce() -> B, if_false: impl FnOnce() -> B) -> B {
     let call = Call::here("cond");
-    let ((tree, first), (_, second)) = (record_body(call, |_| if_true()), record_body(call, |_| if_false()));
+    let (tree, first) = record_body(call, |_| if_true());
+    let second = record_like(call, &tree, |_| if_false());
     refill(&tree, record_pair(call, Control::Cond, &[condition], [first, second]))
 }
 
@@ -112,7 +111,7 @@ fn record_while<S: Tensors>(
     step: impl FnOnce(S) -> S,
 ) -> S {
     let (_, test) = record_body(call, |new| goes_on(new.like(&initial, View::Whole)));
-    let (_, body) = record_body(call, |new| step(new.like(&initial, View::Whole)));
+    let body = record_like(call, &initial, |new| step(new.like(&initial, View::Whole)));
     let carried = leaves(&initial);
     refill(&initial, record_pair(call, Control::While { carries: carried.len(), bound }, &carried, [test, body]))
 }

@@ -65,12 +65,9 @@ pub(super) fn aliased<A: Tensors>(call: Call, argument: &A) -> A {
 
 /// A body sees its captures as unrelated inputs, so a derivative by one would miss what reaches it through another.
 fn check_captures(state: &State, target: Value, sources: &[Value]) -> Result<()> {
-    for &(source, _) in state.captures.iter().filter(|(_, input)| sources.contains(input)) {
-        let (graph, source) = Recording::resolve(source)?;
-        for &(other, input) in &state.captures {
-            let is_between = |other| other != source && autodiff::is_connected(&graph.state().builder, other, source);
-            let is_missed =
-                graph.own(other).is_ok_and(is_between) && autodiff::is_connected(&state.builder, target, input);
+    for &(source, own) in state.captures.iter().filter(|(_, input)| sources.contains(input)) {
+        for &(other, input) in state.captures.iter().filter(|(_, input)| *input != own) {
+            let is_missed = autodiff::is_connected(&state.builder, target, input) && Recording::depends(other, source)?;
             let advice = "compute that inside the closure, or differentiate outside it";
             ensure!(
                 !is_missed,

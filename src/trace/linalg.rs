@@ -2,9 +2,8 @@
 
 use super::call::{Call, record};
 use super::tensor::Tensor;
-use crate::data::Shape;
 use crate::error::Result;
-use crate::ir::{self, Expr, Linalg, Op};
+use crate::ir::{self, Compare, Expr, Linalg, Op};
 
 /// Records what `build` makes of some operands. Its ops are checked, but it must check the ranks that it relies on.
 #[track_caller]
@@ -45,10 +44,7 @@ impl Tensor {
     /// The products of each element with each of `other`'s: this tensor's axes, and then those.
     #[track_caller]
     pub fn outer(self, other: Self) -> Self {
-        compose("outer", &[self, other], |x| {
-            let shape: Shape = x[0].shape().iter().copied().chain(x[1].shape().iter().map(|_| 1)).collect();
-            Ok(x[0].reshape(&shape) * x[1])
-        })
+        compose("outer", &[self, other], |x| Ok(x[0].outer(x[1])))
     }
 
     /// The cross product along the last axis, which has length 3.
@@ -66,23 +62,19 @@ impl Tensor {
     /// The diagonal of each matrix.
     #[track_caller]
     pub fn diagonal(self) -> Self {
-        compose("diagonal", &[self], |x| x[0].matrix_lens().map(|_| x[0].diagonal()))
+        compose("diagonal", &[self], |x| x[0].diagonal())
     }
 
     /// Each matrix with zeros above its diagonal; or above the one that is `offset` columns to the right of that.
     #[track_caller]
     pub fn tril(self, offset: i32) -> Self {
-        compose("tril", &[self], |x| {
-            x[0].matrix_lens().map(|_| x[0].column_minus_row().le(f64::from(offset)).select(x[0], 0.0))
-        })
+        compose("tril", &[self], |x| x[0].triangle(Compare::LessEqual, offset))
     }
 
     /// Each matrix with zeros below its diagonal; or below the one that is `offset` columns to the right of that.
     #[track_caller]
     pub fn triu(self, offset: i32) -> Self {
-        compose("triu", &[self], |x| {
-            x[0].matrix_lens().map(|_| x[0].column_minus_row().ge(f64::from(offset)).select(x[0], 0.0))
-        })
+        compose("triu", &[self], |x| x[0].triangle(Compare::GreaterEqual, offset))
     }
 
     /// The `x` for which `self.matmul(x)` is `b`, a vector or matrices.

@@ -93,6 +93,23 @@ impl Recording {
         }
     }
 
+    /// Whether `tensor` is computed from `source`, through whichever graphs and closures lie between them.
+    pub(super) fn depends(tensor: Tensor, source: Tensor) -> Result<bool> {
+        let ((own, value), (home, wanted)) = (Self::resolve(tensor)?, Self::resolve(source)?);
+        let wanted = (home.state().original(home.id, wanted.node), wanted.result);
+        let captured: Vec<_> = {
+            let state = own.state();
+            let graph = state.builder.graph();
+            let cone = graph.cone([value], |_| false);
+            let mut read = cone.iter().flat_map(|&id| &graph[id].args).chain([&value]);
+            if read.any(|it| (state.original(own.id, it.node), it.result) == wanted) {
+                return Ok(true);
+            }
+            state.captures.iter().filter(|(_, input)| cone.binary_search(&input.node).is_ok()).map(|it| it.0).collect()
+        };
+        captured.into_iter().try_fold(false, |is_found, outer| Ok(is_found || Self::depends(outer, source)?))
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }

@@ -1,15 +1,15 @@
 //! The transformations besides `grad`. Each takes a function of trees and gives one, so they compose in any order.
 
-use super::body::{Body, View, leaves, record_body, refill};
+use super::body::{Body, Parameters, View, leaves, record_body, record_like, refill};
 use super::call::Call;
 use super::control::record_pair;
 use super::gradient::{aliased, grad};
 use super::recording::State;
 use super::tensor::Tensor;
-use super::tree::Tensors;
+use super::tree::{Tensors, check_alike};
 use crate::autodiff::{self, Mode};
 use crate::batch::Batcher;
-use crate::error::{Result, count, ensure, error};
+use crate::error::{Result, error};
 use crate::ir::{Control, Value, Values};
 
 /// Forward mode: turns `f` into a function of an argument and a direction, which gives the result and its derivative in
@@ -48,9 +48,9 @@ pub fn vjp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B) -> impl Fn((A, B)) -> (B,
 
 /// Applies a derivative, as a linear map from `seeds`, which go with the leaves of `from`, to a tree like `to`.
 fn linear<F: Tensors, T: Tensors>(call: Call, from: &F, seeds: &F, to: &T, map: autodiff::LinearMap) -> T {
-    let (from, seeds) = (leaves(from), leaves(seeds));
+    let (are_alike, from, seeds) = (check_alike(from, seeds), leaves(from), leaves(seeds));
     let recorded = call.record_all(&[&from[..], &seeds, &leaves(to)].concat(), |state, values| {
-        ensure!(from.len() == seeds.len(), Argument, "needs {}, not {}", count(from.len(), "vector"), seeds.len());
+        are_alike?;
         let (b, (pairs, targets)) = (&state.builder, values.split_at(2 * from.len()));
         let mut pairs: Vec<_> = pairs.iter().copied().zip(pairs[from.len()..].iter().copied()).collect();
         pairs.retain(|&(value, _)| b.ty(value).dtype.is_float());
@@ -159,44 +159,66 @@ pub fn vmap<A: Tensors, B: Tensors>(f: impl Fn(A) -> B) -> impl Fn(A) -> B {
     }
 }
 
-/// `f`, with `rule(argument, direction)` as its derivative in that direction. The rule must be linear in the direction.
-/// Reverse mode transposes it, and higher derivatives are those of the rule.
+/// `f`, with `rule(argument, result, direction)` as its derivative in that direction. Reverse mode transposes the rule, and
+/// refuses one that is not linear in the direction. Higher derivatives are those of the rule.
 ///
 /// ```
-/// use egrad::{custom_jvp, prelude::*};
+/// use egrad::prelude::*;
 ///
-/// let straight_through = custom_jvp(|x: Tensor| x.round(), |_, dx| dx);
+/// let straight_through = custom_jvp(|x: Tensor| x.round(), |_, _, dx| dx);
 /// assert_eq!(jit(grad(move |x| straight_through(x).square())).call(2.7)?.item::<f64>()?, 6.0);
 /// # Ok::<(), egrad::Error>(())
 /// ```
 #[track_caller]
-pub fn custom_jvp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B, rule: impl Fn(A, A) -> B) -> impl Fn(A) -> B {
+pub fn custom_jvp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B, rule: impl Fn(A, B, A) -> B) -> impl Fn(A) -> B {
     let call = Call::here("custom_jvp");
     move |argument| {
-        let (tree, function) = record_body(call, |new| f(new.like(&argument, View::Whole)));
-        let (_, rule) =
-            record_body(call, |new| rule(new.like(&argument, View::Whole), new.like(&argument, View::Whole)));
-        let own = leaves(&argument);
-        refill(&tree, record_pair(call, Control::Custom { args: own.len(), is_reverse: false }, &own, [function, rule]))
+        with_rule(call, false, &argument, &f, |results, result| {
+            record_like(call, results, |new| {
+                rule(new.like(&argument, View::Whole), result(new), new.like(&argument, View::Whole))
+            })
+        })
     }
 }
 
-/// `f`, with `rule(argument, weights)` as the gradient of its weighted sum. Forward mode transposes the rule, and so needs
-/// it to be linear in the weights.
+/// `f`, with `rule(argument, result, weights)` as the gradient of its weighted sum. Forward mode transposes the rule, and
+/// refuses one that is not linear in the weights.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// // The derivative of a root needs only the root, and not the iterations that found it.
+/// let newton = |a: Tensor| while_loop(a, |x| (x * x - a).abs().gt(1e-12), |x| (x + a / x) / 2.0);
+/// let root = custom_vjp(newton, |_, x, weight| weight / (2.0 * x));
+/// assert!((jit(grad(root)).call(4.0)?.item::<f64>()? - 0.25).abs() < 1e-12);
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
-pub fn custom_vjp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B, rule: impl Fn(A, B) -> A) -> impl Fn(A) -> B {
+pub fn custom_vjp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B, rule: impl Fn(A, B, B) -> A) -> impl Fn(A) -> B {
     let call = Call::here("custom_vjp");
     move |argument| {
-        let (tree, function) = record_body(call, |new| f(new.like(&argument, View::Whole)));
-        let results = match &function {
-            Ok(function) => function.graph.results(),
-            Err(error) => return refill(&tree, Err::<[Tensor; 0], _>(call.blame(error.clone(), []))),
-        };
-        let (_, rule) = record_body(call, |new| {
-            let (argument, mut types) = (new.like(&argument, View::Whole), results.into_iter());
-            rule(argument, tree.map_leaves(|_| new.of(Ok(types.next().expect("one type for each leaf")))))
-        });
-        let own = leaves(&argument);
-        refill(&tree, record_pair(call, Control::Custom { args: own.len(), is_reverse: true }, &own, [function, rule]))
+        with_rule(call, true, &argument, &f, |_, result| {
+            record_like(call, &argument, |new| rule(new.like(&argument, View::Whole), result(new), result(new)))
+        })
     }
+}
+
+/// Records `f` with the body that `rule` makes, given the tree of `f`'s results and a way to make parameters like them.
+fn with_rule<A: Tensors, B: Tensors>(
+    call: Call,
+    is_reverse: bool,
+    argument: &A,
+    f: impl Fn(A) -> B,
+    rule: impl FnOnce(&B, &dyn Fn(&mut Parameters) -> B) -> Result<Body>,
+) -> B {
+    let (tree, function) = record_body(call, |new| f(new.like(argument, View::Whole)));
+    let recorded = function.map_err(|error| call.blame(error, [])).and_then(|function| {
+        let rule = rule(&tree, &|new| {
+            let mut types = function.graph.results().into_iter();
+            tree.map_leaves(|_| new.of(Ok(types.next().expect("one type for each leaf"))))
+        });
+        let own = leaves(argument);
+        record_pair(call, Control::Custom { args: own.len(), is_reverse }, &own, [Ok(function), rule])
+    });
+    refill(&tree, recorded)
 }

@@ -72,6 +72,13 @@ pub trait Tree: Sized {
     }
 }
 
+/// Fails unless two trees of one type have `Vec`s of the same lengths.
+pub(super) fn check_alike<T: Tree>(a: &T, b: &T) -> Result<()> {
+    let (a, b) = (flatten(a).1, flatten(b).1);
+    ensure!(a == b, Argument, "two trees that must be alike have vectors of the lengths {a:?} and {b:?}");
+    Ok(())
+}
+
 fn flatten<T: Tree>(tree: &T) -> (Vec<&T::Leaf>, Vec<usize>) {
     let (mut leaves, mut lens) = (Vec::new(), Vec::new());
     let mut collect = |leaf| {

@@ -146,6 +146,15 @@ fn what_does_not_run_cannot_fail() -> Result<()> {
 }
 
 #[test]
+fn what_reaches_no_result_needs_no_derivative() {
+    let with_residual =
+        |x: Tensor| bounded_while_loop(9, (x, constant(1.0)), |(_, r)| r.gt(0.0), |(a, _)| (a * 0.5, (a * a).sqrt())).0;
+    assert_eq!(values(grad(with_residual)(constant(0.0))), [0.5]);
+    let line_search = |x: Tensor| x * while_loop(constant(1.0), |step| (step * x).gt(1.0), |step| step / 2.0);
+    assert_eq!(values(grad(line_search)(constant(3.0))), [0.25]);
+}
+
+#[test]
 fn passing_the_bound_is_an_error() -> Result<()> {
     let double = |x: Tensor| bounded_while_loop(3, x, |x| x.lt(8.0), |x| 2.0 * x);
     let (value, slope) = (jit(double), jit(grad(double)));
@@ -169,6 +178,7 @@ fn mistakes_are_named() {
         cond(x, || x, || x),
         cond(xs.gt(0.0), || x, || x),
         cond(x.gt(0.0), || x, || xs),
+        cond(x.gt(0.0), || (vec![x, x], vec![]), || (vec![x], vec![x])).0[0],
         while_loop(x, |x| x, |x| x),
         bounded_while_loop(3, x, |_| xs.gt(0.0), |x| x),
         grad(|x| while_loop(x, |x| x.lt(8.0), |x| 2.0 * x))(x),
@@ -211,7 +221,7 @@ fn every_form() -> Result<Function> {
         let (last, each) = name_scope("loop", || scan(constant(1.0), x, |product, x| (product * x, product.lgamma())));
         let halved = bounded_while_loop(5, last, |x| x.gt(1.0), |x| x / 2.0);
         let rounded =
-            egrad::custom_jvp(Tensor::round, |_, dx| dx)(egrad::custom_vjp(|x: Tensor| x, |_, dy: Tensor| -dy)(halved));
+            custom_jvp(Tensor::round, |_, _, dx| dx)(custom_vjp(|x: Tensor| x, |_, _, dy: Tensor| -dy)(halved));
         let chosen = cond(last.gt(0.0), || x.diag().cholesky().logdet(), || x.diag().solve(x).sum());
         (each, halved.grad(x), rounded.grad(halved), chosen)
     })

@@ -3,7 +3,7 @@
 use egrad::Result;
 use egrad::prelude::*;
 
-use crate::support::{assert_near, is_close, message, noise, values};
+use crate::support::{assert_near, is_close, message, noise, shaped, values};
 
 #[test]
 fn einsum_is_its_sums_of_products() -> Result<()> {
@@ -19,6 +19,7 @@ fn einsum_is_its_sums_of_products() -> Result<()> {
             (einsum("bij, ij -> b", [t, a]), (t * a).sum_over([1, 2])),
             (einsum("...j,jk,k->...", [t, b, v]), t.matmul(b).matmul(v)),
             (einsum("...ij,...kj", [t, a]), t.matmul(a.transpose())),
+            (einsum("...j,...j", [a.slice(..1), t]), (a.slice(..1) * t).sum_over(2)),
             (einsum(",ij->j", [v.sum(), a]), v.sum() * a.sum_over(0)),
         ]
     });
@@ -35,6 +36,7 @@ fn mistakes_are_named() {
         (einsum("ij,j", [a]), r#"einsum: "ij,j": this is for 2 operands, not 1"#),
         (einsum("i", [a]), r#"einsum: "i": `i` does not fit the shape (2, 3)"#),
         (einsum("ij->ik", [a]), r#"einsum: "ij->ik": each letter of the result must be an operand's, and occur once"#),
+        (einsum("...i->i", [a]), r#"einsum: "...i->i": the result needs a `...` too"#),
         (einsum("i2", [a]), r#"einsum: "i2": `2` is not a letter"#),
         (einsum("i,i", [v, v.cast(DType::F32)]), "matmul: dtypes f64 and f32 differ"),
         (a.solve(v), "solve: needs square matrices, not (2, 3)"),
@@ -74,6 +76,14 @@ fn a_gaussian_log_density_has_its_textbook_gradient() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn formulas_have_the_same_functions() -> Result<()> {
+    let text = r#"m = tril(outer(v, v), -1) + diag(v); einsum("ij,j", [triu(transpose(m)), cross(v, diagonal(m) - [1, 0, 0])])"#;
+    let f = shaped(text, DType::F64, &[("v", &[3])]);
+    assert_eq!(f.compile()?.call(&[Array::from([1.0, 2.0, 3.0])])?, [Array::from([0.0, 6.0, 6.0])]);
+    Ok(())
+}
+
 /// The values are SciPy's.
 #[test]
 fn the_gamma_functions_and_their_derivatives() -> Result<()> {
@@ -91,6 +101,7 @@ fn the_gamma_functions_and_their_derivatives() -> Result<()> {
             assert!(is_close(found.item()?, wanted, 1e-12), "at {x}: {found}, not {wanted}");
         }
     }
+    assert!(is_close(orders.call(-1e-17)?[2].item()?, 1e34, 1e-14));
     let poles = constant([0.0, -3.0, f64::INFINITY]);
     assert_eq!(
         stack([poles.lgamma(), poles.digamma()], 0).eval()?.values().to_string(),

@@ -1,7 +1,7 @@
 //! Forward mode, Jacobians, Hessians, `vmap` and custom rules. The crate's own tests take every op through them.
 
 use egrad::prelude::*;
-use egrad::{Listing, Result, custom_jvp, custom_vjp};
+use egrad::{Listing, Result};
 
 use crate::support::{assert_near, message, noise, values};
 
@@ -151,8 +151,8 @@ fn mistakes_with_vmap_are_named() {
 #[test]
 fn custom_rules_hold_in_every_mode_and_order() -> Result<()> {
     // Deliberately not the derivatives of the function, so that its own would be found out.
-    let forward = custom_jvp(Tensor::floor, |x: Tensor, dx| dx * x.square());
-    let reverse = custom_vjp(Tensor::floor, |x: Tensor, dy| dy * x.square());
+    let forward = custom_jvp(Tensor::floor, |x: Tensor, _, dx| dx * x.square());
+    let reverse = custom_vjp(Tensor::floor, |x: Tensor, _, dy| dy * x.square());
     for f in [&forward as &dyn Fn(Tensor) -> Tensor, &reverse] {
         assert_eq!(values(f(constant(2.5))), [2.0]);
         for (outer, inner) in MODES.into_iter().flat_map(|outer| MODES.map(|inner| (outer, inner))) {
@@ -171,15 +171,69 @@ fn custom_rules_hold_in_every_mode_and_order() -> Result<()> {
 
 #[test]
 fn a_custom_rule_leaves_captures_their_own_derivative() {
-    let scaled =
-        |(x, scale): (Tensor, Tensor)| custom_vjp(|x: Tensor| x * scale, |_, dy: Tensor| dy.clip(-1.0, 1.0))(x) * 5.0;
+    let scaled = |(x, scale): (Tensor, Tensor)| {
+        custom_vjp(|x: Tensor| x * scale, |_, _, dy: Tensor| dy.clip(-1.0, 1.0))(x) * 5.0
+    };
     let (by_x, by_scale) = grad(scaled)((constant(2.0), constant(3.0)));
     assert_eq!([values(by_x), values(by_scale)], [[1.0], [10.0]]);
 }
 
 #[test]
 fn a_rule_that_is_not_linear_is_not_transposed() {
-    let clipped = custom_vjp(|x: Tensor| x, |_, dy: Tensor| dy.clip(-1.0, 1.0));
-    let mistake = message(MODES[0](&clipped, constant(2.0)).eval());
-    assert_eq!(mistake, "custom_vjp: this mode needs a rule that is linear in its vector, but the rule has `clip`");
+    let refusal = |rule: fn(Tensor, Tensor, Tensor) -> Tensor| {
+        let [forward, reverse] = [
+            MODES[0](&custom_vjp(Tensor::sin, rule), constant(2.0)),
+            MODES[1](&custom_jvp(Tensor::sin, rule), constant(2.0)),
+        ];
+        assert_eq!(message(forward.eval()).replace("vjp", "jvp"), message(reverse.eval()));
+        message(forward.eval()).replace("custom_vjp: this mode needs a rule that is linear in its vector: ", "")
+    };
+    assert_eq!(refusal(|_, _, v| v.clip(-1.0, 1.0)), "the vector goes into `clip`");
+    assert_eq!(refusal(|x, _, v| cond(x.gt(0.0), || v * v, || v)), "the vector goes into `mul`");
+    assert_eq!(refusal(|_, _, v| bounded_while_loop(9, v, |u| u.lt(5.0), |u| u + v)), "the vector goes into `less`");
+    assert_eq!(refusal(|x, _, _| x.cos()), "a term lacks the vector as a factor");
+    assert_eq!(refusal(|x, _, v| fold(x, arange(0, 2, 1), |sum, _| sum + v)), "a term lacks the vector as a factor");
+
+    let looping =
+        custom_vjp(Tensor::sin, |x: Tensor, _, v| fold(x.full_like(0), arange(0, 3, 1), |sum, _| sum * x + v));
+    assert_eq!(values(MODES[0](&looping, constant(2.0))), [7.0]);
+}
+
+#[test]
+fn a_rule_gets_the_result_and_so_need_not_call_itself() {
+    let exp = custom_jvp(|x: Tensor| x.stop_gradient().exp(), |_, y, dx| y * dx);
+    assert_eq!(values(grad(grad(grad(exp)))(constant(0.0))), [1.0]);
+
+    fn endless(x: Tensor) -> Tensor {
+        custom_jvp(Tensor::exp, |x, _, dx| endless(x) * dx)(x)
+    }
+    assert_eq!(message(jit(endless).call(1.0)), "custom_jvp: closures nest more than 100 deep; does one call itself?");
+}
+
+#[test]
+fn the_zeros_of_an_elementwise_jacobian_are_exact() -> Result<()> {
+    for len in [2, 50] {
+        let both = jit(|x: Tensor| {
+            [jacobian_forward(Tensor::sqrt)(x), jacobian_reverse(Tensor::sqrt)(x), (0.5 / x.sqrt()).diag()]
+        });
+        let [forward, reverse, wanted] =
+            both.call(Array::from(Vec::from_iter((0..len).map(|i| f64::from(i % 2 * 4)))))?;
+        assert_eq!([forward, reverse], [wanted.clone(), wanted]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_gradient_by_a_capture_never_misses_a_path() {
+    let inner = |w: Tensor| {
+        let h = w * 2.0;
+        vmap(|x: Tensor| (h * w * x).grad(w))(constant([1.0, 2.0])).sum()
+    };
+    let outside = constant(3.0);
+    for outcome in [
+        jit(move |w| fold(w, arange(0, 1, 1), |_, _| inner(w))).call(3.0),
+        jit(move |_: Tensor| inner(outside)).call(3.0),
+    ] {
+        assert!(message(outcome).contains("which is captured"));
+    }
 }

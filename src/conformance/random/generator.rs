@@ -145,7 +145,7 @@ impl Generator<'_> {
                 let f = |x| this.borrow_mut().inside(x);
                 if is_forward { jacobian_forward(f)(x).sin() } else { jacobian_reverse(f)(x).sin() }
             }
-            37 => crate::custom_jvp(|x: Tensor| x.sin() * y.sum().cos(), |x, dx| dx * x.cos() * y.sum().cos())(x),
+            37 => custom_jvp(|x: Tensor| x.sin() * y.sum().cos(), |x, _, dx| dx * x.cos() * y.sum().cos())(x),
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
     }

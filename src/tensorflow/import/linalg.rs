@@ -24,7 +24,7 @@ ops! {
     },
     "MatrixDiagPartV3" => |site, &[x, offset, _]| {
         ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
-        x.matrix_lens().map(|_| x.diagonal())?
+        x.diagonal()?
     },
     "MatrixBandPart" => |site, &[x, below, above]| {
         let (widths, offset) = ([site.integer(below)?, site.integer(above)?], x.matrix_lens().map(|_| x.column_minus_row())?);
