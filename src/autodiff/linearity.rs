@@ -73,7 +73,9 @@ fn through_subgraphs(op: &Op, mut operands: Vec<Degree>) -> Result<Vec<Degree>> 
                 let carried = sums(&operands[..carries], &results)?;
                 if carried == operands[..carries] {
                     let has_history = matches!(control, Control::Scan(Scan { history: true, .. }));
-                    break Ok([&carried, &results[carries..], &carried[..if has_history { carries } else { 0 }]].concat());
+                    break Ok(
+                        [&carried, &results[carries..], &carried[..if has_history { carries } else { 0 }]].concat()
+                    );
                 }
                 operands[..carries].copy_from_slice(&carried);
             }

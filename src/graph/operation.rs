@@ -186,7 +186,11 @@ pub(crate) fn record_stateful(
 ) -> Tensor {
     let purpose = trace::current().purpose;
     call.record(operands, |state, values| {
-        ensure!(purpose == Purpose::Graph, Graph, "needs a `Graph`; a traced function, a loop or a branch has no state");
+        ensure!(
+            purpose == Purpose::Graph,
+            Graph,
+            "needs a `Graph`; a traced function, a loop or a branch has no state"
+        );
         build(state, values)
     })
 }

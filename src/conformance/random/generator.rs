@@ -38,7 +38,9 @@ impl Generator<'_> {
     fn any_op(&mut self) -> Option<Tensor> {
         let (row, dtype) =
             (&self.rows[self.rng.below(self.rows.len())], self.rng.pick(&[&DTYPES[..], &[DType::F64; 3]].concat()));
-        let shapes = (row.shapes)(self.rng.pick(&self.lens).clamp(row.min_len, 70));
+        // The mean of nothing is NaN, whose slope no two evaluators need agree on.
+        let shapes =
+            (row.shapes)(self.rng.pick(&self.lens).clamp(row.min_len.max(usize::from(row.name == "mean")), 70));
         if !(row.accepts)(dtype) || dtype == DType::F32 && !self.has_singles {
             return None;
         }
@@ -117,7 +119,7 @@ impl Generator<'_> {
             29 if rank > 0 && shape[0] <= 8 => {
                 let (last, rows) = scan(y.sum().sin(), x, |state, row| {
                     let next = self.inside(row * state);
-                    (next.sum().sin(), next + state)
+                    (average(next), next + state)
                 });
                 rows * last
             }
@@ -160,8 +162,13 @@ impl Generator<'_> {
             inner.values.extend(value);
         }
         let last = inner.values[inner.values.len() - 1];
-        (x + if last.shape() == x.shape() { last } else { last.sum() / last.shape().size().max(1) }).sin()
+        (x + if last.shape() == x.shape() { last } else { average(last) }).sin()
     }
+}
+
+/// Unlike a sum, it does not make a recurrence chaotic.
+fn average(x: Tensor) -> Tensor {
+    x.sum() / x.shape().size().max(1)
 }
 
 /// A function of three `f64` tensors. Unless it `has_singles`, no value that it computes with is an `f32`.

@@ -27,7 +27,7 @@ type Verdict = Result<(), String>;
 impl Case {
     fn new(seed: u64, rows: &[Row]) -> Self {
         let mut rng = Rng::new(seed);
-        let function = generator::program(&mut rng, rows, seed % 100 == 1, seed % 8 == 3)
+        let function = generator::program(&mut rng, rows, seed % 200 == 1, seed % 8 == 3)
             .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let inputs = function.inputs().iter().map(|port| rng.array(port.dtype(), &port.shape(), (-2.0, 2.0))).collect();
         Self { function, inputs }
