@@ -18,6 +18,9 @@ egrad::tree! {
     }
 }
 
+/// `theta`, `us` and the rest.
+type Arrays = (Array, Array, Hand<Array>);
+
 struct Skeleton {
     parents: Vec<Option<usize>>,
     is_mirrored: bool,
@@ -39,7 +42,7 @@ pub const FUNCTIONS: &[(&str, Function)] = &[
     }),
 ];
 
-fn read(job: &Job) -> Result<((Array, Array, Hand<Array>), Skeleton)> {
+fn read(job: &Job) -> Result<(Arrays, Skeleton)> {
     let model = |part: &str| job.array(&format!("/data/model/{part}"));
     let (us, points, matches) =
         (job.array("/us")?, job.array("/data/points")?, job.array("/data/correspondences")?.cast(DType::I32));

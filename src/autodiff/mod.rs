@@ -7,6 +7,7 @@ mod control;
 mod forward;
 mod jacobian;
 mod linearity;
+mod loops;
 mod masked;
 mod rules;
 mod slices;

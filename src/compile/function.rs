@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use super::culprit::Checker;
-use super::{Compiled, Report, Step};
-use crate::autodiff::{self, Mode};
-use crate::data::{DType, Shape, Type};
-use crate::error::{Result, ensure, error, list, suggestion};
-use crate::ir::{Builder, Graph, Names, Op, Output, Subgraph, Value};
+use super::{Compiled, Port, Report, Step};
+use crate::error::{Result, error, list, suggestion};
+use crate::ir::{Graph, Names, Op, Output, Subgraph, Value};
 use crate::jit;
 use crate::options::Options;
 use crate::rewrite::{self, Goal, Log};
@@ -39,13 +37,6 @@ pub struct Function {
     report: Option<Arc<Report>>,
 }
 
-/// The name and type of an input or an output.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Port {
-    pub(crate) name: String,
-    pub(crate) ty: Type,
-}
-
 /// A stage after the optimised graph, for [`Function::listing`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -56,44 +47,6 @@ pub enum Listing {
     Clif,
     /// This machine's instructions.
     Asm,
-}
-
-impl Port {
-    /// Describes an input, for [`Function::from_formula`].
-    pub fn new(name: impl Into<String>, dtype: DType, shape: impl Into<Shape>) -> Self {
-        Self { name: name.into(), ty: Type::new(dtype, shape) }
-    }
-
-    /// The full name, with its scopes.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The type of the elements.
-    pub fn dtype(&self) -> DType {
-        self.ty.dtype
-    }
-
-    /// The lengths of the axes.
-    pub fn shape(&self) -> Shape {
-        self.ty.shape.clone()
-    }
-
-    pub(super) fn inputs(graph: &Graph) -> Vec<Self> {
-        graph.inputs().map(|(id, node)| Self { name: graph.display_name(id), ty: node.ty().clone() }).collect()
-    }
-
-    pub(super) fn outputs(graph: &Graph) -> Vec<Self> {
-        let types = graph.output_values().map(|value| graph.ty(value).clone());
-        graph.output_names().into_iter().zip(types).map(|(name, ty)| Self { name, ty }).collect()
-    }
-}
-
-/// Prints as `x: f32[2, 3]`.
-impl std::fmt::Display for Port {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.name, self.ty)
-    }
 }
 
 impl Function {
@@ -197,42 +150,6 @@ impl Function {
         Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
     }
 
-    /// The same graph with each output replaced by the derivative of its sum by the named tensor.
-    /// The derivative of `y` by `x` is called `dy_dx`.
-    pub fn derivative(&self, by: &str) -> Result<Self> {
-        let builder = Builder::extending(Graph::clone(&self.graph));
-        let mut outputs = Vec::new();
-        for position in 0..self.graph.outputs.len() {
-            outputs.extend(self.gradients(&builder, position, &[by])?);
-        }
-        builder.finish(outputs).map(Self::new)
-    }
-
-    /// The same graph with more outputs: the gradient of the first output's sum by each named tensor.
-    pub fn with_gradients(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let names: Vec<_> = by.into_iter().collect();
-        let builder = Builder::extending(Graph::clone(&self.graph));
-        let gradients = self.gradients(&builder, 0, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        builder.finish(self.named_outputs().chain(gradients).collect()).map(Self::new)
-    }
-
-    /// The same graph with more outputs: the [Jacobian](crate::jacobian) of the first output by each named tensor. That of `y`
-    /// by `x` is called `jacobian_y_x`.
-    pub fn with_jacobians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        self.with_each("jacobian", by, |b, target, source| {
-            Ok(autodiff::jacobians(b, target, &[source], Mode::ByShape)?[0])
-        })
-    }
-
-    /// The same graph with more outputs: the [Hessian](crate::hessian) of the first output's sum by each named tensor. That of
-    /// `y` by `x` is called `hessian_y_x`.
-    pub fn with_hessians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        self.with_each("hessian", by, |b, target, source| {
-            let gradient = autodiff::gradients(b, target, &[source])[0];
-            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Forward)?[0])
-        })
-    }
-
     /// The function without the ops and the inputs that no output needs.
     #[must_use]
     pub fn prune(&self) -> Self {
@@ -240,7 +157,7 @@ impl Function {
     }
 
     /// The outputs, with the names that they have now fixed.
-    fn named_outputs(&self) -> impl Iterator<Item = Output> {
+    pub(super) fn named_outputs(&self) -> impl Iterator<Item = Output> {
         self.graph
             .output_names()
             .into_iter()
@@ -254,47 +171,8 @@ impl Function {
         Ok(Self { graph: Arc::new(graph), report: Some(Arc::new(report)) })
     }
 
-    /// Adds what `derive` makes of the first output and each named tensor.
-    fn with_each(
-        &self,
-        kind: &str,
-        by: impl IntoIterator<Item = impl AsRef<str>>,
-        derive: impl Fn(&Builder, Value, Value) -> Result<Value>,
-    ) -> Result<Self> {
-        let (builder, mut outputs) =
-            (Builder::extending(Graph::clone(&self.graph)), self.named_outputs().collect::<Vec<_>>());
-        for name in by {
-            let (target_name, target) = self.target(0)?;
-            let value = derive(&builder, target, self.source(name.as_ref())?)?;
-            outputs.push(Output { name: Some(format!("{kind}_{target_name}_{}", name.as_ref())), value });
-        }
-        builder.finish(outputs).map(Self::new)
-    }
-
-    fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
-        builder.check_size()?;
-        let (target_name, target) = self.target(output)?;
-        let sources = by.iter().map(|name| self.source(name)).collect::<Result<Vec<_>>>()?;
-        let output = |(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value };
-        Ok(by.iter().zip(autodiff::gradients(builder, target, &sources)).map(output).collect())
-    }
-
-    /// An output to differentiate, and its name.
-    fn target(&self, output: usize) -> Result<(String, Value)> {
-        ensure!(output < self.graph.outputs.len(), Gradient, "the function has no output to differentiate");
-        let Port { name, ty } = self.outputs().swap_remove(output);
-        autodiff::check_differentiable(&ty, || name.clone())?;
-        Ok((name, self.graph.outputs[output].value))
-    }
-
-    /// A tensor to differentiate by. A name that the user did not give is more likely a slip than meant.
-    fn source(&self, name: &str) -> Result<Value> {
-        let source = self.find(name, self.graph.outputs.iter().cloned(), &Names::default())?;
-        autodiff::check_differentiable(self.graph.ty(source), || name.to_owned()).map(|()| source)
-    }
-
     /// A named node, one of `outputs`, or a node of a `made_up` name. TensorFlow's `:0` or `:1` may follow the name.
-    fn find(&self, name: &str, outputs: impl Iterator<Item = Output>, made_up: &Names) -> Result<Value> {
+    pub(super) fn find(&self, name: &str, outputs: impl Iterator<Item = Output>, made_up: &Names) -> Result<Value> {
         let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
         let others = self.graph.iter().filter_map(|(id, _)| Some((made_up.get(id)?.to_string(), id.value())));
         let outputs = outputs.filter_map(|output| Some((output.name?, output.value)));

@@ -3,14 +3,17 @@
 mod cache;
 mod compiled;
 mod culprit;
+mod derivatives;
 mod function;
 mod gradient_check;
+mod port;
 mod report;
 
 pub use cache::{Jit, jit};
 pub use compiled::{Compiled, Runner};
-pub use function::{Function, Listing, Port, trace};
+pub use function::{Function, Listing, trace};
 pub use gradient_check::check_gradient;
+pub use port::Port;
 pub use report::{Report, Step};
 
 use std::borrow::Borrow;

@@ -2,22 +2,15 @@
 
 use crate::data::{Array, DType, Scalar, Shape, Type};
 
-/// SplitMix64.
-pub(crate) struct Rng(u64);
+pub(crate) struct Rng(fastrand::Rng);
 
 impl Rng {
     pub fn new(seed: u64) -> Self {
-        Self(seed)
-    }
-
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mix = |z: u64, shift: u32, factor: u64| (z ^ (z >> shift)).wrapping_mul(factor);
-        mix(mix(mix(self.0, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+        Self(fastrand::Rng::with_seed(seed))
     }
 
     pub fn below(&mut self, bound: usize) -> usize {
-        (self.next() % bound as u64) as usize
+        self.0.usize(..bound)
     }
 
     pub fn pick<T: Clone>(&mut self, items: &[T]) -> T {
@@ -29,7 +22,7 @@ impl Rng {
         self.collect(dtype, shape, |rng| match dtype {
             DType::Bool => Scalar::Bool(rng.below(2) == 0),
             _ if dtype.is_integer() => Scalar::I64((1 + rng.below(99) as i64) * rng.pick(&[1, -1])),
-            _ => Scalar::F64(low + (high - low) * (rng.next() >> 11) as f64 / (1u64 << 53) as f64),
+            _ => Scalar::F64(low + (high - low) * rng.0.f64()),
         })
     }
 

@@ -1,18 +1,12 @@
 //! Arrays: the data that goes into and comes out of compiled functions.
 
-use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::Arc;
 
 use super::dtype::Stored;
 use super::{DType, Decoding, Element, Scalar, Shape, Type, with_element};
-use crate::error::{Error, Result, count, ensure, error};
-
-/// Arrays larger than this print only their corners.
-const PRINT_LIMIT: usize = 1000;
-/// How many items a long axis shows at each end.
-const PRINT_EDGE: usize = 3;
+use crate::error::{Error, Result, error};
 
 /// The elements of an array.
 #[derive(Clone, PartialEq)]
@@ -131,6 +125,8 @@ impl Array {
     /// An array of the elements in `bytes`, which must be exactly as many as the type holds.
     #[cfg(any(feature = "npy", feature = "safetensors", feature = "tensorflow"))]
     pub(crate) fn from_bytes(ty: &Type, bytes: &[u8], is_big_endian: bool) -> Result<Self> {
+        use crate::error::{count, ensure};
+
         ty.shape.check()?;
         ensure!(bytes.len() == ty.bytes(), Parse, "{ty} needs {}, not {}", count(ty.bytes(), "byte"), bytes.len());
         let mut bytes = std::borrow::Cow::Borrowed(bytes);
@@ -239,11 +235,6 @@ impl Array {
         Self { decoding: self.decoding.clone(), ..Self::own(self.shape(), data) }
     }
 
-    /// The elements as nested lists, such as `[[1, 2], [nan, -inf]]`, with every digit that matters.
-    pub fn values(&self) -> impl fmt::Display + '_ {
-        fmt::from_fn(|f| self.write_lists(f, false, &|f, value| write!(f, "{value}")))
-    }
-
     #[inline]
     pub(crate) fn dims(&self) -> &Shape {
         &self.shape
@@ -302,56 +293,10 @@ impl Array {
         let dtype = self.dtype();
         T::vec(&mut self.data).ok_or_else(|| not_of::<T>(dtype))
     }
-
-    /// Writes nested lists, leaving out the middle of long axes if `abridged`.
-    pub(crate) fn write_lists(&self, f: &mut fmt::Formatter<'_>, abridged: bool, item: &WriteItem) -> fmt::Result {
-        self.write_axis(f, 0, 0, abridged, item)
-    }
-
-    fn write_axis(
-        &self,
-        f: &mut fmt::Formatter<'_>,
-        axis: usize,
-        start: usize,
-        abridged: bool,
-        item: &WriteItem,
-    ) -> fmt::Result {
-        let Some(&len) = self.shape.get(axis) else { return item(f, self.get(start)) };
-        f.write_str("[")?;
-        let mut index = 0;
-        while index < len {
-            f.write_str(if index > 0 { ", " } else { "" })?;
-            if abridged && index == PRINT_EDGE && len > 2 * PRINT_EDGE {
-                f.write_str("..., ")?;
-                index = len - PRINT_EDGE;
-            }
-            self.write_axis(f, axis + 1, start * len + index, abridged, item)?;
-            index += 1;
-        }
-        f.write_str("]")
-    }
 }
-
-type WriteItem = dyn Fn(&mut fmt::Formatter<'_>, Scalar) -> fmt::Result;
 
 fn not_of<T: Element>(dtype: DType) -> Error {
     error!(DType, "the array holds {dtype}, not {}", T::DTYPE)
-}
-
-/// Prints the values, shape and dtype. Past 1,000 elements it prints only the corners.
-impl fmt::Display for Array {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let items = self.shape.iter().map(|&len| len.max(1)).product::<usize>();
-        f.write_str("Array(")?;
-        self.write_lists(f, items > PRINT_LIMIT, &|f, value| write!(f, "{value}"))?;
-        write!(f, ", shape={}, dtype={})", self.shape, self.dtype().numpy_name())
-    }
-}
-
-impl fmt::Debug for Array {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
 }
 
 impl<T: Element> From<T> for Array {

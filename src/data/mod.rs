@@ -4,6 +4,7 @@ mod array;
 mod buffer;
 mod decoding;
 mod dtype;
+mod printing;
 mod scalar;
 mod shape;
 

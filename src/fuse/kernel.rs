@@ -1,40 +1,13 @@
-//! The kernel IR: loop nests around straight-line code, and the program that runs them in order.
-
-use std::sync::Arc;
+//! The kernel IR: loop nests around straight-line code.
 
 use smallvec::SmallVec;
 
-use super::{Affine, Var};
-use crate::data::{Array, DType, Scalar, Type};
-use crate::error::Error;
-use crate::ir::{Binary, Compare, Linalg, Meta, Padding, Scope, Unary};
-
-/// Everything that a call does.
-pub(crate) struct Program {
-    pub steps: Vec<Step>,
-    pub buffers: Vec<Buffer>,
-    pub inputs: Vec<Type>,
-    pub outputs: Vec<Type>,
-    pub constants: Vec<Arc<Array>>,
-    pub sites: Vec<Site>,
-    pub scratch_bytes: usize,
-    /// The scratch memory that each thread has to itself, besides.
-    pub local_bytes: usize,
-}
+use super::{Affine, BufferId, Var};
+use crate::data::{DType, Scalar};
+use crate::ir::{Binary, Compare, Scope, Unary};
 
 /// This many `f32` additions in a row are still right to 1e-6. Longer sums are widened.
 pub(crate) const NARROW_TERMS: usize = 16;
-
-pub(crate) enum Step {
-    Kernel(Kernel),
-    /// Zeroes what the operand of a pad will not fill.
-    Border(BufferId, Vec<Padding>),
-    Matmul(Box<Matmul>),
-    /// Of the first two buffers, which for an op of one operand are the same, into the third.
-    Linalg(Linalg, [BufferId; 3]),
-    /// A loop or a branch around steps that need threads or a library.
-    Flow(Box<Flow<Step>>),
-}
 
 /// Runs `test`, which leaves a `bool` in `flag`; then the first body if that is true, and else the second. A loop starts over
 /// after the first.
@@ -52,44 +25,6 @@ impl<T> Flow<T> {
 
     pub fn map<U>(self, mut map: impl FnMut(Vec<T>) -> Vec<U>) -> Flow<U> {
         Flow { is_loop: self.is_loop, flag: self.flag, test: map(self.test), bodies: self.bodies.map(map) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct BufferId(pub u32);
-
-pub(crate) struct Buffer {
-    pub name: Option<String>,
-    pub ty: Type,
-    pub place: Place,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
-    /// At this byte offset.
-    Scratch(usize),
-    /// At this byte offset in the memory of the thread that runs a task.
-    Local(usize),
-    Input(usize),
-    Output(usize),
-    Constant(usize),
-}
-
-impl Program {
-    pub fn buffer(&self, id: BufferId) -> &Buffer {
-        &self.buffers[id.0 as usize]
-    }
-
-    /// A call passes one table of pointers: to the scratch memory, the inputs, the outputs and the constants.
-    /// This is a buffer's slot in it, and its byte offset from that pointer. A local buffer has no slot.
-    pub fn locate(&self, id: BufferId) -> (Option<usize>, usize) {
-        match self.buffer(id).place {
-            Place::Local(offset) => (None, offset),
-            Place::Scratch(offset) => (Some(0), offset),
-            Place::Input(position) => (Some(1 + position), 0),
-            Place::Output(position) => (Some(1 + self.inputs.len() + position), 0),
-            Place::Constant(position) => (Some(1 + self.inputs.len() + self.outputs.len() + position), 0),
-        }
     }
 }
 
@@ -232,26 +167,6 @@ pub(crate) enum Need {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SiteId(pub u32);
 
-/// An op that can fail at run time, with what its error message needs.
-pub(crate) struct Site {
-    pub need: Need,
-    pub op: &'static str,
-    pub operands: Vec<Type>,
-    pub meta: Meta,
-}
-
-impl Site {
-    #[cold]
-    pub fn error(&self, value: i64) -> Error {
-        let cause = match self.need {
-            Need::IndexBelow(len) => crate::interp::scalar::index_out_of_range(value, len),
-            Need::NonzeroDivisor => crate::interp::scalar::division_by_zero(value),
-            Need::TripsUpTo(bound) => crate::interp::scalar::too_many_trips(bound),
-        };
-        self.meta.blame(cause, self.op, &self.operands)
-    }
-}
-
 impl Operation {
     /// Whether the runtime computes it, for want of an instruction.
     pub fn is_call(self, dtype: DType) -> bool {
@@ -331,37 +246,6 @@ impl Inst {
     }
 }
 
-/// A batch of large matrix products, which the runtime's library computes.
-#[derive(Clone)]
-pub(crate) struct Matmul {
-    pub dtype: DType,
-    /// The lengths of the batch axes, then of the rows, the columns and the inner axis. The operands' offsets are
-    /// functions of one variable for each.
-    pub lens: Vec<usize>,
-    pub left: Address,
-    pub right: Address,
-    pub result: Address,
-    pub scope: Scope,
-}
-
-impl Step {
-    /// Calls `visit` with every buffer that the step reads or writes.
-    pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
-        match self {
-            Self::Border(buffer, _) => visit(*buffer),
-            Self::Matmul(product) => {
-                [&product.left, &product.right, &product.result].iter().for_each(|a| visit(a.buffer))
-            }
-            Self::Linalg(_, buffers) => buffers.iter().copied().for_each(visit),
-            Self::Flow(flow) => {
-                visit(flow.flag);
-                flow.parts().for_each(|step| step.for_each_buffer(visit));
-            }
-            Self::Kernel(kernel) => kernel.body.iter().chain(&kernel.finish).for_each(|it| it.for_each_buffer(visit)),
-        }
-    }
-}
-
 impl Stmt {
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
@@ -375,14 +259,4 @@ impl Stmt {
             Self::Call { args, results, .. } => args.iter().chain(results).for_each(|it| visit(it.buffer)),
         }
     }
-}
-
-/// The steps that are not loops or branches, in the order in which they are written.
-pub(crate) fn leaf_steps<'s>(steps: impl IntoIterator<Item = &'s Step>) -> Vec<&'s Step> {
-    steps
-        .into_iter()
-        .flat_map(
-            |step| if let Step::Flow(flow) = step { leaf_steps(flow.parts().collect::<Vec<_>>()) } else { vec![step] },
-        )
-        .collect()
 }

@@ -16,6 +16,7 @@ mod op;
 mod pointwise;
 pub(crate) mod resolve;
 mod roles;
+mod subgraph;
 mod verify;
 
 pub(crate) use builder::Builder;
@@ -28,8 +29,9 @@ pub(crate) use infer::infer;
 pub(crate) use linalg::Linalg;
 pub(crate) use meta::{Location, Meta, Origin, Scope};
 pub(crate) use names::Names;
-pub(crate) use op::{Cut, Op, Over, Padding, Reduction, Subgraph};
+pub(crate) use op::{Cut, Op, Over, Padding, Reduction};
 pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
 #[cfg(feature = "tensorboard")]
 pub(crate) use roles::{Dashboard, Logged};
 pub(crate) use roles::{Operations, Role, Roles};
+pub(crate) use subgraph::Subgraph;

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::pointwise::op_table;
-use super::{Binary, Compare, Control, Graph, Linalg, Unary};
+use super::{Binary, Compare, Control, Linalg, Subgraph, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
 use crate::error::Result;
 
@@ -205,38 +205,6 @@ impl Hash for Constant {
         // A prefix tells constants apart well enough, and keeps sharing cheap for large weights.
         let bytes = self.0.bytes();
         bytes[..bytes.len().min(256)].hash(state);
-    }
-}
-
-/// A closed graph that a node owns: its inputs are the node's operands. Two are equal if they are the same object.
-#[derive(Clone, Debug)]
-pub(crate) struct Subgraph {
-    pub graph: Arc<Graph>,
-    /// How many levels of subgraphs this is, itself included.
-    pub depth: usize,
-    /// The number of its nodes, with those of their subgraphs.
-    pub size: usize,
-}
-
-impl Subgraph {
-    pub fn new(graph: Arc<Graph>) -> Self {
-        let inner = || graph.nodes.iter().flat_map(|node| node.op.subgraphs());
-        let size = inner().map(|body| body.size).fold(graph.nodes.len(), usize::saturating_add);
-        Self { depth: 1 + inner().map(|body| body.depth).max().unwrap_or(0), size, graph }
-    }
-}
-
-impl PartialEq for Subgraph {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.graph, &other.graph)
-    }
-}
-
-impl Eq for Subgraph {}
-
-impl Hash for Subgraph {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.graph).hash(state);
     }
 }
 

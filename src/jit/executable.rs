@@ -1,16 +1,15 @@
-//! Running generated code. Everything that it trusts is checked here.
+//! Running a program's steps: generated code, threads and the libraries.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
-use crate::data::{Array, Buffer, BufferMut, Data, Layout, Region, Stored, Type, with_element};
-use crate::error::{Error, Result, count, error};
-use crate::fuse::{Address, BufferId, Flow, Kernel, Matmul, Place, Program, Step, leaf_steps};
+use crate::error::Result;
+use crate::fuse::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, leaf_steps};
 use crate::ir::{Linalg, Padding};
 use crate::options::Options;
 use crate::runtime::{border, factorize, matmul, pool};
 
-const ALIGNMENT: usize = 64;
+pub(super) const ALIGNMENT: usize = 64;
 
 /// A kernel: takes the table of buffers, its task and its thread's local memory. It returns 0; or one more than the number of the site that
 /// failed, and writes the offending value.
@@ -110,7 +109,7 @@ impl Executable {
     /// `table` must be laid out as [`Program::locate`] says, with every buffer as large as its type, and the written
     /// ones overlapping no other.
     #[inline]
-    unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
+    pub(super) unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
         // SAFETY: the caller's promise is handed on.
         unsafe { self.run_all(&self.actions, table) }
     }
@@ -191,13 +190,6 @@ impl Executable {
         Ok(())
     }
 
-    #[cold]
-    fn misfit(&self, place: Place, region: &Region<'_>) -> Error {
-        let buffer = self.program.buffers.iter().find(|buffer| buffer.place == place).expect("each port has a buffer");
-        let kind = if let Place::Input(_) = place { "input" } else { "output" };
-        region.misfit(format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()), &buffer.ty)
-    }
-
     /// Reports the error of the first task that has one, whichever thread came to it first.
     fn run_tasks(&self, tasks: usize, run: &(dyn Fn(usize, usize) -> Result<()> + Sync)) -> Result<()> {
         let first = Mutex::new((tasks, Ok(())));
@@ -215,98 +207,9 @@ impl Executable {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-struct Pointer(*mut u8);
+pub(super) struct Pointer(pub *mut u8);
 
 // SAFETY: a pointer is followed only during `Executable::run`, whose caller holds the borrows behind it.
 unsafe impl Send for Pointer {}
 // SAFETY: as above.
 unsafe impl Sync for Pointer {}
-
-/// The memory for one call at a time.
-pub(crate) struct Workspace {
-    executable: Arc<Executable>,
-    scratch: Vec<u8>,
-    table: Vec<Pointer>,
-    inputs: Vec<Layout>,
-    outputs: Vec<Layout>,
-}
-
-impl Workspace {
-    /// Allocates all that calls need. If that fails, each call tries again and reports it.
-    pub fn new(executable: Arc<Executable>) -> Self {
-        let program = &executable.program;
-        let mut table = vec![Pointer(std::ptr::null_mut()); 1 + program.inputs.len() + program.outputs.len()];
-        table.extend(program.constants.iter().map(|constant| Pointer(constant.bytes().as_ptr().cast_mut())));
-        let [inputs, outputs] =
-            [&program.inputs, &program.outputs].map(|types| types.iter().map(Layout::new).collect());
-        let mut workspace = Self { executable, scratch: Vec::new(), table, inputs, outputs };
-        let _ = workspace.allocate();
-        workspace
-    }
-
-    #[cold]
-    fn allocate(&mut self) -> Result<()> {
-        let bytes = self.executable.scratch_bytes();
-        self.scratch = bytemuck::try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
-            .map_err(|()| error!(Limit, "out of memory for {bytes} bytes of scratch"))?;
-        let start = self.scratch.as_mut_ptr();
-        self.table[0] = Pointer(start.wrapping_add(start.addr().next_multiple_of(ALIGNMENT) - start.addr()));
-        Ok(())
-    }
-
-    pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
-        self.bind_inputs(inputs.iter().copied(), outputs.len())?;
-        let slots = &mut self.table[1 + inputs.len()..];
-        for (position, ((output, layout), slot)) in outputs.iter_mut().zip(&self.outputs).zip(slots).enumerate() {
-            let start = output.start_mut_if(layout);
-            *slot = Pointer(
-                start.ok_or_else(|| self.executable.misfit(Place::Output(position), &output.region()))?.as_ptr(),
-            );
-        }
-        // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
-        unsafe { self.executable.run(&self.table) }
-    }
-
-    /// Computes into new arrays. They are not zeroed first, which would cost as much as many calls do.
-    pub fn call_allocating<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a Array>) -> Result<Vec<Array>> {
-        self.bind_inputs(inputs.map(|input| input as &dyn Buffer), self.outputs.len())?;
-        let types = &self.executable.program.outputs;
-        let mut outputs = types.iter().map(Data::with_capacity).collect::<Result<Vec<_>>>()?;
-        for ((data, ty), slot) in outputs.iter_mut().zip(types).zip(&mut self.table[1 + self.inputs.len()..]) {
-            *slot = Pointer(with_element!(ty.dtype, T => T::vec(data).expect("its dtype").as_mut_ptr().cast()));
-        }
-        // SAFETY: the inputs have just been checked, and the outputs are new and as large as their types.
-        unsafe { self.executable.run(&self.table)? };
-        let finish = |(mut data, ty): (Data, &Type)| {
-            // SAFETY: a run that succeeds has written every element of every output.
-            with_element!(ty.dtype, T => unsafe { T::vec(&mut data).expect("its dtype").set_len(ty.shape.size()) });
-            Array::own(ty.shape.clone(), data)
-        };
-        Ok(outputs.into_iter().zip(types).map(finish).collect())
-    }
-
-    #[inline]
-    fn bind_inputs<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a dyn Buffer>, outputs: usize) -> Result<()> {
-        if self.scratch.is_empty() {
-            self.allocate()?;
-        }
-        if (inputs.len(), outputs) != (self.inputs.len(), self.outputs.len()) {
-            return Err(self.miscount(inputs.len(), outputs));
-        }
-        for (position, ((input, layout), slot)) in inputs.zip(&self.inputs).zip(&mut self.table[1..]).enumerate() {
-            let start =
-                input.start_if(layout).ok_or_else(|| self.executable.misfit(Place::Input(position), &input.region()));
-            *slot = Pointer(start?.as_ptr());
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn miscount(&self, inputs: usize, outputs: usize) -> Error {
-        let (wanted, given) = match inputs == self.inputs.len() {
-            true => (count(self.outputs.len(), "output"), outputs),
-            false => (count(self.inputs.len(), "input"), inputs),
-        };
-        error!(Argument, "the function has {wanted}, but the call has {given}")
-    }
-}

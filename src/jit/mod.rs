@@ -6,6 +6,7 @@ mod loops;
 mod operations;
 mod target;
 mod vectors;
+mod workspace;
 
 use std::fmt::Display;
 
@@ -14,7 +15,8 @@ use cranelift_frontend::FunctionBuilderContext;
 use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module};
 
-pub(crate) use self::executable::{Executable, Workspace};
+pub(crate) use self::executable::Executable;
+pub(crate) use self::workspace::Workspace;
 use crate::error::{Error, Result, error};
 use crate::fuse::{Program, Step, Stmt, leaf_steps};
 use crate::options::Options;

@@ -123,6 +123,7 @@ fn quoted(text: &str) -> Option<(String, usize)> {
                     let code: String = chars.by_ref().map(|(_, c)| c).take_while(|&c| c != '}').take(8).collect();
                     char::from_u32(u32::from_str_radix(code.strip_prefix('{')?, 16).ok()?)?
                 }
+                'n' => '\n',
                 escaped @ ('"' | '\\') => escaped,
                 _ => return None,
             },

@@ -235,3 +235,18 @@ fn a_culprit_can_be_fetched_from_a_result_or_from_inside_an_imported_op() {
         assert!([" = nan", " = inf"].iter().any(|bad| out.contains(&format!("{culprit}{bad}"))), "{message}{out}{err}");
     }
 }
+
+#[test]
+fn a_closed_pipe_ends_quietly_and_a_failure_spares_the_old_file() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_egrad"));
+    let mut child =
+        command.args(["run", "arange(100000)"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "old").unwrap();
+    assert_eq!(egrad(&["run", "gather([1], [3])", "-o", file.path().to_str().unwrap()], b"").0, 1);
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), "old");
+}

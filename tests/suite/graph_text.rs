@@ -96,3 +96,19 @@ fn a_scalar_constant_does_not_become_a_literal() {
     let text = trace(|| (constant(1.0) + input("x", DType::F64, []).exp()).log()).unwrap().to_string();
     assert_eq!(text.parse::<Function>().unwrap().to_string(), text);
 }
+
+#[test]
+fn a_name_cannot_break_out_of_dot_or_latex() {
+    let f = formula(r#""a\"b\n\\c{$_}%" * 2"#);
+    assert_eq!(f.inputs()[0].name(), "a\"b\n\\c{$_}%");
+    assert!(f.to_dot().contains(r#"[label="a\"b\\n\\c{$_}%\nPlaceholder"#));
+    assert_eq!(f.formula().latex().to_string(), r#"\textit{a"b \textbackslash{}c\{\$\_\}\%} \cdot 2"#);
+}
+
+#[test]
+fn a_file_that_an_editor_saved_reads_like_a_clean_one() -> Result<()> {
+    let clean = std::fs::read_to_string(data("formats/graph-1-control.egrad")).unwrap();
+    let saved = format!("\u{feff}# größe\r\n{}", clean.replace("  ", "\t").replace('\n', " # a note\r\n\r\n"));
+    assert_eq!(saved.parse::<Function>()?.to_string(), clean);
+    Ok(())
+}

@@ -28,7 +28,7 @@ fn gradient(text: &str, shapes: &[(&str, &[usize])]) -> Result<(Compiled, String
 #[test]
 fn work_on_rows_is_one_kernel_that_stores_nothing_large() -> Result<()> {
     let norm = "d = x - mean(x, -1, keepdims=true)\nsum(sin(d/sqrt(mean(d^2, -1, keepdims=true))))";
-    let cases: [(&str, &[(&str, &[usize])]); 4] = [
+    let cases: [(_, &[(_, &[usize])]); 4] = [
         (norm, &[("x", &[7, 1001, 301])]),
         ("sum(log_softmax(x, 1)^2)", &[("x", &[200_003, 11])]),
         ("sum(softplus(matmul(a, x)))", &[("a", &[50_021, 61]), ("x", &[61])]),

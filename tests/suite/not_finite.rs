@@ -77,7 +77,7 @@ fn blame_follows_elements_through_every_kind_of_op() {
             (0..6).map(|bad| floats(&call(&all, Math::Strict, &[("x", x(&[bad]))]).unwrap()[0])).collect();
         let compiled = f.compile_with(&checked()).unwrap();
         for pair in [[0, 4], [1, 2], [3, 5], [2, 3]] {
-            for k in 0..spoiled[0].len() {
+            for (k, _) in spoiled[0].iter().enumerate() {
                 let outcome = compiled.call(&[x(&pair), Array::from(k as f64)]);
                 match pair.into_iter().find(|&bad| spoiled[bad][k].is_nan()) {
                     Some(bad) => {

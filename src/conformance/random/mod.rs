@@ -93,16 +93,16 @@ impl Case {
             return Err(format!("reading: `{before}` has become `{after}`"));
         }
         let math = Rng::new(seed).pick(&[Math::Strict, Math::Default, Math::Default, Math::Fast]);
-        let options = Options::new().math(math).baseline(seed % 7 == 0).threads(1);
+        let options = Options::new().math(math).baseline(seed.is_multiple_of(7)).threads(1);
         let optimized = reloaded.optimize_with(&options).map_err(stage("optimizing"))?;
         agree("optimized", &interpreted(&optimized, &self.inputs).map_err(stage("optimized"))?, tolerance)?;
-        if seed % 16 == 0 {
+        if seed.is_multiple_of(16) {
             let simplified = f.simplify().and_then(|f| interpreted(&f, &self.inputs));
             agree("simplified", &simplified.map_err(stage("simplified"))?, tolerance)?;
         }
 
         let compiled = f.compile_with(&options).map_err(stage("compiling"))?;
-        let found = guarded::call(&compiled, &self.inputs, seed % 3 > 0).map_err(stage("compiled"))?;
+        let found = guarded::call(&compiled, &self.inputs, !seed.is_multiple_of(3)).map_err(stage("compiled"))?;
         agree("compiled", &found, tolerance)?;
         if seed % 10 == 1 {
             let again = f
@@ -118,17 +118,19 @@ impl Case {
         self.check_slope(&compiled, wanted[1].get(0).to(), epsilon)
     }
 
-    /// A step may cross a jump or drown in rounding, so any of several may confirm the slope.
+    /// A step may cross a jump or drown in rounding, so any of several, to either side, may confirm the slope.
     fn check_slope(&self, compiled: &Compiled, slope: f64, epsilon: f64) -> Verdict {
         let loss = |step| compiled.call(&self.moved(step)).map_or(f64::NAN, |results| results[0].get(0).to());
         let size = self.function.outputs().iter().map(|port| port.shape().size()).sum::<usize>() as f64;
         let mut quotients = Vec::new();
         for step in [1.0, 0.1, 0.01, 0.001].map(|scale| scale * epsilon.cbrt()) {
-            let quotient = (loss(step) - loss(-step)) / (2.0 * step);
-            if (quotient - slope).abs() <= epsilon.cbrt() * (1.0 + slope.abs()) + 8.0 * epsilon * size / step {
-                return Ok(());
+            for [low, high] in [[-step, step], [0.0, step], [-step, 0.0]] {
+                let quotient = (loss(high) - loss(low)) / (high - low);
+                if (quotient - slope).abs() <= epsilon.cbrt() * (1.0 + slope.abs()) + 8.0 * epsilon * size / step {
+                    return Ok(());
+                }
+                quotients.push(quotient);
             }
-            quotients.push(quotient);
         }
         Err(format!("finite differences: {quotients:?}, not {slope}"))
     }

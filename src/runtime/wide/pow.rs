@@ -57,7 +57,7 @@ fn lane(x: f64, y: f64, keeps_all_bits: bool) -> f64 {
 
     // 3² and 9^½ are expected to be exact.
     let may_be_exact = keeps_all_bits & (x.to_bits() << 38 == 0) & (y.mul_round(2.0) == 2.0 * y);
-    let is_ordinary = (x >= f64::MIN_POSITIVE) & (x < f64::INFINITY) & (product.abs() < MAX_EXPONENT);
+    let is_ordinary = (x >= f64::MIN_POSITIVE) & (product.abs() < MAX_EXPONENT) & (x < f64::INFINITY);
     if is_ordinary & !may_be_exact { power } else { f64::NAN }
 }
 

@@ -1,0 +1,83 @@
+//! Derivatives of a finished function, by the names of its tensors.
+
+use super::{Function, Port};
+use crate::autodiff::{self, Mode};
+use crate::error::{Result, ensure};
+use crate::ir::{Builder, Graph, Names, Output, Value};
+
+impl Function {
+    /// The same graph with each output replaced by the derivative of its sum by the named tensor.
+    /// The derivative of `y` by `x` is called `dy_dx`.
+    pub fn derivative(&self, by: &str) -> Result<Self> {
+        let builder = Builder::extending(Graph::clone(&self.graph));
+        let mut outputs = Vec::new();
+        for position in 0..self.graph.outputs.len() {
+            outputs.extend(self.gradients(&builder, position, &[by])?);
+        }
+        builder.finish(outputs).map(Self::new)
+    }
+
+    /// The same graph with more outputs: the gradient of the first output's sum by each named tensor.
+    pub fn with_gradients(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let names: Vec<_> = by.into_iter().collect();
+        let builder = Builder::extending(Graph::clone(&self.graph));
+        let gradients = self.gradients(&builder, 0, &names.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        builder.finish(self.named_outputs().chain(gradients).collect()).map(Self::new)
+    }
+
+    /// The same graph with more outputs: the [Jacobian](crate::jacobian) of the first output by each named tensor. That of `y`
+    /// by `x` is called `jacobian_y_x`.
+    pub fn with_jacobians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        self.with_each("jacobian", by, |b, target, source| {
+            Ok(autodiff::jacobians(b, target, &[source], Mode::ByShape)?[0])
+        })
+    }
+
+    /// The same graph with more outputs: the [Hessian](crate::hessian) of the first output's sum by each named tensor. That of
+    /// `y` by `x` is called `hessian_y_x`.
+    pub fn with_hessians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        self.with_each("hessian", by, |b, target, source| {
+            let gradient = autodiff::gradients(b, target, &[source])[0];
+            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Forward)?[0])
+        })
+    }
+
+    /// Adds what `derive` makes of the first output and each named tensor.
+    fn with_each(
+        &self,
+        kind: &str,
+        by: impl IntoIterator<Item = impl AsRef<str>>,
+        derive: impl Fn(&Builder, Value, Value) -> Result<Value>,
+    ) -> Result<Self> {
+        let (builder, mut outputs) =
+            (Builder::extending(Graph::clone(&self.graph)), self.named_outputs().collect::<Vec<_>>());
+        for name in by {
+            let (target_name, target) = self.target(0)?;
+            let value = derive(&builder, target, self.source(name.as_ref())?)?;
+            outputs.push(Output { name: Some(format!("{kind}_{target_name}_{}", name.as_ref())), value });
+        }
+        builder.finish(outputs).map(Self::new)
+    }
+
+    fn gradients(&self, builder: &Builder, output: usize, by: &[&str]) -> Result<Vec<Output>> {
+        builder.check_size()?;
+        let (target_name, target) = self.target(output)?;
+        let sources = by.iter().map(|name| self.source(name)).collect::<Result<Vec<_>>>()?;
+        let output = |(by, value)| Output { name: Some(format!("d{target_name}_d{by}")), value };
+        Ok(by.iter().zip(autodiff::gradients(builder, target, &sources)).map(output).collect())
+    }
+
+    /// An output to differentiate, and its name.
+    fn target(&self, output: usize) -> Result<(String, Value)> {
+        ensure!(output < self.graph.outputs.len(), Gradient, "the function has no output to differentiate");
+        let Port { name, ty } = self.outputs().swap_remove(output);
+        autodiff::check_differentiable(&ty, || name.clone())?;
+        Ok((name, self.graph.outputs[output].value))
+    }
+
+    /// A tensor to differentiate by. A name that the user did not give is more likely a slip than meant.
+    fn source(&self, name: &str) -> Result<Value> {
+        let source = self.find(name, self.graph.outputs.iter().cloned(), &Names::default())?;
+        autodiff::check_differentiable(self.graph.ty(source), || name.to_owned()).map(|()| source)
+    }
+}
