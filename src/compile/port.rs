@@ -11,7 +11,7 @@ pub struct Port {
 }
 
 impl Port {
-    /// Describes an input, for [`Function::from_formula`].
+    /// Describes an input, for [`Function::from_formula`](crate::Function::from_formula).
     pub fn new(name: impl Into<String>, dtype: DType, shape: impl Into<Shape>) -> Self {
         Self { name: name.into(), ty: Type::new(dtype, shape) }
     }

@@ -1,4 +1,4 @@
-//! Compiled log densities for the sampler of [nuts-rs](https://docs.rs/nuts-rs).
+//! Compiled log densities for the sampler of [nuts-rs](https://github.com/pymc-devs/nuts-rs).
 //!
 //! ```
 //! use egrad::nuts::LogDensity;
