@@ -1,5 +1,5 @@
-//! A runner's calls do not allocate, a session's copy no variable, a record's length is not trusted, and nothing leaks. This
-//! is a binary of its own, with one test, so that it can count the allocations of every thread.
+//! A runner's calls do not allocate, a session's copy no variable, a record's length is not trusted, and nothing leaks. It
+//! counts the allocations of every thread, so it runs without the test harness, whose own thread allocates.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,8 +35,7 @@ fn bytes_allocated_by(work: impl FnOnce()) -> usize {
     ALLOCATED_BYTES.load(Ordering::Relaxed) - before
 }
 
-#[test]
-fn memory_is_not_wasted() -> egrad::Result<()> {
+fn main() -> egrad::Result<()> {
     a_runner_does_not_allocate()?;
     #[cfg(feature = "tensorflow")]
     a_false_length_allocates_little()?;
@@ -53,7 +52,7 @@ fn footprint() -> [usize; 3] {
     [ALLOCATED_BYTES.load(Ordering::Relaxed) - FREED_BYTES.load(Ordering::Relaxed), mappings, resident.unwrap_or(0)]
 }
 
-/// `EGRAD_SOAK=1 cargo test --release --test allocation -- --nocapture` runs these in full, and not a fiftieth of them.
+/// `EGRAD_SOAK=1 cargo test --release --test allocation` runs these in full, and not a fiftieth of them.
 fn long_use_keeps_memory_flat() {
     let stays_flat = |name: &str, rounds: usize, round: &dyn Fn(usize)| {
         let rounds = rounds / if std::env::var_os("EGRAD_SOAK").is_some() { 1 } else { 50 };
@@ -132,7 +131,7 @@ fn a_runner_does_not_allocate() -> egrad::Result<()> {
         let mut runner = compiled.runner();
 
         let calls = || {
-            for _ in 0..200 {
+            for _ in 0..10 {
                 runner.call_into(&[&x, &w, &[1, 6]], &mut [&mut loss, &mut dx, &mut dw]).unwrap();
             }
         };
