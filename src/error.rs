@@ -48,11 +48,11 @@ pub enum ErrorKind {
     Gradient,
     /// A formula, a graph, an array file or a record is malformed.
     Parse,
-    /// A call divided an integer by zero or met an index out of range.
+    /// A call divided an integer by zero, met an index out of range, or took a loop past its bound.
     Runtime,
     /// A [checked](crate::Options::check_numerics) call has a NaN or an infinity among its results, or a histogram has.
     NotFinite,
-    /// A tensor or graph is too large.
+    /// A tensor or graph is too large, something nests too deeply, or memory has run out.
     Limit,
     /// Reading or writing failed.
     Io,

@@ -32,7 +32,7 @@
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 #![deny(unsafe_code)]
 
-// The layers, bottom first. Each imports only from those before it.
+// The layers, bottom first. A module imports only from its own and those before it.
 #[cfg(any(feature = "safetensors", feature = "tensorflow"))]
 mod atomic_file;
 mod error;

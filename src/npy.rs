@@ -152,12 +152,16 @@ pub fn read_npz_each(reader: impl Read + Seek) -> Result<Vec<(String, Result<Arr
 }
 
 /// Writes named arrays as an uncompressed archive. The names must differ.
-pub fn write_npz<'a>(writer: impl Write + Seek, arrays: impl IntoIterator<Item = (&'a str, &'a Array)>) -> Result<()> {
+pub fn write_npz<'a>(
+    writer: impl Write + Seek,
+    arrays: impl IntoIterator<Item = (impl AsRef<str>, &'a Array)>,
+) -> Result<()> {
     let failed = |cause: zip::result::ZipError| error!(Io, "cannot write the .npz file: {cause}");
     let mut archive = ZipWriter::new(writer);
     let mut names = std::collections::HashSet::new();
     for (name, array) in arrays {
-        ensure!(names.insert(name), Argument, "a .npz file cannot hold two arrays named `{name}`");
+        let name = name.as_ref();
+        ensure!(names.insert(name.to_owned()), Argument, "a .npz file cannot hold two arrays named `{name}`");
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         archive.start_file(format!("{name}.npy"), options.large_file(array.ty().bytes() >= 1 << 31)).map_err(failed)?;
         write(&mut archive, array)?;

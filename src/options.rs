@@ -11,6 +11,7 @@ use crate::error::{Error, error};
 #[non_exhaustive]
 pub enum Math {
     /// Every op is computed as written, and a derivative is rewritten only in ways that are exact in IEEE arithmetic.
+    /// The derivative of an idiom such as `log(1 + exp(x))` is still that of its stable form.
     Strict,
     /// The user's ops keep their grouping and rounding, except that whole powers become products and idioms such as
     /// `log(1 + exp(x))` are stabilised. Derivatives are simplified as algebra and may use fused multiply-adds.

@@ -156,7 +156,7 @@ enum Float {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum MathMode {
-    /// Everything as written
+    /// Your ops as written; derivatives are rewritten only where that is exact
     Strict,
     /// Your ops keep their rounding; derivatives are simplified as algebra
     Default,

@@ -102,8 +102,7 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
         argument: &impl Argument<Tensors = A>,
         then: impl FnOnce(&Instance<B>, &Arguments<'_>) -> Result<R>,
     ) -> Result<R> {
-        let mut arguments = Arguments::default();
-        argument.bind(&mut arguments);
+        let mut arguments = Arguments::of(argument)?;
         let entry = self.entry((arguments.types(), std::mem::take(&mut arguments.lens)));
         let instance = entry.get_or_init(|| {
             let (function, results) = trace_call(&self.f, argument, &arguments.types())?;
@@ -131,12 +130,12 @@ pub(super) fn trace_call<A, B: Tensors>(
     argument: &impl Argument<Tensors = A>,
     types: &[Type],
 ) -> Result<(Function, B)> {
+    // Refused here, since an error from `input` would give this file as its place.
+    types.iter().try_for_each(|ty| ty.shape.check())?;
     let (graph, results) = record_function(|| {
         let name = |position: usize| if types.len() == 1 { "x".to_owned() } else { format!("x{position}") };
-        let mut tensors: Vec<_> =
-            types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape)).collect();
-        tensors.reverse();
-        f(argument.bind(&mut Arguments { tensors, ..Arguments::default() }))
+        let inputs = types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape));
+        f(Arguments::substitute(argument, inputs.collect()))
     })?;
     if let Some((id, _)) = graph.inputs().nth(types.len()) {
         let name = graph.display_name(id);

@@ -14,6 +14,14 @@ use crate::jit::{Executable, Workspace};
 use crate::options::Options;
 
 /// A compiled [`Function`](crate::Function). It is cheap to clone, and many threads can call it at once.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let compiled = trace(|| input("x", DType::F64, [2]).norm())?.compile()?;
+/// assert_eq!(compiled.call(&[[3.0, 4.0].into()])?, [Array::from(5.0)]);
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Compiled(Arc<Shared>);
 

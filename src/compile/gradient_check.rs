@@ -27,8 +27,7 @@ const SAFETY: f64 = 10.0;
 /// # Ok::<(), egrad::Error>(())
 /// ```
 pub fn check_gradient<A: Tensors>(f: impl Fn(A) -> Tensor, at: impl Argument<Tensors = A>) -> Result<()> {
-    let mut arguments = Arguments::default();
-    at.bind(&mut arguments);
+    let arguments = Arguments::of(&at)?;
     let types = arguments.types();
     let gradients = trace_call(grad(&f), &at, &types)?.0.compile()?.call_borrowed(&arguments.arrays)?;
     let value = trace_call(&f, &at, &types)?.0.compile()?;

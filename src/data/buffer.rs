@@ -81,11 +81,11 @@ impl<'a> Region<'a> {
         NonNull::new(self.start).filter(|_| fits)
     }
 
-    /// Why this cannot be the `subject`, which must have the type `wanted`.
-    pub(crate) fn misfit(&self, subject: impl Display, wanted: &Type) -> Error {
+    /// Why this cannot be the `subject`, which must have the type `wanted`. The `advice` is for the wrong layout.
+    pub(crate) fn misfit(&self, subject: impl Display, wanted: &Type, advice: &str) -> Error {
         let given = match self.lens() {
             _ if self.start.is_null() => {
-                return error!(Argument, "{subject} is not contiguous in row-major order; copy it with `Array::from`");
+                return error!(Argument, "{subject} is not contiguous in row-major order; {advice}");
             }
             Some(lens) => Type::new(self.dtype, lens).to_string(),
             None => format!("{} of {}", count(self.len, "element"), self.dtype),

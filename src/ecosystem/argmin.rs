@@ -18,7 +18,7 @@ use argmin::core::{CostFunction, Error, Gradient, Hessian, Jacobian, Operator};
 
 use super::trace_on_vector;
 use super::vectors::Convert;
-use crate::{Array, Compiled, Function, Result, Runner, Tensor};
+use crate::{Array, Compiled, DType, Function, Options, Result, Runner, Tensor};
 
 /// The vectors that a solver works on: `Vec<f64>`, and with those features, ndarray's `Array1` and nalgebra's `DVector`.
 pub trait Vector: Convert {}
@@ -31,6 +31,7 @@ impl<V: Convert> Vector for V {}
 /// first asked for.
 pub struct Objective<V> {
     function: Function,
+    options: Options,
     last: Mutex<Evaluation>,
     hessian: OnceLock<Result<Compiled>>,
     vectors: PhantomData<fn(V)>,
@@ -47,10 +48,16 @@ struct Evaluation {
 impl<V: Vector> Objective<V> {
     /// Compiles `cost`, which takes a vector of `len` `f64`s and gives a scalar.
     pub fn new(len: usize, cost: impl FnOnce(Tensor) -> Tensor) -> Result<Self> {
+        Self::new_with(len, cost, &Options::new())
+    }
+
+    /// As [`new`](Self::new), with other options.
+    pub fn new_with(len: usize, cost: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
         let function = trace_on_vector(len, 0, cost)?;
-        let runner = function.with_gradients(["x"])?.compile()?.runner();
-        let last = Mutex::new(Evaluation { runner, point: None, cost: 0.0, gradient: vec![0.0; len], count: 0 });
-        Ok(Self { function, last, hessian: OnceLock::new(), vectors: PhantomData })
+        let gradient = Array::zeros(DType::F64, [len])?.into_vec()?;
+        let runner = function.with_gradients(["x"])?.compile_with(options)?.runner();
+        let last = Mutex::new(Evaluation { runner, point: None, cost: 0.0, gradient, count: 0 });
+        Ok(Self { function, options: options.clone(), last, hessian: OnceLock::new(), vectors: PhantomData })
     }
 
     /// How often the cost and the gradient have been computed.
@@ -95,12 +102,22 @@ impl<V: Vector> Hessian for Objective<V> {
     type Hessian = V::Matrix;
 
     fn hessian(&self, point: &V) -> Result<V::Matrix, Error> {
-        let compiled = self.hessian.get_or_init(|| self.function.with_hessians(["x"])?.compile());
+        let compiled = self.hessian.get_or_init(|| self.function.with_hessians(["x"])?.compile_with(&self.options));
         Ok(V::matrix(last_result(compiled.as_ref().map_err(Clone::clone)?, point)?)?)
     }
 }
 
 /// The residuals of a least-squares problem: an `Operator` and its `Jacobian`.
+///
+/// ```
+/// use argmin::core::{Jacobian, Operator};
+/// use egrad::argmin::Residuals;
+///
+/// let squares = Residuals::<Vec<f64>>::new(2, |x| x.square() - 4.0)?;
+/// assert_eq!(squares.apply(&vec![2.0, 3.0])?, [0.0, 5.0]);
+/// assert_eq!(squares.jacobian(&vec![2.0, 3.0])?, [[4.0, 0.0], [0.0, 6.0]]);
+/// # Ok::<(), argmin::core::Error>(())
+/// ```
 pub struct Residuals<V> {
     values: Compiled,
     jacobian: Compiled,
@@ -110,10 +127,15 @@ pub struct Residuals<V> {
 impl<V: Vector> Residuals<V> {
     /// Compiles `residuals`, which takes a vector of `len` `f64`s and gives a vector.
     pub fn new(len: usize, residuals: impl FnOnce(Tensor) -> Tensor) -> Result<Self> {
+        Self::new_with(len, residuals, &Options::new())
+    }
+
+    /// As [`new`](Self::new), with other options.
+    pub fn new_with(len: usize, residuals: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
         let function = trace_on_vector(len, 1, residuals)?;
         Ok(Self {
-            values: function.compile()?,
-            jacobian: function.with_jacobians(["x"])?.compile()?,
+            values: function.compile_with(options)?,
+            jacobian: function.with_jacobians(["x"])?.compile_with(options)?,
             vectors: PhantomData,
         })
     }

@@ -11,6 +11,14 @@ pub mod nuts;
 #[cfg(feature = "argmin")]
 mod vectors;
 
+/// The elements of a view, which may repeat a few of them more often than memory can hold.
+#[cfg(any(feature = "nalgebra", feature = "ndarray"))]
+fn copy_view<T: crate::Element>(lens: &[usize], elements: impl Iterator<Item = T>) -> crate::Result<crate::Array> {
+    let mut array = crate::Array::zeros(T::DTYPE, lens)?;
+    array.as_mut_slice()?.iter_mut().zip(elements).for_each(|(cell, element)| *cell = element);
+    Ok(array)
+}
+
 /// Traces a function of one vector of `f64`, whose result must have this rank. The input is called `x`.
 #[cfg(any(feature = "argmin", feature = "nuts-rs"))]
 fn trace_on_vector(
@@ -19,8 +27,9 @@ fn trace_on_vector(
     f: impl FnOnce(crate::Tensor) -> crate::Tensor,
 ) -> crate::Result<crate::Function> {
     use crate::error::ensure;
-    use crate::{DType, input, trace};
+    use crate::{DType, Shape, input, trace};
 
+    Shape::from([len]).check()?;
     let function = trace(|| f(input("x", DType::F64, [len])))?;
     let (result, wanted) = (function.outputs().remove(0).ty, ["a scalar", "a vector"][rank]);
     ensure!(result.dtype == DType::F64, DType, "the function must return {wanted} of f64, not {result}");

@@ -12,11 +12,15 @@ fn shape<T, R: Dim, C: Dim, S: RawStorage<T, R, C>>(matrix: &Matrix<T, R, C, S>)
     (matrix.shape().into(), if C::try_to_usize() == Some(1) { 1 } else { 2 })
 }
 
+fn row_major<T: Copy, R: Dim, C: Dim, S: RawStorage<T, R, C>>(matrix: &Matrix<T, R, C, S>) -> impl Iterator<Item = T> {
+    (0..matrix.nrows()).flat_map(move |row| (0..matrix.ncols()).map(move |column| matrix[(row, column)]))
+}
+
+/// Copies the elements. As with `clone_owned`, they must fit in memory.
 impl<T: Element + Scalar, R: Dim, C: Dim, S: RawStorage<T, R, C>> From<&Matrix<T, R, C, S>> for Array {
     fn from(matrix: &Matrix<T, R, C, S>) -> Self {
-        let (lens @ [rows, columns], rank) = shape(matrix);
-        let values = (0..rows).flat_map(|row| (0..columns).map(move |column| matrix[(row, column)]));
-        Self::own(Shape::from(&lens[..rank]), T::into_data(values.collect()))
+        let (lens, rank) = shape(matrix);
+        Self::own(Shape::from(&lens[..rank]), T::into_data(row_major(matrix).collect()))
     }
 }
 
@@ -61,7 +65,7 @@ fn region<T: Element, R: Dim, C: Dim, S: RawStorage<T, R, C>>(
     start: *const T,
 ) -> Region<'static> {
     let ((lens @ [rows, columns], rank), (down, across)) = (shape(matrix), matrix.strides());
-    let is_row_major = rows * columns == 0 || (rows == 1 || down == columns) && (columns == 1 || across == 1);
+    let is_row_major = lens.contains(&0) || (rows == 1 || down == columns) && (columns == 1 || across == 1);
     Region::matrix(is_row_major.then(|| std::ptr::slice_from_raw_parts(start, rows * columns)), lens, rank)
 }
 
@@ -86,6 +90,7 @@ impl<T: Element + Scalar, R: Dim, C: Dim, S: RawStorage<T, R, C>> Argument for M
     type Tensors = Tensor;
 
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Tensor {
-        arguments.push(std::borrow::Cow::Owned(self.into()))
+        let (lens, rank) = shape(self);
+        arguments.push_copy(|| super::copy_view(&lens[..rank], row_major(self)))
     }
 }

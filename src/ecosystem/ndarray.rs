@@ -21,6 +21,7 @@ impl<T: Element, D: Dimension> From<ndarray::Array<T, D>> for Array {
     }
 }
 
+/// Copies the elements. As with `to_owned`, they must fit in memory.
 impl<S: Data<Elem: Element>, D: Dimension> From<&ArrayBase<S, D>> for Array {
     fn from(array: &ArrayBase<S, D>) -> Self {
         Self::own(array.shape().into(), crate::data::Stored::into_data(array.iter().copied().collect()))
@@ -74,6 +75,6 @@ impl<S: Data<Elem: Element>, D: Dimension> Argument for ArrayBase<S, D> {
     type Tensors = Tensor;
 
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Tensor {
-        arguments.push(std::borrow::Cow::Owned(self.into()))
+        arguments.push_copy(|| super::copy_view(self.shape(), self.iter().copied()))
     }
 }

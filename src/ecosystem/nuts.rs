@@ -16,7 +16,7 @@ use nuts_rs::rand::Rng;
 use nuts_rs::{CpuLogpFunc, CpuMathError, HasDims, LogpError};
 
 use super::trace_on_vector;
-use crate::{Compiled, Error, Result, Runner, Tensor};
+use crate::{Compiled, Error, Options, Result, Runner, Tensor};
 
 /// An unnormalised log density and its gradient, for `nuts_rs::CpuMath`. A clone, for another chain, shares the code.
 #[derive(Debug)]
@@ -29,7 +29,12 @@ pub struct LogDensity {
 impl LogDensity {
     /// Compiles `log_density`, which takes a vector of `len` unconstrained `f64`s and gives a scalar.
     pub fn new(len: usize, log_density: impl FnOnce(Tensor) -> Tensor) -> Result<Self> {
-        let compiled = trace_on_vector(len, 0, log_density)?.with_gradients(["x"])?.compile()?;
+        Self::new_with(len, log_density, &Options::new())
+    }
+
+    /// As [`new`](Self::new), with other options.
+    pub fn new_with(len: usize, log_density: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
+        let compiled = trace_on_vector(len, 0, log_density)?.with_gradients(["x"])?.compile_with(options)?;
         Ok(Self { runner: compiled.runner(), compiled, len })
     }
 }

@@ -23,6 +23,8 @@ pub enum Reference<'a> {
 ///
 /// The result is nested in the same way. A tensor, a variable or a name gives an [`Array`], and an [`Operation`] gives
 /// `()`. The name of an op without results gives an empty array. A summary op gives its summary.
+///
+/// It cannot be implemented outside egrad.
 pub trait Fetch {
     /// What a run returns for it.
     type Output;

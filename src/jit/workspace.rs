@@ -99,7 +99,10 @@ impl Executable {
     #[cold]
     fn misfit(&self, place: Place, region: &Region<'_>) -> Error {
         let buffer = self.program.buffers.iter().find(|buffer| buffer.place == place).expect("each port has a buffer");
-        let kind = if let Place::Input(_) = place { "input" } else { "output" };
-        region.misfit(format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()), &buffer.ty)
+        let (kind, advice) = match place {
+            Place::Input(_) => ("input", "copy it with `Array::from`"),
+            _ => ("output", "write into a buffer that is, and copy from there"),
+        };
+        region.misfit(format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()), &buffer.ty, advice)
     }
 }

@@ -40,6 +40,14 @@ pub fn scan<S: Tensors, X: Tensors, Y: Tensors>(initial: S, rows: X, step: impl 
 }
 
 /// A [`scan`] that gives only its last state. For a number of steps, fold over an [`arange`](crate::arange).
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let horner = |x: Tensor| fold(constant(0.0), constant([3.0, -2.0, 1.0, 0.0]), |sum, coefficient| sum * x + coefficient);
+/// assert_eq!(jit(grad(horner)).call(2.0)?.item::<f64>()?, 29.0);
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn fold<S: Tensors, X: Tensors>(initial: S, rows: X, step: impl FnOnce(S, X) -> S) -> S {
     scan(initial, rows, |state, row| (step(state, row), [] as [Tensor; 0])).0
@@ -80,6 +88,15 @@ pub fn while_loop<S: Tensors>(initial: S, goes_on: impl FnOnce(S) -> Tensor, ste
 
 /// A [`while_loop`] that also has derivatives in reverse mode, which take time and memory for `max_trips` states. A call in
 /// which it would go on for longer fails.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let slope = jit(grad(|x: Tensor| bounded_while_loop(8, x, |x| x.gt(1.0), |x| x / 2.0)));
+/// assert_eq!(slope.call(7.0)?.item::<f64>()?, 0.125);
+/// assert!(slope.call(1000.0).is_err());
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn bounded_while_loop<S: Tensors>(
     max_trips: usize,

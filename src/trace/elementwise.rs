@@ -124,6 +124,12 @@ impl Tensor {
         pointwise(Op::Powi(exponent), &[self.operand()])
     }
 
+    /// The derivative of [`digamma`](Self::digamma) of this order.
+    #[track_caller]
+    pub fn polygamma(self, order: u32) -> Self {
+        pointwise(Op::Binary(Binary::Polygamma), &[order.operand(), self.operand()])
+    }
+
     /// `x*x`.
     #[track_caller]
     pub fn square(self) -> Self {

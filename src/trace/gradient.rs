@@ -43,6 +43,14 @@ fn check(state: &State, target: Value, sources: &[Value], unconnected: Unconnect
 
 /// Turns a function with a scalar result into one that also returns its gradient, a tree like the argument.
 /// The two share their work.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let (area, (by_width, by_height)) = jit(value_and_grad(|(w, h): (Tensor, Tensor)| w * h)).call((2.0, 3.0))?;
+/// assert_eq!([area, by_width, by_height], [6.0, 3.0, 2.0].map(Array::from));
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Tensor, A) {
     let call = Call::here("grad");

@@ -13,6 +13,14 @@ fn leaf(name: &'static str, op: Result<Op>) -> Tensor {
 
 /// A named input: TensorFlow's placeholder. A [traced](crate::trace) function takes its inputs in the order they were
 /// made, and a [`Session`](crate::Session) takes them as feeds.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let difference = trace(|| input("a", DType::I32, [2]) - input("b", DType::I32, []))?;
+/// assert_eq!(difference.compile()?.call(&[[5, 7].into(), 1.into()])?, [Array::from([4, 6])]);
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn input(name: &str, dtype: DType, shape: impl Into<Shape>) -> Tensor {
     let ty = Type::new(dtype, shape);
@@ -24,6 +32,13 @@ pub fn input(name: &str, dtype: DType, shape: impl Into<Shape>) -> Tensor {
 }
 
 /// A tensor of the given values: a scalar, a Rust array of up to three axes, a `Vec` or an [`Array`].
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// assert_eq!(constant([[1.0f32, 2.0], [3.0, 4.0]]).sum_over(0).eval()?, Array::from([4.0f32, 6.0]));
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn constant(values: impl Into<Array>) -> Tensor {
     leaf("constant", Ok(Op::constant(values.into())))

@@ -35,6 +35,14 @@ pub fn jvp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B) -> impl Fn((A, A)) -> (B,
 
 /// Reverse mode: turns `f` into a function of an argument and a weight for each result, which gives the result and the
 /// gradient of its weighted sum.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let (squares, gradient) = jit(vjp(Tensor::square)).call((Array::from([1.0, 2.0]), Array::from([1.0, 10.0])))?;
+/// assert_eq!((squares, gradient), (Array::from([1.0, 4.0]), Array::from([2.0, 40.0])));
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn vjp<A: Tensors, B: Tensors>(f: impl Fn(A) -> B) -> impl Fn((A, B)) -> (B, A) {
     let call = Call::here("vjp");
@@ -110,6 +118,14 @@ fn jacobian_in<A: Tensors>(mode: Mode, f: impl Fn(A) -> Tensor) -> impl Fn(A) ->
 }
 
 /// Turns a function with a scalar result into its Hessian, which has the argument's axes twice.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let curvature = jit(hessian(|x| x.slice(0).square() * x.slice(1)));
+/// assert_eq!(curvature.call(Array::from([3.0, 5.0]))?, Array::from([[10.0, 6.0], [6.0, 0.0]]));
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn hessian(f: impl Fn(Tensor) -> Tensor) -> impl Fn(Tensor) -> Tensor {
     jacobian_forward(grad(f))
@@ -117,6 +133,14 @@ pub fn hessian(f: impl Fn(Tensor) -> Tensor) -> impl Fn(Tensor) -> Tensor {
 
 /// Turns a function with a scalar result into one of an argument and a vector, which gives the product of the Hessian and
 /// the vector. It costs a few gradients, and never makes the Hessian.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let product = jit(hvp(|x: Tensor| x.powi(3).sum()));
+/// assert_eq!(product.call((Array::from([1.0, 2.0]), Array::from([1.0, 0.5])))?, Array::from([6.0, 6.0]));
+/// # Ok::<(), egrad::Error>(())
+/// ```
 #[track_caller]
 pub fn hvp<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn((A, A)) -> A {
     let both = jvp(grad(f));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::tensor::Tensor;
 use crate::data::{Array, Type};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 
 /// What a [`Tree`] holds: [`Tensor`], [`Array`] or [`Variable`](crate::Variable).
 pub trait Leaf: Sealed + Clone + Send + Sync + 'static {}
@@ -117,11 +117,37 @@ pub struct Arguments<'a> {
     /// The lengths of the `Vec`s, which tell trees of the same leaves apart.
     pub(crate) lens: Vec<usize>,
     /// The tensors to hand out, last first. A call that only looks for compiled code has none.
-    pub(crate) tensors: Vec<Tensor>,
+    tensors: Vec<Tensor>,
+    /// Why a leaf could not be made an array.
+    refusal: Option<Error>,
 }
 
 impl<'a> Arguments<'a> {
-    pub(crate) fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
+    pub(crate) fn of(argument: &'a impl Argument) -> Result<Self> {
+        let mut arguments = Self::default();
+        argument.bind(&mut arguments);
+        arguments.refusal.take().map_or(Ok(arguments), Err)
+    }
+
+    /// The tree like `argument` whose leaves are `tensors`.
+    pub(crate) fn substitute<A: Argument>(argument: &'a A, mut tensors: Vec<Tensor>) -> A::Tensors {
+        tensors.reverse();
+        argument.bind(&mut Self { tensors, ..Self::default() })
+    }
+
+    /// For a leaf that must be copied, which is not done again while tensors are handed out.
+    #[cfg(any(feature = "nalgebra", feature = "ndarray"))]
+    pub(crate) fn push_copy(&mut self, copy: impl FnOnce() -> Result<Array>) -> Tensor {
+        self.tensors.pop().unwrap_or_else(|| {
+            match copy() {
+                Ok(array) => self.arrays.push(Cow::Owned(array)),
+                Err(error) => self.refusal = Some(error),
+            }
+            Tensor::PLACEHOLDER
+        })
+    }
+
+    fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
         self.arrays.push(array);
         self.tensors.pop().unwrap_or(Tensor::PLACEHOLDER)
     }

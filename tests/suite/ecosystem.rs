@@ -43,7 +43,10 @@ fn a_runner_takes_ndarrays_in_row_major_order_only() -> Result<()> {
         call(&matrix.t(), &mut [0.0; 4]),
         "input `x` is not contiguous in row-major order; copy it with `Array::from`"
     );
-    assert!(call(&matrix, &mut stack.slice_mut(s![.., .., 0])).starts_with("output `y` is not contiguous"));
+    assert_eq!(
+        call(&matrix, &mut stack.slice_mut(s![.., .., 0])),
+        "output `y` is not contiguous in row-major order; write into a buffer that is, and copy from there"
+    );
     assert_eq!(call(&array![[1.0, 2.0, 3.0, 4.0]], &mut [0.0; 4]), "input `x` must be f64[2, 2], not f64[1, 4]");
 
     // What another array shares is not written to.
@@ -94,4 +97,29 @@ fn an_objective_evaluates_each_point_once_and_has_a_hessian() -> Result<(), argm
     assert_eq!(residuals.jacobian(&a)?, [[1.0, 0.0], [0.0, 1.0], [5.0, 3.0]]);
     assert_eq!(message(Objective::<Vec<f64>>::new(2, |x| x)), "the function must return a scalar of f64, not f64[2]");
     Ok(())
+}
+
+#[cfg(feature = "argmin")]
+#[test]
+fn an_objective_takes_options() -> Result<()> {
+    use argmin::core::CostFunction;
+
+    let f = egrad::argmin::Objective::new_with(1, |x| x.log().sum(), &Options::new().check_numerics(true))?;
+    assert!(f.cost(&vec![-1.0]).unwrap_err().to_string().contains("made nan"));
+    Ok(())
+}
+
+#[cfg(all(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
+#[test]
+fn what_is_too_large_is_refused_with_no_place_in_the_library() {
+    let (sum, one) = (jit(Tensor::sum), ndarray::arr0(1.0));
+    let errors = [1usize << 23, 1 << 30].into_iter().flat_map(|side| {
+        let repeated = nalgebra::DMatrixView::from_slice_with_strides(&[1.0], side, side, 0, 0);
+        let objective = egrad::argmin::Objective::<Vec<f64>>::new(side * side, Tensor::sum);
+        [sum.call(one.broadcast((side, side)).unwrap()).err(), sum.call(repeated).err(), objective.err()]
+    });
+    let many_axes = Array::from(ndarray::ArrayD::<f64>::zeros(vec![1; 101]));
+    for error in errors.chain([sum.call(many_axes).err()]).map(Option::unwrap) {
+        assert!(error.kind() == egrad::ErrorKind::Limit && !error.to_string().contains(".rs"), "{error}");
+    }
 }

@@ -101,6 +101,7 @@ fn the_gamma_functions_and_their_derivatives() -> Result<()> {
             assert!(is_close(found.item()?, wanted, 1e-12), "at {x}: {found}, not {wanted}");
         }
     }
+    assert!(is_close(constant(0.75).polygamma(2).eval()?.item()?, -5.302633216337639, 1e-12));
     assert!(is_close(orders.call(-1e-17)?[2].item()?, 1e34, 1e-14));
     let poles = constant([0.0, -3.0, f64::INFINITY]);
     assert_eq!(

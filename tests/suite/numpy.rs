@@ -28,7 +28,7 @@ fn every_order_and_dtype_is_read() -> Result<()> {
     assert_eq!(read, wanted.map(|(name, array)| (name.to_owned(), array)));
 
     let mut rewritten = Cursor::new(Vec::new());
-    npy::write_npz(&mut rewritten, read.iter().map(|(name, array)| (name.as_str(), array)))?;
+    npy::write_npz(&mut rewritten, read.iter().map(|(name, array)| (name, array)))?;
     assert_eq!(npy::read_npz(rewritten)?, read);
     Ok(())
 }
