@@ -51,7 +51,7 @@ impl Compiled {
         let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = idle().take();
         let mut workspace = spare.unwrap_or_else(|| self.runner().workspace);
-        let called = workspace.call_allocating(inputs.iter().map(Borrow::borrow));
+        let called = workspace.call_allocating(inputs);
         *idle() = Some(workspace);
         let outputs = called.map_err(|error| super::explain(error, inputs))?;
         if let Some(checker) = &self.0.checker {
@@ -123,6 +123,7 @@ impl Runner {
     /// It does not allocate, except for the packing buffers of large matrix products, in factorisations and in a
     /// [checked](Options::check_numerics) call. If an index or a divisor makes the call fail, the outputs may be partly
     /// written.
+    #[inline]
     pub fn call_into(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
         self.workspace.call(inputs, outputs)?;
         self.checker.as_ref().map_or(Ok(()), |checker| check(checker, inputs, outputs))

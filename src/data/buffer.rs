@@ -1,6 +1,7 @@
 //! Memory that a [`Runner`](crate::Runner) reads and writes in place.
 
 use std::fmt::Display;
+use std::iter::zip;
 use std::ptr::NonNull;
 
 use super::{Array, DType, Data, Element, Type};
@@ -36,13 +37,14 @@ enum Lens<'a> {
 
 /// What a call needs of a buffer.
 pub struct Layout {
-    ty: Type,
+    dtype: DType,
     len: usize,
+    lens: Box<[usize]>,
 }
 
 impl Layout {
     pub(crate) fn new(ty: &Type) -> Self {
-        Self { ty: ty.clone(), len: ty.shape.size() }
+        Self { dtype: ty.dtype, len: ty.shape.size(), lens: ty.shape[..].into() }
     }
 }
 
@@ -76,8 +78,10 @@ impl<'a> Region<'a> {
 
     #[inline]
     fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
-        let fits = (self.dtype, self.len) == (wanted.ty.dtype, wanted.len)
-            && self.lens().is_none_or(|lens| lens.iter().eq(wanted.ty.shape.iter()));
+        // Comparing the slices would call `memcmp`, which costs more than a scalar function does.
+        let is_wanted =
+            |lens: &[usize]| lens.len() == wanted.lens.len() && zip(lens, &wanted.lens).all(|(a, b)| a == b);
+        let fits = (self.dtype, self.len) == (wanted.dtype, wanted.len) && self.lens().is_none_or(is_wanted);
         NonNull::new(self.start).filter(|_| fits)
     }
 

@@ -17,7 +17,7 @@ type Entry = unsafe extern "C" fn(table: *const *mut u8, task: usize, local: *mu
 
 enum Action {
     Run(Entry),
-    /// Kept out of line, so that a call of a few nanoseconds does not pay for it.
+    /// Kept out of line, so that a call of a few kernels does not pay for it.
     Large(LargeAction),
 }
 
@@ -111,13 +111,18 @@ impl Executable {
     #[inline]
     pub(super) unsafe fn run(&self, table: &[Pointer]) -> Result<()> {
         // SAFETY: the caller's promise is handed on.
-        unsafe { self.run_all(&self.actions, table) }
+        unsafe {
+            match self.actions[..] {
+                // For a scalar function, the loop would cost as much as the kernel.
+                [Action::Run(entry)] => self.enter(entry, table, 0, 0),
+                _ => self.run_all(&self.actions, table),
+            }
+        }
     }
 
     /// # Safety
     ///
     /// As for [`run`](Self::run).
-    #[inline]
     unsafe fn run_all(&self, actions: &[Action], table: &[Pointer]) -> Result<()> {
         // SAFETY: the caller's promise is handed on.
         actions.iter().try_for_each(|action| unsafe {

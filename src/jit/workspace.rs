@@ -1,10 +1,12 @@
 //! The memory of a call. Everything that generated code trusts is checked here.
 
+use std::borrow::Borrow;
+use std::sync::Arc;
+
 use super::executable::{ALIGNMENT, Executable, Pointer};
-use crate::data::{Array, Buffer, BufferMut, Data, Layout, Region, Stored, Type, with_element};
+use crate::data::{Array, Buffer, BufferMut, Data, Layout, Stored, Type, with_element};
 use crate::error::{Error, Result, count, error};
 use crate::fuse::Place;
-use std::sync::Arc;
 
 /// The memory for one call at a time.
 pub(crate) struct Workspace {
@@ -38,26 +40,28 @@ impl Workspace {
         Ok(())
     }
 
+    #[inline]
     pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
-        self.bind_inputs(inputs.iter().copied(), outputs.len())?;
-        let slots = &mut self.table[1 + inputs.len()..];
-        for (position, ((output, layout), slot)) in outputs.iter_mut().zip(&self.outputs).zip(slots).enumerate() {
-            let start = output.start_mut_if(layout);
-            *slot = Pointer(
-                start.ok_or_else(|| self.executable.misfit(Place::Output(position), &output.region()))?.as_ptr(),
-            );
+        self.bind_inputs(inputs, |input| *input, outputs.len())?;
+        for (position, output) in outputs.iter_mut().enumerate() {
+            let Some(start) = output.start_mut_if(&self.outputs[position]) else {
+                return Err(self.executable.misfit(Place::Output(position), *output));
+            };
+            self.table[1 + inputs.len() + position] = Pointer(start.as_ptr());
         }
         // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
         unsafe { self.executable.run(&self.table) }
     }
 
     /// Computes into new arrays. They are not zeroed first, which would cost as much as many calls do.
-    pub fn call_allocating<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a Array>) -> Result<Vec<Array>> {
-        self.bind_inputs(inputs.map(|input| input as &dyn Buffer), self.outputs.len())?;
+    pub fn call_allocating(&mut self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
+        self.bind_inputs(inputs, |input| input.borrow(), self.outputs.len())?;
         let types = &self.executable.program.outputs;
-        let mut outputs = types.iter().map(Data::with_capacity).collect::<Result<Vec<_>>>()?;
-        for ((data, ty), slot) in outputs.iter_mut().zip(types).zip(&mut self.table[1 + self.inputs.len()..]) {
-            *slot = Pointer(with_element!(ty.dtype, T => T::vec(data).expect("its dtype").as_mut_ptr().cast()));
+        let mut outputs = Vec::with_capacity(types.len());
+        for (ty, slot) in types.iter().zip(&mut self.table[1 + inputs.len()..]) {
+            let mut data = Data::with_capacity(ty)?;
+            *slot = Pointer(with_element!(ty.dtype, T => T::vec(&mut data).expect("its dtype").as_mut_ptr().cast()));
+            outputs.push(data);
         }
         // SAFETY: the inputs have just been checked, and the outputs are new and as large as their types.
         unsafe { self.executable.run(&self.table)? };
@@ -69,18 +73,19 @@ impl Workspace {
         Ok(outputs.into_iter().zip(types).map(finish).collect())
     }
 
-    #[inline]
-    fn bind_inputs<'a>(&mut self, inputs: impl ExactSizeIterator<Item = &'a dyn Buffer>, outputs: usize) -> Result<()> {
+    #[inline(always)]
+    fn bind_inputs<T>(&mut self, inputs: &[T], buffer: impl Fn(&T) -> &dyn Buffer, outputs: usize) -> Result<()> {
         if self.scratch.is_empty() {
             self.allocate()?;
         }
         if (inputs.len(), outputs) != (self.inputs.len(), self.outputs.len()) {
             return Err(self.miscount(inputs.len(), outputs));
         }
-        for (position, ((input, layout), slot)) in inputs.zip(&self.inputs).zip(&mut self.table[1..]).enumerate() {
-            let start =
-                input.start_if(layout).ok_or_else(|| self.executable.misfit(Place::Input(position), &input.region()));
-            *slot = Pointer(start?.as_ptr());
+        for (position, input) in inputs.iter().enumerate() {
+            let Some(start) = buffer(input).start_if(&self.inputs[position]) else {
+                return Err(self.executable.misfit(Place::Input(position), buffer(input)));
+            };
+            self.table[1 + position] = Pointer(start.as_ptr());
         }
         Ok(())
     }
@@ -97,12 +102,16 @@ impl Workspace {
 
 impl Executable {
     #[cold]
-    fn misfit(&self, place: Place, region: &Region<'_>) -> Error {
+    fn misfit(&self, place: Place, given: &dyn Buffer) -> Error {
         let buffer = self.program.buffers.iter().find(|buffer| buffer.place == place).expect("each port has a buffer");
         let (kind, advice) = match place {
             Place::Input(_) => ("input", "copy it with `Array::from`"),
             _ => ("output", "write into a buffer that is, and copy from there"),
         };
-        region.misfit(format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()), &buffer.ty, advice)
+        given.region().misfit(
+            format_args!("{kind} `{}`", buffer.name.as_deref().unwrap_or_default()),
+            &buffer.ty,
+            advice,
+        )
     }
 }
