@@ -7,10 +7,10 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use cranelift_frontend::Variable;
 
 use super::loops::{Emitter, Pointer};
-use super::operations::{has_vector_form, scalar_type};
+use super::operations::{Order, has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
-use crate::fuse::{Address, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
+use crate::fuse::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 use crate::ir::Binary;
 
 /// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
@@ -225,9 +225,11 @@ impl<'k> Body<'k> {
                 let offsets: Vectors = offsets.chunks(16).map(|bytes| f.vector(I64X2, bytes)).collect();
                 Cell::Vectors(offsets.into_iter().map(|offsets| f.b.ins().iadd(first, offsets)).collect())
             }
-            Inst::Load(dtype, _) if is_contiguous => {
+            Inst::Load(dtype, address) if is_contiguous => {
+                // The address depends on `index`, so even a free load cannot leave its trip.
+                let order = if self.writes(address.buffer) { Order::Fixed } else { Order::Free };
                 let pointer = self.pointer(f, position, Some(index), 0);
-                Cell::Vectors(f.load_vectors(*dtype, pointer, width))
+                Cell::Vectors(f.load_vectors(*dtype, pointer, width, order))
             }
             Inst::Apply(dtype, Operation::Cast, args) => {
                 let values = self.natural(f, args[0], width);
@@ -256,8 +258,10 @@ impl<'k> Body<'k> {
             Inst::Accumulate(combine, address, reg) if is_contiguous => {
                 let dtype = f.program.buffer(address.buffer).ty.dtype;
                 let (values, pointer) = (self.natural(f, *reg, width), self.pointer(f, position, Some(index), 0));
-                let (values, so_far) =
-                    (f.converted(&values, self.dtype(*reg), dtype)?, f.load_vectors(dtype, pointer, width));
+                let (values, so_far) = (
+                    f.converted(&values, self.dtype(*reg), dtype)?,
+                    f.load_vectors(dtype, pointer, width, Order::Fixed),
+                );
                 let combined = combine_all(f, *combine, dtype, &so_far, &values);
                 f.store_vectors(dtype, &combined, pointer);
                 Cell::Nothing
@@ -363,6 +367,11 @@ impl<'k> Body<'k> {
     /// A value in the vector type of its dtype.
     fn natural(&self, f: &mut Emitter<'_>, reg: Reg, width: usize) -> Vectors {
         self.vectors(f, reg, vector_type(self.dtype(reg)), width)
+    }
+
+    fn writes(&self, buffer: BufferId) -> bool {
+        let writers = self.insts.iter().filter(|inst| !matches!(inst, Inst::Load(..)));
+        writers.filter_map(Inst::address).any(|address| address.buffer == buffer)
     }
 
     fn total(&self, position: usize) -> Option<&Total> {

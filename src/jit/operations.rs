@@ -12,6 +12,15 @@ use crate::fuse::{Need, Operation};
 use crate::ir::{Binary, Compare, Unary};
 use crate::runtime::routines::routine;
 
+/// When a load happens.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    /// Where it is written.
+    Fixed,
+    /// Where its value is first needed, which spares a register until then.
+    Free,
+}
+
 pub(super) fn scalar_type(dtype: DType) -> Type {
     match dtype {
         DType::F32 => F32,
@@ -258,9 +267,10 @@ impl Emitter<'_> {
     }
 
     /// Loads a value of type `ty`, which for a vector need not be aligned.
-    pub fn load(&mut self, ty: Type, pointer: Pointer) -> Value {
-        let (base, offset) = self.displaced(pointer);
-        self.b.ins().load(ty, MemFlagsData::new().with_notrap(), base, offset)
+    pub fn load(&mut self, ty: Type, pointer: Pointer, order: Order) -> Value {
+        let ((base, offset), flags) = (self.displaced(pointer), MemFlagsData::new().with_notrap());
+        let flags = if order == Order::Free { flags.with_readonly().with_can_move() } else { flags };
+        self.b.ins().load(ty, flags, base, offset)
     }
 
     pub fn store(&mut self, value: Value, pointer: Pointer) {
@@ -270,9 +280,9 @@ impl Emitter<'_> {
 
     pub fn load_element(&mut self, dtype: DType, pointer: Pointer) -> Value {
         if dtype != DType::U8 {
-            return self.load(scalar_type(dtype), pointer);
+            return self.load(scalar_type(dtype), pointer, Order::Fixed);
         }
-        let byte = self.load(I8, pointer);
+        let byte = self.load(I8, pointer, Order::Fixed);
         self.b.ins().uextend(I32, byte)
     }
 

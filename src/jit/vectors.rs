@@ -7,6 +7,7 @@ use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 use super::loops::{Emitter, Pointer};
+use super::operations::Order;
 use crate::data::DType;
 
 pub(super) const PACK: usize = 4;
@@ -85,14 +86,14 @@ impl Emitter<'_> {
     }
 
     /// `lanes` consecutive elements.
-    pub fn load_vectors(&mut self, dtype: DType, start: Pointer, lanes: usize) -> Vectors {
+    pub fn load_vectors(&mut self, dtype: DType, start: Pointer, lanes: usize, order: Order) -> Vectors {
         let ty = vector_type(dtype);
         let load = |lane: usize| {
             let pointer = Pointer { bytes: start.bytes + (lane * dtype.size()) as i64, ..start };
             if dtype.size() > 1 {
-                return self.load(ty, pointer);
+                return self.load(ty, pointer, order);
             }
-            let bytes = self.load(I32, pointer);
+            let bytes = self.load(I32, pointer, order);
             let bytes = self.b.ins().scalar_to_vector(I32X4, bytes);
             let bytes = self.reinterpret(I8X16, bytes);
             let halves = self.b.ins().uwiden_low(bytes);
