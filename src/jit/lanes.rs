@@ -10,7 +10,7 @@ use super::loops::{Emitter, Pointer};
 use super::operations::{Order, has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
-use crate::fuse::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
+use crate::fuse::{Address, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 use crate::ir::Binary;
 
 /// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
@@ -105,7 +105,7 @@ impl<'k> Body<'k> {
                 {
                     let (combine, dtype, cell) = (*combine, body.dtype(*value), body.pointer(f, position, None, 0));
                     let (wide, so_far) = match (inst, f.program.buffer(address.buffer).ty.dtype) {
-                        (Inst::Accumulate(..), wide) => (wide, f.load_element(wide, cell)),
+                        (Inst::Accumulate(..), wide) => (wide, f.load_element(wide, cell, Order::Fixed)),
                         _ => {
                             let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
                             (wide, f.literal(combine.identity(wide)))
@@ -181,9 +181,9 @@ impl<'k> Body<'k> {
                 let Pointer { base, bytes } = self.pointer(f, position, index, lane);
                 Some(f.b.ins().iadd_imm_s(base, bytes))
             }
-            Inst::Load(dtype, _) => {
+            Inst::Load(dtype, address) => {
                 let pointer = self.pointer(f, position, index, lane);
-                Some(f.load_element(*dtype, pointer))
+                Some(f.load_element(*dtype, pointer, index.map_or(Order::Fixed, |_| self.order(address))))
             }
             Inst::Apply(dtype, operation, args) => {
                 let values: smallvec::SmallVec<[_; 3]> = args.iter().map(|&arg| self.scalar(f, arg, lane)).collect();
@@ -202,8 +202,10 @@ impl<'k> Body<'k> {
             Inst::Accumulate(combine, address, reg) => {
                 let dtype = f.program.buffer(address.buffer).ty.dtype;
                 let (value, pointer) = (self.scalar(f, *reg, lane), self.pointer(f, position, index, lane));
-                let values =
-                    [f.load_element(dtype, pointer), f.apply(Operation::Cast, self.dtype(*reg), dtype, &[value])];
+                let values = [
+                    f.load_element(dtype, pointer, Order::Fixed),
+                    f.apply(Operation::Cast, self.dtype(*reg), dtype, &[value]),
+                ];
                 let combined = f.apply(Operation::Binary(*combine), dtype, dtype, &values);
                 f.store_element(dtype, combined, pointer);
                 None
@@ -226,10 +228,8 @@ impl<'k> Body<'k> {
                 Cell::Vectors(offsets.into_iter().map(|offsets| f.b.ins().iadd(first, offsets)).collect())
             }
             Inst::Load(dtype, address) if is_contiguous => {
-                // The address depends on `index`, so even a free load cannot leave its trip.
-                let order = if self.writes(address.buffer) { Order::Fixed } else { Order::Free };
                 let pointer = self.pointer(f, position, Some(index), 0);
-                Cell::Vectors(f.load_vectors(*dtype, pointer, width, order))
+                Cell::Vectors(f.load_vectors(*dtype, pointer, width, self.order(address)))
             }
             Inst::Apply(dtype, Operation::Cast, args) => {
                 let values = self.natural(f, args[0], width);
@@ -369,9 +369,13 @@ impl<'k> Body<'k> {
         self.vectors(f, reg, vector_type(self.dtype(reg)), width)
     }
 
-    fn writes(&self, buffer: BufferId) -> bool {
+    /// A load in the loop is free if the loop does not write its buffer. Its address must also follow the loop's index, so
+    /// that it cannot be hoisted out of its trip, and must not wait for an index to be checked.
+    fn order(&self, address: &Address) -> Order {
         let writers = self.insts.iter().filter(|inst| !matches!(inst, Inst::Load(..)));
-        writers.filter_map(Inst::address).any(|address| address.buffer == buffer)
+        let is_written = writers.filter_map(Inst::address).any(|written| written.buffer == address.buffer);
+        let moves = self.var.is_some_and(|var| address.offset.coefficient(var) != 0);
+        if moves && address.indirect.is_none() && !is_written { Order::Free } else { Order::Fixed }
     }
 
     fn total(&self, position: usize) -> Option<&Total> {

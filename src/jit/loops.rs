@@ -8,6 +8,7 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use rustc_hash::FxHashMap;
 
 use super::lanes;
+use super::operations::Order;
 use crate::data::DType;
 use crate::fuse::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
 use crate::runtime::routines::{routine, sin_cos};
@@ -133,7 +134,7 @@ impl Emitter<'_> {
         self.stmts(test);
         self.slots.clear();
         let flag = self.pointer(&Address::new(*flag, Affine::default()));
-        let holds = self.load_element(DType::Bool, flag);
+        let holds = self.load_element(DType::Bool, flag, Order::Fixed);
         self.b.ins().brif(holds, if_true, &[], if_false, &[]);
         for (block, body, next) in
             [(if_true, &bodies[0], if *is_loop { head } else { exit }), (if_false, &bodies[1], exit)]

@@ -278,11 +278,11 @@ impl Emitter<'_> {
         self.b.ins().store(MemFlagsData::new().with_notrap(), value, base, offset);
     }
 
-    pub fn load_element(&mut self, dtype: DType, pointer: Pointer) -> Value {
+    pub fn load_element(&mut self, dtype: DType, pointer: Pointer, order: Order) -> Value {
         if dtype != DType::U8 {
-            return self.load(scalar_type(dtype), pointer, Order::Fixed);
+            return self.load(scalar_type(dtype), pointer, order);
         }
-        let byte = self.load(I8, pointer, Order::Fixed);
+        let byte = self.load(I8, pointer, order);
         self.b.ins().uextend(I32, byte)
     }
 
