@@ -29,14 +29,15 @@ pub(super) fn translate(
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
     let &[table, task, local, offender] = b.block_params(entry) else { unreachable!("declared above") };
-    let has_fma = isa.name() != "x64"
-        || isa.isa_flags().iter().any(|flag| flag.name == "has_fma" && flag.as_bool() == Some(true));
+    let is_x86 = isa.name() == "x64";
+    let lacks = |name| is_x86 && !isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
     let mut f = Emitter {
         b,
         program,
-        has_fma,
+        has_fma: !lacks("has_fma"),
+        is_sse: lacks("has_avx"),
         is_baseline,
-        is_x86: isa.name() == "x64",
+        is_x86,
         table,
         local,
         vars: vec![(Var::TASK, task)],
@@ -68,6 +69,8 @@ pub(super) struct Emitter<'a> {
     pub b: FunctionBuilder<'a>,
     pub program: &'a Program,
     pub has_fma: bool,
+    /// On x86 without AVX.
+    pub is_sse: bool,
     pub is_baseline: bool,
     pub is_x86: bool,
     table: Value,

@@ -91,7 +91,9 @@ impl Emitter<'_> {
         let load = |lane: usize| {
             let pointer = Pointer { bytes: start.bytes + (lane * dtype.size()) as i64, ..start };
             if dtype.size() > 1 {
-                return self.load(ty, pointer, order);
+                // Cranelift would merge a load of floats into `cmpps`, which faults unless its operand is aligned.
+                let vector = self.load(if self.is_sse { ty.as_int() } else { ty }, pointer, order);
+                return self.reinterpret(ty, vector);
             }
             let bytes = self.load(I32, pointer, order);
             let bytes = self.b.ins().scalar_to_vector(I32X4, bytes);
