@@ -127,14 +127,23 @@ def matrices(x, y, t, **_):
     both = [False, True]
     return [
         tf.einsum("bij,kj->bki", t, y),
-        tf.einsum("...j,...j", x, y),
+        tf.einsum("...j,...j->...", x, y),
         tf.linalg.cross(x[:, 1:], y[:, :3]),
         *(tf.linalg.band_part(t, below, above) for below, above in [(-1, 0), (1, 2), (0, -1)]),
         *(tf.linalg.solve(square, y, adjoint) for adjoint in both),
         *(tf.linalg.triangular_solve(square, t, lower, adjoint) for lower in both for adjoint in both),
         tf.linalg.inv(square),
         tf.linalg.cholesky(tf.matmul(t, t, transpose_b=True)),
-        *(tf.linalg.slogdet(it)[1] * tf.stop_gradient(tf.linalg.slogdet(it)[0]) for it in [square, -square]),
+    ]
+
+
+def with_foreign_gradients(x, y, t, **_):
+    """TensorFlow's gradients of these use `Svd` and `StatelessIf`, so they are compared with ours but not imported."""
+    square = x[:, :3] + 4 * tf.eye(3, dtype=tf.float64)
+    return [
+        *(size * tf.stop_gradient(sign) for sign, size in map(tf.linalg.slogdet, [square, -square])),
+        tf.linalg.set_diag(x, y[:, 0]),
+        tf.linalg.set_diag(tf.linalg.matrix_transpose(t), t[..., 1]),
     ]
 
 
@@ -192,7 +201,18 @@ def calls(x, v, i, **_):
     return [*outer(x, v), tf.stop_gradient(both(x, i))]
 
 
-CASES = [elementwise, without_gradients, activations, reductions, matrices, layouts, slices, indexing, calls]
+CASES = [
+    elementwise,
+    without_gradients,
+    activations,
+    reductions,
+    matrices,
+    with_foreign_gradients,
+    layouts,
+    slices,
+    indexing,
+    calls,
+]
 
 
 @cache
@@ -234,8 +254,9 @@ def test_values_and_gradients(tmp_path, case, file):
     shuffled.node.extend(reversed(graph_def.node))
     write(shuffled, tmp_path / file)
 
-    found = egrad_results(tmp_path, tmp_path / file, INPUTS, *repeated("--fetch", names))
-    for name in names:
+    fetched = [it for it in names if not (case is with_foreign_gradients and it.startswith("by_"))]
+    found = egrad_results(tmp_path, tmp_path / file, INPUTS, *repeated("--fetch", fetched))
+    for name in fetched:
         assert_same(found[name], wanted[name], name)
     if "total" in names:
         ours = egrad_results(tmp_path, tmp_path / file, INPUTS, "--fetch", "total", *repeated("--grad", FLOATS))

@@ -26,6 +26,12 @@ ops! {
         ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
         x.diagonal()?
     },
+    "MatrixSetDiagV3" => |site, &[x, diagonal, offset]| {
+        ensure!(site.integers(offset)? == [0], Argument, "only the main diagonal is supported");
+        let ([rows, columns], old) = (x.matrix_lens()?, x.diagonal()?);
+        ensure!(diagonal.ty() == old.ty(), Shape, "the diagonal must be {}, not {}", old.ty(), diagonal.ty());
+        x.column_minus_row().eq(0.0).select(diagonal.expand_dims(old.rank() - usize::from(rows > columns)), x)
+    },
     "MatrixBandPart" => |site, &[x, below, above]| {
         let (widths, offset) = ([site.integer(below)?, site.integer(above)?], x.matrix_lens().map(|_| x.column_minus_row())?);
         // A negative width is no limit.
