@@ -11,11 +11,9 @@ mod shape;
 pub use array::Array;
 pub(crate) use array::Data;
 pub(crate) use buffer::Layout;
-#[cfg(any(feature = "nalgebra", feature = "ndarray"))]
-pub(crate) use buffer::Region;
 pub use buffer::{Buffer, BufferMut};
 #[cfg(any(feature = "nalgebra", feature = "ndarray"))]
-pub(crate) use buffer::{Readable, Writable};
+pub(crate) use buffer::{Readable, Region, Writable};
 pub(crate) use decoding::{Decoding, wrong_dtype_hints};
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Stored, with_element};

@@ -5,12 +5,13 @@
 use cranelift_codegen::ir::types::{I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use cranelift_frontend::Variable;
+use rustc_hash::FxHashSet;
 
 use super::loops::{Emitter, Pointer};
 use super::operations::{Order, has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
-use crate::fuse::{Address, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
+use crate::fuse::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 use crate::ir::Binary;
 
 /// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
@@ -82,6 +83,7 @@ impl Total {
 struct Body<'k> {
     insts: &'k [Inst],
     var: Option<Var>,
+    written: FxHashSet<BufferId>,
     is_invariant: Vec<bool>,
     /// For each instruction with index arithmetic, its value at the first lane.
     starts: Vec<Option<Pointer>>,
@@ -94,7 +96,9 @@ impl<'k> Body<'k> {
     fn new(f: &mut Emitter<'_>, insts: &'k [Inst], var: Option<Var>, is_loop: bool) -> Self {
         let len = insts.len();
         let (is_invariant, starts, cells) = (vec![false; len], vec![None; len], vec![Cell::Nothing; len]);
-        let mut body = Self { insts, var, is_invariant, starts, cells, totals: Vec::new() };
+        let writers = insts.iter().filter(|inst| !matches!(inst, Inst::Load(..)));
+        let written = writers.filter_map(Inst::address).map(|address| address.buffer).collect();
+        let mut body = Self { insts, var, written, is_invariant, starts, cells, totals: Vec::new() };
         for (position, inst) in insts.iter().enumerate().filter(|_| is_loop) {
             body.starts[position] = body.start(f, position);
             let is_fixed = |reg: &Reg| body.is_invariant[reg.index()];
@@ -372,8 +376,7 @@ impl<'k> Body<'k> {
     /// A load in the loop is free if the loop does not write its buffer. Its address must also follow the loop's index, so
     /// that it cannot be hoisted out of its trip, and must not wait for an index to be checked.
     fn order(&self, address: &Address) -> Order {
-        let writers = self.insts.iter().filter(|inst| !matches!(inst, Inst::Load(..)));
-        let is_written = writers.filter_map(Inst::address).any(|written| written.buffer == address.buffer);
+        let is_written = self.written.contains(&address.buffer);
         let moves = self.var.is_some_and(|var| address.offset.coefficient(var) != 0);
         if moves && address.indirect.is_none() && !is_written { Order::Free } else { Order::Fixed }
     }
