@@ -1,4 +1,4 @@
-//! `diff`, `run` and `show`.
+//! `run` and `show`.
 
 use std::path::Path;
 
@@ -7,57 +7,6 @@ use egrad::{Array, Formula, Function, Listing, Port};
 use super::inputs::Loaded;
 use super::output::{self, print};
 use super::{Failure, Format, Result, Source, Stage};
-
-pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
-    let loaded = source.load()?;
-    if !source.has_derivatives() {
-        source.wrt = vec![only_input(&loaded.function)?];
-    }
-    let derivative = source.results(&loaded.function)?;
-    // Computed first, so that a failure prints no half answer.
-    let values = if source.at.is_empty() { None } else { Some(evaluate(&source, &loaded, &derivative)?) };
-    if explain {
-        print_steps(&derivative, format)?;
-    }
-    if values.is_none() && !explain {
-        return output::write(&encoded(&derivative.simplify()?, format, Formula::bare)?);
-    }
-    print(written(&derivative.simplify()?, format, Formula::bare)?)?;
-    match values {
-        Some((_, arrays)) if arrays.len() == 1 => print(format_args!("= {}", arrays[0].values())),
-        Some((ports, arrays)) => print_values(&ports, &arrays),
-        None => Ok(()),
-    }
-}
-
-/// Two columns: a rule, and what it made. A step that starts from another expression than the last shows that first.
-fn print_steps(raw: &Function, format: Format) -> Result<()> {
-    let text = |function: &Function| written(function, format, Formula::bare);
-    let mut rows = vec![("raw".to_owned(), text(raw)?)];
-    for step in raw.explain()? {
-        let (before, after) = (text(step.before())?, text(step.after())?);
-        if before != after {
-            if rows.last().is_none_or(|(_, last)| *last != before) {
-                rows.push(("from".to_owned(), before));
-            }
-            rows.push((step.rule().to_owned(), after));
-        }
-    }
-    let width = rows.iter().map(|(rule, _)| rule.len()).max().unwrap_or(0) + 2;
-    for (rule, text) in rows {
-        print(format_args!("{rule:width$}{}", text.replace('\n', &format!("\n{:width$}", ""))))?;
-    }
-    print("")
-}
-
-fn only_input(function: &Function) -> Result<String> {
-    let inputs = function.inputs();
-    match &inputs.iter().filter(|port| port.dtype().is_float()).map(Port::name).collect::<Vec<_>>()[..] {
-        [only] => Ok((*only).to_owned()),
-        [] => Err(Failure::WrongCall("there is no float input to differentiate by".to_owned())),
-        names => Err(Failure::WrongCall(format!("the inputs are {}; choose one with --wrt", names.join(", ")))),
-    }
-}
 
 pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Result<()> {
     if file.and_then(Path::extension).is_some_and(|extension| extension == "npy") {
@@ -79,7 +28,7 @@ pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Res
 }
 
 /// Compiles and calls a function. Only the inputs that its results need must be given.
-fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
+pub fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
     let function = function.prune();
     let arguments = loaded.arguments(&function)?;
     Ok((function.outputs(), function.compile_with(&source.options())?.call(&arguments)?))
@@ -97,7 +46,7 @@ fn evaluate_checked(source: &Source, loaded: &Loaded, function: &Function) -> Re
     Ok((function.outputs(), function.compile_with(&source.options().check_numerics(true))?.call(&arguments)?))
 }
 
-fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
+pub fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
     ports.iter().zip(arrays).try_for_each(|(port, array)| print(format_args!("{} = {}", port.name(), array.values())))
 }
 
@@ -131,7 +80,7 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, 
 }
 
 /// A function as text, without a last newline.
-fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<String> {
+pub fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<String> {
     let formula = || adjust(function.formula());
     let text = match format {
         Format::Text => function.to_string(),
@@ -148,7 +97,7 @@ fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> 
 }
 
 /// A function as the contents of a file.
-fn encoded(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<Vec<u8>> {
+pub fn encoded(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<Vec<u8>> {
     if format == Format::Pb {
         return Ok(function.graph_def()?.to_bytes());
     }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod commands;
+mod diff;
 mod inputs;
 pub mod output;
 mod records;
@@ -220,7 +221,7 @@ impl Source {
 impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
-            Command::Diff { source, format, explain } => commands::diff(source, format, explain),
+            Command::Diff { source, format, explain } => diff::diff(source, format, explain),
             Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
             Command::Show { source, stage, format, output, logdir } => {
                 commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())

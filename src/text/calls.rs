@@ -3,8 +3,9 @@
 use super::lower::{self, Lowering};
 use super::source::Span;
 use super::syntax::{Argument, Literal, Name, Node, Syntax};
+use super::vocabulary::{unaliased, unknown_function};
 use crate::data::{DType, Scalar, Shape};
-use crate::error::{Error, Result, count, error, suggestion};
+use crate::error::{Error, Result, count, error};
 use crate::ir::{Binary, Compare, Linalg, Op, Padding, Reduction, Unary, Value, Values, einsum, resolve};
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
@@ -29,13 +30,7 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
 ];
 
-#[rustfmt::skip]
-const ALIASES: &[(&str, &str)] = &[
-    ("ln", "log"), ("arcsin", "asin"), ("arccos", "acos"), ("arctan", "atan"), ("arctan2", "atan2"), ("select", "where"),
-    ("loggamma", "lgamma"), ("gammaln", "lgamma"), ("Abs", "abs"), ("sgn", "sign"), ("power", "pow"), ("concatenate", "concat"), ("permute", "transpose"),
-];
-
-fn signature(name: &str) -> Option<(usize, &'static [&'static str])> {
+pub(super) fn signature(name: &str) -> Option<(usize, &'static [&'static str])> {
     if Unary::from_name(name).is_some() {
         Some((1, &["x"]))
     } else if Binary::from_name(name).is_some() || Compare::from_name(name).is_some() {
@@ -47,25 +42,12 @@ fn signature(name: &str) -> Option<(usize, &'static [&'static str])> {
     }
 }
 
-fn unaliased(name: &str) -> &str {
-    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name)
-}
-
-pub(super) fn is_function(name: &str) -> bool {
-    signature(unaliased(name)).is_some()
-}
-
-fn unknown_function(name: &str) -> Error {
-    let known = (Unary::ALL.iter().map(|op| op.name()))
+/// The functions that a message may suggest.
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    (Unary::ALL.iter().map(|op| op.name()))
         .chain(Binary::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()))
-        .chain(SIGNATURES.iter().map(|signature| signature.0));
-    let hint = Some(suggestion(name, known)).filter(|hint| !hint.is_empty());
-    error!(
-        Parse,
-        "unknown function `{name}`{}",
-        hint.unwrap_or_else(|| format!("; for a product, write `{name}*(...)`"))
-    )
+        .chain(SIGNATURES.iter().map(|signature| signature.0))
 }
 
 /// The arguments of a call, in the order of its parameters.

@@ -1,10 +1,10 @@
 //! Expressions, by precedence climbing. What people read in two ways is refused, with the two spellings.
 
-use super::calls;
 use super::lexer::Kind;
 use super::parser::Parser;
 use super::source::Span;
 use super::syntax::{Argument, Literal, Node, Syntax};
+use super::vocabulary;
 use crate::error::Result;
 use crate::ir::resolve::Pick;
 use crate::ir::{Binary, Compare, Op, Unary};
@@ -231,7 +231,7 @@ impl<'t> Parser<'t> {
 
     /// Whether the name that is next is applied to something. A function's name can also be a variable: `x - mean`.
     fn is_call(&self, name: &str) -> bool {
-        let is_function = calls::is_function(name);
+        let is_function = vocabulary::is_function(name);
         match (self.ahead(1), self.ahead(2), self.ahead(3)) {
             (Kind::Symbol("("), ..) => !self.variables.contains(name),
             (Kind::Number(_) | Kind::Name(_) | Kind::Quoted(_), ..) => is_function,

@@ -16,6 +16,7 @@ mod notation;
 mod parser;
 mod source;
 mod syntax;
+mod vocabulary;
 
 use std::fmt;
 use std::str::FromStr;

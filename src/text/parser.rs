@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::calls;
 use super::lexer::{self, Kind, Token};
 use super::source::{Source, Span, line_breaks};
 use super::syntax::{Literal, Name};
+use super::vocabulary;
 use crate::error::{Error, Result};
 use crate::ir::Location;
 
@@ -30,7 +30,7 @@ impl<'t> Parser<'t> {
     pub fn new(source: Source<'t>) -> Result<Self> {
         let tokens = lexer::tokens(source)?;
         let variable = |pair: &[Token<'t>]| match pair[0].kind {
-            Kind::Name(name) if pair[1].kind != Kind::Symbol("(") && !calls::is_function(name) => Some(name),
+            Kind::Name(name) if pair[1].kind != Kind::Symbol("(") && !vocabulary::is_function(name) => Some(name),
             _ => None,
         };
         let variables = tokens.windows(2).filter_map(variable).collect();
