@@ -1,8 +1,9 @@
 //! Forward mode: the tape run forwards. Tangents carry masks as cotangents do, and for the same reason.
 
-use super::control;
 use super::masked::Masked;
 use super::tape::{Entry, Linear, Slot, Tangent, Tape};
+use super::{control, matrices};
+use crate::data::Type;
 use crate::ir::{Expr, Op, Reduction, Value};
 
 /// The tangent of each target, given those of some sources. It is `None` where it is zero.
@@ -22,9 +23,11 @@ pub(super) fn tangents<'a>(
             Linear::Source | Linear::Result => {}
             Linear::Control { node, operands } => {
                 let full = |slot: Slot| Some(tangents[slot]?.full(&entries[slot].ty.shape).value);
+                let through =
+                    Masked::through_subgraphs(&operands.iter().map(|&slot| tangents[slot?]).collect::<Vec<_>>());
                 let operands: Vec<_> = operands.iter().map(|&slot| full(slot?)).collect();
                 for (tangent, result) in tangents[slot + 1..].iter_mut().zip(control::push(b, *node, &operands)) {
-                    *tangent = result.map(|value| Masked::dense(b.expr(value)));
+                    *tangent = result.map(|value| through(b.expr(value)));
                 }
             }
             _ => tangents[slot] = apply(tape, entry, &tangents).and_then(Masked::unless_zero),
@@ -39,10 +42,9 @@ pub(super) fn tangents<'a>(
 
 fn apply<'a>(tape: &Tape<'a>, entry: &Entry<'a>, tangents: &[Option<Masked<'a>>]) -> Option<Masked<'a>> {
     let b = tape.builder;
-    let full = |x: Slot| Some(tangents[x]?.full(&tape.ty(x).shape));
-    let moved = |x: Slot, movement: &dyn Fn(Expr<'a>) -> Expr<'a>| {
-        Some(tangents[x]?.moved(|it| movement(it.broadcast_to(&tape.ty(x).shape))))
-    };
+    let whole = |x: Slot, it: Expr<'a>| it.broadcast_to(&tape.ty(x).shape);
+    let moved =
+        |x: Slot, movement: &dyn Fn(Expr<'a>) -> Expr<'a>| Some(tangents[x]?.moved(|it| movement(whole(x, it))));
     Some(match entry.map {
         Linear::Source | Linear::Result | Linear::Control { .. } => unreachable!("not a map of one tangent"),
         Linear::Add(left, right) => [tangents[left], tangents[right]].into_iter().flatten().reduce(Masked::plus)?,
@@ -50,24 +52,32 @@ fn apply<'a>(tape: &Tape<'a>, entry: &Entry<'a>, tangents: &[Option<Masked<'a>>]
         Linear::Scale(x, factor) => tangents[x]?.scaled(|value| value * factor),
         Linear::Divide(x, divisor) => tangents[x]?.scaled(|value| value / divisor),
         Linear::Mask(x, condition) => tangents[x]?.only_where(condition),
+        Linear::Guard(x, condition) => tangents[x]?.guarded_by(condition),
+        Linear::Relative { source, origin, ref rows } => tangents[source]?.combined(
+            |it| it - origin.select(it, 0.0).sum(rows),
+            |mask| whole(source, mask).reduce(Reduction::Max, rows),
+        ),
         Linear::Apply(x, Op::Broadcast(_)) => tangents[x]?,
         Linear::Apply(x, Op::Cast(dtype)) => Masked { value: tangents[x]?.value.cast(dtype), ..tangents[x]? },
         Linear::Apply(x, Op::Reduce(_, ref over)) => {
-            let any = |mask: Expr<'a>| mask.broadcast_to(&tape.ty(x).shape).reduce(Reduction::Max, over);
-            Masked { value: full(x)?.sum(over), mask: tangents[x]?.mask.map(any), is_zeroed: true }
+            tangents[x]?.combined(|it| whole(x, it).sum(over), |mask| whole(x, mask).reduce(Reduction::Max, over))
         }
-        Linear::Apply(x, Op::Cumsum(axis)) => Masked::dense(full(x)?.apply(Op::Cumsum(axis))),
+        Linear::Apply(x, Op::Cumsum(axis)) => tangents[x]?.summed(|it| whole(x, it).apply(Op::Cumsum(axis))),
         Linear::Apply(x, ref op) => moved(x, &|it| it.apply(op.clone()))?,
         Linear::Concat(axis, ref parts) => {
             let parts: Vec<_> = parts.iter().map(|(slot, ty)| (slot.and_then(|slot| tangents[slot]), ty)).collect();
             Masked::concat(axis, &parts)?
         }
         Linear::Gather { source, axis, indices } => moved(source, &|it| b.apply(Op::Gather(axis), &[it, indices]))?,
-        Linear::Scatter { updates, axis, indices } => {
-            Masked::dense(b.apply(Op::ScatterAdd(axis), &[b.zeros(&entry.ty), indices, full(updates)?]))
-        }
-        Linear::MatmulLeft(left, right) => Masked::dense(full(left)?.matmul(right)),
-        Linear::MatmulRight(left, right) => Masked::dense(left.matmul(full(right)?)),
-        Linear::Solve(op, matrix, x) => Masked::dense(b.apply(Op::Linalg(op), &[matrix, full(x)?])),
+        Linear::Scatter { updates, axis, indices } => tangents[updates]?.summed(|it| {
+            b.apply(
+                Op::ScatterAdd(axis),
+                &[b.zeros(&Type::new(it.dtype(), &entry.ty.shape)), indices, whole(updates, it)],
+            )
+        }),
+        Linear::MatmulLeft(left, right) => matrices::push_left(tangents[left]?, &tape.ty(left).shape, right),
+        Linear::MatmulRight(left, right) => matrices::push_right(left, tangents[right]?, &tape.ty(right).shape),
+        Linear::Solve(op, matrix, x) => matrices::solve(op, matrix, tangents[x]?, &entry.ty.shape),
+        Linear::DetHessian(matrix, x) => matrices::det_hessian(matrix, tangents[x]?),
     })
 }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::slices::{Piece, assemble};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::interp;
-use crate::ir::{Expr, Op, Origin, Unary};
+use crate::ir::{Expr, Op, Origin, Reduction, Unary};
 
 /// The most masks under which the shares of one cotangent are kept apart.
 const MAX_MASKS: usize = 8;
@@ -56,13 +56,30 @@ impl<'a> Shares<'a> {
 pub(super) struct Masked<'a> {
     pub value: Expr<'a>,
     pub mask: Option<Expr<'a>>,
-    /// Whether `value` is already zero outside the mask.
-    pub is_zeroed: bool,
+    pub zeros: Zeros<'a>,
+    /// Whether a `where` made the mask, so that the forward values outside it may be NaN. A NaN passes through every other
+    /// op that masks, such as `relu`.
+    pub is_guard: bool,
+}
+
+/// How much of its mask a value already obeys.
+#[derive(Clone, Copy)]
+pub(super) enum Zeros<'a> {
+    All,
+    /// All but this last condition.
+    AllBut(Expr<'a>),
+    Unknown,
+}
+
+impl Zeros<'_> {
+    pub fn all_if(is_zeroed: bool) -> Self {
+        if is_zeroed { Self::All } else { Self::Unknown }
+    }
 }
 
 impl<'a> Masked<'a> {
     pub fn dense(value: Expr<'a>) -> Self {
-        Self { value, mask: None, is_zeroed: true }
+        Self { value, mask: None, zeros: Zeros::All, is_guard: false }
     }
 
     /// What a derivative starts from. A Jacobian's unit vector is a mask, so that its zeros stay exact beside an infinite slope.
@@ -72,16 +89,38 @@ impl<'a> Masked<'a> {
             (Op::Cast(_), operand) if is_ours && operand[0].dtype() == DType::Bool => {
                 Self::dense(value.number(1.0)).only_where(operand[0])
             }
+            (Op::Select, parts) if is_ours && parts[2].fixed_literal().is_some_and(|other| other.is(0.0)) => {
+                Self { mask: Some(parts[0]), ..Self::dense(value) }
+            }
             _ => Self::dense(value),
         }
     }
 
     /// The value with the mask applied.
     pub fn zeroed(self) -> Expr<'a> {
-        match self.mask {
-            Some(mask) if !self.is_zeroed => mask.select(self.value, 0.0),
-            _ => self.value,
+        match (self.mask, self.zeros) {
+            (None, _) | (_, Zeros::All) => self.value,
+            (_, Zeros::AllBut(condition)) | (Some(condition), Zeros::Unknown) => condition.select(self.value, 0.0),
         }
+    }
+
+    pub fn is_zeroed(self) -> bool {
+        matches!(self.zeros, Zeros::All)
+    }
+
+    /// The result of a linear map that adds elements up, and in which `reach` finds the sums that have a term in the mask.
+    pub fn combined(self, map: impl FnOnce(Expr<'a>) -> Expr<'a>, reach: impl FnOnce(Expr<'a>) -> Expr<'a>) -> Self {
+        Self { value: map(self.zeroed()), mask: self.mask.map(reach), zeros: Zeros::All, ..self }
+    }
+
+    /// The same for a map that adds with weights of 1, and so can count the terms itself.
+    pub fn summed(self, map: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
+        self.combined(&map, |mask| map(mask.cast(DType::I64)).gt(0.0))
+    }
+
+    /// What a map with coefficients makes of this: `value` within `reach`. Elsewhere a NaN among them may have met a zero.
+    pub fn mapped_to(self, value: Expr<'a>, reach: Option<Expr<'a>>) -> Self {
+        Self { value, mask: reach, zeros: Zeros::all_if(!self.is_guard), ..self }
     }
 
     pub fn full(self, shape: &Shape) -> Expr<'a> {
@@ -90,7 +129,12 @@ impl<'a> Masked<'a> {
 
     /// Moves the elements of the value and of the mask alike.
     pub fn moved(self, movement: impl Fn(Expr<'a>) -> Expr<'a>) -> Self {
-        Self { value: movement(self.value), mask: self.mask.map(movement), ..self }
+        Self {
+            value: movement(self.value),
+            mask: self.mask.map(movement),
+            zeros: Zeros::all_if(self.is_zeroed()),
+            ..self
+        }
     }
 
     pub fn negated(self) -> Self {
@@ -98,11 +142,16 @@ impl<'a> Masked<'a> {
     }
 
     pub fn scaled(self, scale: impl FnOnce(Expr<'a>) -> Expr<'a>) -> Self {
-        Self { value: scale(self.value), is_zeroed: false, ..self }
+        Self { value: scale(self.value), zeros: Zeros::Unknown, ..self }
     }
 
     pub fn only_where(self, condition: Expr<'a>) -> Self {
-        Self { mask: Some(self.mask.map_or(condition, |mask| mask & condition)), is_zeroed: false, ..self }
+        let zeros = if self.is_zeroed() { Zeros::AllBut(condition) } else { Zeros::Unknown };
+        Self { mask: Some(self.mask.map_or(condition, |mask| mask & condition)), zeros, ..self }
+    }
+
+    pub fn guarded_by(self, condition: Expr<'a>) -> Self {
+        Self { is_guard: true, ..self.only_where(condition) }
     }
 
     /// `None` for a part of a unit vector that is all zeros: so the structural zeros of a Jacobian cost nothing.
@@ -127,20 +176,32 @@ impl<'a> Masked<'a> {
         Some(Self {
             value: join(&|part, ty| part.map_or_else(|| b.zeros(ty), |part| part.value)),
             mask: given().any(|part| part.mask.is_some()).then(|| join(&mask)),
-            is_zeroed: given().all(|part| part.is_zeroed),
+            zeros: Zeros::all_if(given().all(Self::is_zeroed)),
+            is_guard: given().any(|part| part.is_guard),
         })
     }
 
+    /// What gives a value the mask that it has after a loop, a branch or a custom rule with these vectors. Those mix all
+    /// elements, so it is masked only where a `where` guards all of them.
+    pub fn through_subgraphs(vectors: &[Option<Self>]) -> impl Fn(Expr<'a>) -> Self + use<'a> {
+        let any = |it: Self| Some(it.mask.filter(|_| it.is_guard)?.unbroadcast(Reduction::Max, &Shape::default()));
+        let reach = vectors.iter().copied().flatten().map(any).reduce(|a, b| Some(a? | b?)).flatten();
+        move |value| reach.map_or(Self::dense(value), |reach| Self::dense(value).guarded_by(reach))
+    }
+
     pub fn plus(self, other: Self) -> Self {
+        let is_guard = self.is_guard || other.is_guard;
         match (self.mask, other.mask) {
             (Some(a), Some(b)) if a.value == b.value => {
-                Self { value: self.value + other.value, mask: Some(a), is_zeroed: self.is_zeroed && other.is_zeroed }
+                let zeros = Zeros::all_if(self.is_zeroed() && other.is_zeroed());
+                Self { value: self.value + other.value, mask: Some(a), zeros, is_guard }
             }
             (Some(a), Some(b)) if is_negation(a, b) => Self::dense(b.select(other.value, self.value)),
             (Some(a), Some(b)) if is_negation(b, a) => Self::dense(a.select(self.value, other.value)),
-            (a, b) => {
-                Self { value: self.zeroed() + other.zeroed(), mask: a.zip(b).map(|(a, b)| a | b), is_zeroed: true }
+            (Some(a), Some(b)) => {
+                Self { value: self.zeroed() + other.zeroed(), mask: Some(a | b), zeros: Zeros::All, is_guard }
             }
+            _ => Self::dense(self.zeroed() + other.zeroed()),
         }
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! Each op has one forward rule ([`rules`]), which writes the op's tangent as a linear function of its operands'
 //! tangents onto a [`Tape`](tape::Tape). [`forward`] mode runs the tape, and reverse mode [`transpose`]s it.
+//! Where the rules meet `0/0` at a removable kink, [`kinks`] adds the limit.
 
 mod control;
 mod forward;
 mod jacobian;
+mod kinks;
 mod linearity;
 mod loops;
 mod masked;
+mod matrices;
 mod rules;
 mod slices;
 mod tape;
@@ -29,31 +32,58 @@ pub(crate) type LinearMap = fn(&Builder, &[(Value, Value)], &[Value]) -> Vec<Opt
 /// Adds the gradient of the sum of `target` by each of `sources`, all of them floats, to the builder's graph.
 /// Where `target` does not depend on a source, the gradient is zeros.
 pub(crate) fn gradients(b: &Builder, target: Value, sources: &[Value]) -> Vec<Value> {
-    let context = derivative_context(&b.graph()[target.node].meta, target.node);
-    let gradients = with_tape(b, sources, &[target], |tape, tangents, targets| {
-        b.set_context(context.clone());
-        let seed = tape.builder.number(b.ty(target).dtype, 1.0);
-        let found = transpose::cotangents(tape, &[(targets[0], seed)], tangents, &context).into_iter().zip(sources);
-        found.map(|(gradient, &source)| gradient.or_else(|| Some(b.zeros(&b.ty(source)).value))).collect()
+    let gradients = keeping_only(b, || {
+        b.set_context(context_of_first(b, &[target]));
+        let found = pull_back(b, &[(target, b.number(b.ty(target).dtype, 1.0).value)], sources);
+        control::or_zeros(b, &found, &b.types(sources)).into_iter().map(Some).collect()
     });
     gradients.into_iter().flatten().collect()
 }
 
 /// Reverse mode: the cotangents of `sources`, given those of some targets.
 pub(crate) fn pull_back(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
-    let targets: Vec<_> = seeded.iter().map(|&(target, _)| target).collect();
-    let context = targets.first().map(|first| derivative_context(&b.graph()[first.node].meta, first.node));
-    with_tape(b, sources, &targets, |tape, sources, targets| {
-        transpose::cotangents(tape, &with_seeds(tape, targets, seeded), sources, &context.unwrap_or_default())
-    })
+    let (targets, seeds): (Vec<_>, Vec<_>) = seeded.iter().copied().unzip();
+    with_limits(b, &targets, pull(b, seeded, sources), || kinks::limits(b, Mode::Reverse, sources, &targets, &seeds))
 }
 
 /// Forward mode: the tangents of `targets`, given those of some sources.
 pub(crate) fn push_forward(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
+    let (sources, seeds): (Vec<_>, Vec<_>) = seeded.iter().copied().unzip();
+    with_limits(b, targets, push(b, seeded, targets), || kinks::limits(b, Mode::Forward, &sources, targets, &seeds))
+}
+
+/// A derivative of `targets`, with the terms added that the rules lack at removable [`kinks`].
+fn with_limits(
+    b: &Builder,
+    targets: &[Value],
+    by_rules: Vec<Option<Value>>,
+    limits: impl FnOnce() -> Vec<Vec<Option<Value>>>,
+) -> Vec<Option<Value>> {
+    keeping_only(b, || {
+        b.set_context(context_of_first(b, targets));
+        limits().into_iter().fold(by_rules, |sums, terms| control::summed(b, sums, terms))
+    })
+}
+
+/// [`pull_back`] by the rules alone.
+fn pull(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
+    let targets: Vec<_> = seeded.iter().map(|&(target, _)| target).collect();
+    let context = context_of_first(b, &targets);
+    with_tape(b, sources, &targets, |tape, sources, targets| {
+        transpose::cotangents(tape, &with_seeds(tape, targets, seeded), sources, &context)
+    })
+}
+
+/// [`push_forward`] by the rules alone.
+fn push(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
     let sources: Vec<_> = seeded.iter().map(|&(source, _)| source).collect();
     with_tape(b, &sources, targets, |tape, sources, targets| {
         forward::tangents(tape, &with_seeds(tape, sources, seeded), targets)
     })
+}
+
+fn context_of_first(b: &Builder, targets: &[Value]) -> Meta {
+    targets.first().map(|first| derivative_context(&b.graph()[first.node].meta, first.node)).unwrap_or_default()
 }
 
 fn with_seeds<'a>(
@@ -71,19 +101,27 @@ fn with_tape(
     targets: &[Value],
     run: impl for<'a> FnOnce(&Tape<'a>, &[Tangent<'a>], &[Tangent<'a>]) -> Vec<Option<Value>>,
 ) -> Vec<Option<Value>> {
-    let (start, context, tape) = (b.next_id(), b.context(), Tape::new(b));
-    let mut forward = Linearizer { b, tape: &tape, sources, tangents: FxHashMap::default() };
-    let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
-    let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
-    let cone = b.graph().cone(targets.iter().copied(), |id| id < first);
-    cone.into_iter().for_each(|id| forward.visit(id, id));
+    keeping_only(b, || {
+        let (tape, opaque) = (Tape::new(b), sources.iter().copied().collect());
+        let (tangents, stable_forms) = Default::default();
+        let mut forward = Linearizer { b, tape: &tape, opaque, tangents, stable_forms };
+        let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
+        let first = sources.iter().map(|source| source.node).min().unwrap_or(b.next_id());
+        let cone = b.graph().cone(targets.iter().copied(), |id| id < first);
+        cone.into_iter().for_each(|id| forward.visit(id, id));
+        run(&tape, &seeds, &targets.iter().map(|&target| forward.tangent(target)).collect::<Vec<_>>())
+    })
+}
 
-    let results = run(&tape, &seeds, &targets.iter().map(|&target| forward.tangent(target)).collect::<Vec<_>>());
-    // The rules build coefficients for every operand, needed or not.
+/// Runs `build`, and of the nodes that it adds keeps those that its results need: the rules build a coefficient for every
+/// operand, needed or not. The builder's context is as it was.
+fn keeping_only(b: &Builder, build: impl FnOnce() -> Vec<Option<Value>>) -> Vec<Option<Value>> {
+    let (start, context) = (b.next_id(), b.context());
+    let results = build();
     let mut given: Vec<_> = results.iter().copied().flatten().collect();
     b.discard_unused(start, &mut given);
     b.set_context(context);
-    unflagged(&given, &results.iter().map(Option::is_some).collect::<Vec<_>>())
+    unflagged(&given, &control::are_given(&results))
 }
 
 /// Fails unless a tensor of this type, called `name`, can be the target or a source of a derivative.
@@ -130,8 +168,10 @@ fn derivative_context(forward: &Meta, id: NodeId) -> Meta {
 struct Linearizer<'a> {
     b: &'a Builder,
     tape: &'a Tape<'a>,
-    sources: &'a [Value],
+    /// The sources, which no idiom may swallow.
+    opaque: FxHashSet<Value>,
     tangents: FxHashMap<Value, Tangent<'a>>,
+    stable_forms: FxHashMap<Value, Value>,
 }
 
 impl<'a> Linearizer<'a> {
@@ -155,7 +195,9 @@ impl<'a> Linearizer<'a> {
         }
         self.b.set_context(derivative_context(&node.meta, written));
         let start = self.b.next_id();
-        let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, self.sources) {
+        let seen_as = |value| (!self.opaque.contains(&value)).then(|| *self.stable_forms.get(&value).unwrap_or(&value));
+        let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, &seen_as) {
+            self.stable_forms.insert(id.value(), stable.value);
             self.visit_equivalent(written, start, &[stable.value])
         } else if let Op::Control(..) = node.op {
             let operands: Vec<_> = node.args.iter().map(|&arg| self.tangent(arg).slot).collect();

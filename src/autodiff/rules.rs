@@ -1,11 +1,12 @@
 //! The derivative of each op, written once: the tangent of its result `y`, given its operands and their tangents.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use smallvec::smallvec;
 
 use super::tape::{Linear, Tangent};
-use crate::ir::{Binary, Builder, Cut, Expr, Linalg, Op, Over, Reduction, Unary, Value, Values};
+use crate::ir::special::{BERNOULLI, STIRLING};
+use crate::ir::{Binary, Builder, Cut, Differentiated, Expr, Linalg, Op, Over, Reduction, Unary, Value, Values};
 
 /// An operand and its tangent.
 type Dual<'a> = (Expr<'a>, Tangent<'a>);
@@ -19,11 +20,12 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
         Op::Powi(0) => dx.zero(),
         Op::Powi(i32::MIN) => dx * (f64::from(i32::MIN) * y / x),
         Op::Powi(n) => dx * (f64::from(n) * x.powi(n - 1)),
-        Op::Select => operands[1].1.only_where(x) + operands[2].1.only_where(!x),
+        Op::Derivative(function, order) => dx * x.apply(Op::Derivative(function, order + 1)),
+        Op::Select => operands[1].1.guarded_by(x) + operands[2].1.guarded_by(!x),
 
         Op::Reduce(op, ref over) => return reduction(op, over, x, dx, y),
-        Op::Softmax(ref axes) => (dx - (dx * y).sum(&Over::keeping(axes))) * y,
-        Op::LogSoftmax(ref axes) => dx - (dx * x.apply(Op::Softmax(axes.clone()))).sum(&Over::keeping(axes)),
+        Op::Softmax(ref axes) => centred(dx, y, axes) * y,
+        Op::LogSoftmax(ref axes) => centred(dx, x.apply(Op::Softmax(axes.clone())), axes),
 
         Op::Cast(_) | Op::Cumsum(_) | Op::Pad(_) => dx.apply(op.clone()),
         Op::Reshape(_) | Op::Transpose(_) | Op::Broadcast(_) | Op::Slice(_) => dx.apply(op.clone()),
@@ -40,7 +42,7 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
         }
         Op::Linalg(op) => linalg(op, operands, y),
 
-        Op::Clip | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
+        Op::Clip | Op::Cumprod(_) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
         Op::Control(..) => unreachable!("it has a place of its own on the tape"),
         Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) => dx.zero(),
         Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => dx.zero(),
@@ -49,6 +51,8 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
 
 fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a> {
     use Unary::*;
+    let slope_of = |function| x.apply(Op::Derivative(function, 1));
+    let sqrt_pi = || x.number(PI).sqrt();
     match op {
         Identity => dx,
         StopGradient | Singular | Not | Sign | Floor | Ceil | Round => dx.zero(),
@@ -57,10 +61,14 @@ fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a
         Relu => dx.only_where(or_nan(x.gt(0.0), x)),
         Sqrt => dx / (2.0 * y),
         Rsqrt => dx * (y.powi(3) / -2.0),
+        Cbrt => dx / (3.0 * y.square()),
         Exp => dx * y,
+        Exp2 => dx * (y * x.number(2.0).log()),
         Expm1 => dx * x.exp(),
         Log => dx / x,
         Log1p => dx / (1.0 + x),
+        // The domain ends at zero from below.
+        Log1mexp => dx * (x.exp() / x.eq(0.0).singular().select(x.number(-0.0), x.expm1())),
         Sin => dx * x.cos(),
         Cos => -(dx * x.sin()),
         Tan => dx * (1.0 + y.square()),
@@ -69,10 +77,22 @@ fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a
         Atan => dx / (1.0 + x.square()),
         Sinh => dx * x.cosh(),
         Cosh => dx * x.sinh(),
-        Tanh => dx * (1.0 - y.square()),
-        Erf => dx * (2.0 / x.number(PI).sqrt() * (-x.square()).exp()),
+        Tanh => dx * slope_of(Differentiated::Tanh),
+        Sech => -(dx * (y * x.tanh())),
+        Coth => -(dx * (1.0 / x.sinh()).square()),
+        Asinh => dx / x.dwarfs_one().singular().select(x.abs(), (x.square() + 1.0).sqrt()),
+        Acosh => dx / x.dwarfs_one().singular().select(x.abs(), ((x - 1.0) * (x + 1.0)).sqrt()),
+        Atanh => dx / ((1.0 - x) * (1.0 + x)),
+        LogCosh => dx * x.tanh(),
+        Sinc => dx * slope_of(Differentiated::Sinc),
+        Erf => dx * (2.0 / sqrt_pi() * (-x.square()).exp()),
         Erfc => -unary(Erf, x, dx, y),
-        Lgamma => dx * x.apply(Op::Unary(Digamma)),
+        Erfcx => dx * slope_of(Differentiated::Erfcx),
+        Erfinv => dx * (sqrt_pi() / 2.0 * y.square().exp()),
+        Ndtr => dx * normal_density(x),
+        LogNdtr => dx * x.lt(0.0).singular().select(lower_mills_ratio(x), normal_density(x) / x.apply(Op::Unary(Ndtr))),
+        Gamma => dx * (y * x.digamma()),
+        Lgamma => dx * x.digamma(),
         Digamma => dx * x.number(1.0).polygamma(x),
         Sigmoid => dx * (y * (-x).sigmoid()),
         Softplus => dx * x.sigmoid(),
@@ -96,6 +116,11 @@ fn binary<'a>(op: Binary, (a, da): Dual<'a>, (b, db): Dual<'a>, y: Expr<'a>) -> 
             let (a, b) = (a / scale, b / scale);
             (da * b - db * a) / (a.square() + b.square()) / scale
         }
+        Hypot => (da * (a / y) + db * (b / y)).except_at(y.eq(0.0)),
+        Logaddexp => (da * (a - b).sigmoid() + db * (b - a).sigmoid()).except_at(y.eq(f64::NEG_INFINITY)),
+        Xlogy => da * b.log() + (db * (a / b)).except_at(a.eq(0.0) & b.eq(0.0)),
+        Xlog1py => da * b.log1p() + (db * (a / (1.0 + b))).except_at(a.eq(0.0) & b.eq(-1.0)),
+        Betaln => da * digamma_drop(a, b) + db * digamma_drop(b, a),
         Polygamma => db * (a + 1.0).polygamma(b),
         Maximum => (da.only_where(or_nan(a.ge(b), a)) + db.only_where(or_nan(a.le(b), b))) * tie_share(a, b),
         Minimum => (da.only_where(or_nan(a.le(b), a)) + db.only_where(or_nan(a.ge(b), b))) * tie_share(a, b),
@@ -124,6 +149,37 @@ fn reduction<'a>(op: Reduction, over: &Over, x: Expr<'a>, dx: Tangent<'a>, y: Ex
     })
 }
 
+/// `dx` less its mean under the `weights` of a softmax.
+///
+/// Where one weight is nearly 1, that mean is nearly the winner's own tangent, and their difference would cancel. But no shift
+/// of a row changes the result, so the winner's tangent is subtracted from the whole row first.
+fn centred<'a>(dx: Tangent<'a>, weights: Expr<'a>, axes: &[usize]) -> Tangent<'a> {
+    let (winner, rows) = (weights.gt(0.75).singular(), Over::keeping(axes));
+    let dx = dx.through(weights, |source| Linear::Relative { source, origin: winner, rows: rows.clone() });
+    dx - (dx * weights).sum(&rows)
+}
+
+fn normal_density(x: Expr<'_>) -> Expr<'_> {
+    (-x.square() / 2.0).exp() / (2.0 * x.number(PI)).sqrt()
+}
+
+/// The normal density over its distribution function, as `-x` plus a correction: in the lower tail both underflow.
+fn lower_mills_ratio(x: Expr<'_>) -> Expr<'_> {
+    let t = x * -FRAC_1_SQRT_2;
+    -x - t.apply(Op::Derivative(Differentiated::Erfcx, 1)) / t.apply(Op::Unary(Unary::Erfcx)) * FRAC_1_SQRT_2
+}
+
+/// `digamma(a) - digamma(a + b)`. For a large `a` that would cancel, so their asymptotic series are subtracted term by term.
+fn digamma_drop<'a>(a: Expr<'a>, b: Expr<'a>) -> Expr<'a> {
+    let series = |x: Expr<'a>| {
+        let step = (1.0 / x).square();
+        step * step.polynomial(BERNOULLI.iter().zip(1..).map(|(bernoulli, k)| bernoulli / f64::from(2 * k)))
+    };
+    let (sum, ratio) = (a + b, b / a);
+    let far = (series(sum) - series(a)) - (ratio.log1p() + 0.5 * ratio / sum);
+    (a.ge(STIRLING) & sum.ge(STIRLING)).singular().select(far, a.digamma() - sum.digamma())
+}
+
 /// `x` is also the branch taken where it is NaN, since a NaN passes through.
 fn or_nan<'a>(taken: Expr<'a>, x: Expr<'a>) -> Expr<'a> {
     taken | x.ne(x).singular()
@@ -144,6 +200,7 @@ fn power_by_base<'a>(base: Expr<'a>, tangent: Tangent<'a>, exponent: Expr<'a>) -
 fn linalg<'a>(op: Linalg, operands: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
     let (a, da) = operands[0];
     let solved = |op, matrix, tangent: Tangent<'a>| tangent.through(y, |slot| Linear::Solve(op, matrix, slot));
+    let matrices = Over { axes: (a.rank() - 2..a.rank()).collect(), keep: false };
     match op {
         Linalg::Solve | Linalg::SolveLower | Linalg::SolveUpper => {
             let da = match op {
@@ -160,29 +217,49 @@ fn linalg<'a>(op: Linalg, operands: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
             let half = offset.lt(0.0).select(a.number(1.0), offset.eq(0.0).select(a.number(0.5), 0.0));
             (both * half).through(y, |lower| Linear::MatmulRight(y, lower))
         }
-        Linalg::LogDet => {
-            let identity = a.column_minus_row().eq(0.0).cast(a.dtype()).broadcast_to(&a.shape());
-            let inverse = a.builder.apply(Op::Linalg(Linalg::Solve), &[a.matrix_transpose(), identity]);
-            (da * inverse).sum(&Over { axes: (a.rank() - 2..a.rank()).collect(), keep: false })
+        Linalg::LogDet | Linalg::LogAbsDet => {
+            let inverse = a.builder.apply(Op::Linalg(Linalg::Solve), &[a.matrix_transpose(), a.identity_like()]);
+            (da * inverse).sum(&matrices)
         }
+        Linalg::Det => (da * a.apply(Op::Linalg(Linalg::Cofactors))).sum(&matrices),
+        Linalg::DetSign => da.zero(),
+        Linalg::Cofactors => da.through(y, |da| Linear::DetHessian(a, da)),
     }
 }
 
-/// Another way to compute a primitive that has no rule: a product becomes a tree of multiplications, whose derivatives
-/// of every order need no division and so are right where elements are zero.
+/// Another way to compute a primitive that has no rule. Products become trees of multiplications, whose derivatives of every
+/// order need no division and so are right where elements are zero.
 pub(super) fn differentiable_form(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
-    let Op::Reduce(Reduction::Prod, over) = op else { return None };
-    let mut x = b.expr(args[0]);
+    let result = match op {
+        Op::Reduce(Reduction::Prod, over) => product_of_halves(b.expr(args[0]), over),
+        &Op::Cumprod(axis) => products_by_doubling(b.expr(args[0]), axis),
+        _ => return None,
+    };
+    Some(smallvec![result.value])
+}
+
+fn product_of_halves<'a>(mut x: Expr<'a>, over: &Over) -> Expr<'a> {
     let result = over.result_shape(&x.shape());
     if over.count(&x.shape()) == 0 {
-        return Some(smallvec![x.number(1.0).broadcast_to(&result).value]);
+        return x.number(1.0).broadcast_to(&result);
     }
     for &axis in &over.axes {
         while let len @ 2.. = x.shape()[axis] {
             let part = |start, len| x.slice_axis(axis, Cut::span(start, len));
             let pairs = part(0, len / 2) * part(len / 2, len / 2);
-            x = if len % 2 == 0 { pairs } else { b.apply(Op::Concat(axis), &[pairs, part(len - 1, 1)]) };
+            x = if len % 2 == 0 { pairs } else { x.builder.apply(Op::Concat(axis), &[pairs, part(len - 1, 1)]) };
         }
     }
-    Some(smallvec![x.reshape(&result).value])
+    x.reshape(&result)
+}
+
+/// Each step doubles the number of factors that an element has taken in.
+fn products_by_doubling(x: Expr<'_>, axis: usize) -> Expr<'_> {
+    let len = x.shape()[axis];
+    let distances = std::iter::successors(Some(1), |distance| Some(distance * 2));
+    distances.take_while(|&distance| distance < len).fold(x, |x, distance| {
+        let part = |start, len| x.slice_axis(axis, Cut::span(start, len));
+        x.builder
+            .apply(Op::Concat(axis), &[part(0, distance), part(0, len - distance) * part(distance, len - distance)])
+    })
 }

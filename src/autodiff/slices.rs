@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::masked::Masked;
+use super::masked::{Masked, Zeros};
 use crate::data::{Scalar, Shape, Type};
 use crate::ir::{Cut, Expr, Op, Padding};
 
@@ -94,7 +94,8 @@ fn joined<'a>(parts: &[(Span, Masked<'a>)], axis: usize, whole: &Shape) -> Maske
                 part.mask.map_or_else(|| everywhere(part.value), |mask| mask.broadcast_to(&part.value.shape()))
             })
         }),
-        is_zeroed: parts.iter().all(|(_, part)| part.is_zeroed),
+        zeros: Zeros::all_if(parts.iter().all(|(_, part)| part.is_zeroed())),
+        is_guard: parts.iter().any(|(_, part)| part.is_guard),
     }
 }
 

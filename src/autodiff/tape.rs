@@ -19,6 +19,14 @@ pub(super) enum Linear<'a> {
     Divide(Slot, Expr<'a>),
     /// The tangent where the condition holds, and exactly zero elsewhere, whatever it is multiplied by later.
     Mask(Slot, Expr<'a>),
+    /// The mask of a `where`, behind which the values themselves may be NaN, and not only their slopes.
+    Guard(Slot, Expr<'a>),
+    /// Each row less its element at which `origin` holds, if it has one. It has at most one.
+    Relative {
+        source: Slot,
+        origin: Expr<'a>,
+        rows: Over,
+    },
     /// An op that is linear in its only operand: a view, a pad, a cast or a sum.
     Apply(Slot, Op),
     Gather {
@@ -38,6 +46,8 @@ pub(super) enum Linear<'a> {
     Concat(usize, Vec<(Option<Slot>, Type)>),
     /// With a matrix, for the tangent as right-hand sides.
     Solve(Linalg, Expr<'a>, Slot),
+    /// The Hessian of the determinant at a matrix, times the tangent.
+    DetHessian(Expr<'a>, Slot),
     /// The derivative of a node with subgraphs. A `Result` for each of its results comes next on the tape.
     Control {
         node: NodeId,
@@ -117,6 +127,10 @@ impl<'a> Tangent<'a> {
     /// Zero wherever `condition` does not hold.
     pub fn only_where(self, condition: Expr<'a>) -> Self {
         self.pointwise(condition, Linear::Mask)
+    }
+
+    pub fn guarded_by(self, condition: Expr<'a>) -> Self {
+        self.pointwise(condition, Linear::Guard)
     }
 
     /// Zero at the removable singularities of a rule, where its formula would make a NaN.

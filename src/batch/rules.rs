@@ -35,6 +35,7 @@ impl<'b> Batcher<'b> {
             | Op::Binary(_)
             | Op::Compare(_)
             | Op::Powi(_)
+            | Op::Derivative(..)
             | Op::Select
             | Op::Clip
             | Op::Cast(_)
@@ -46,6 +47,7 @@ impl<'b> Batcher<'b> {
             Op::Softmax(axes) => x.apply(Op::Softmax(later(axes))),
             Op::LogSoftmax(axes) => x.apply(Op::LogSoftmax(later(axes))),
             Op::Cumsum(axis) => x.apply(Op::Cumsum(axis + 1)),
+            Op::Cumprod(axis) => x.apply(Op::Cumprod(axis + 1)),
             Op::OneHot(..) => x.apply(op.clone()),
 
             Op::Reshape(shape) => args[0].reshaped(shape).value,

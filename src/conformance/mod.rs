@@ -207,12 +207,13 @@ fn vmap_matches_a_loop() {
 
 #[test]
 fn the_table_has_every_named_op() {
-    use crate::ir::{Binary, Compare, Linalg, Reduction, Unary};
+    use crate::ir::{Binary, Compare, Differentiated, Linalg, Reduction, Unary};
     let texts: String = rows().iter().map(|row| traced(row, &known_inputs(row)).to_string()).collect();
     let unary = Unary::ALL.iter().filter(|op| !matches!(op, Unary::Identity | Unary::Singular)).map(|op| op.name());
     let names = unary
         .chain(Binary::ALL.iter().map(|op| op.name()))
         .chain(Compare::ALL.iter().map(|op| op.name()))
+        .chain(Differentiated::ALL.iter().map(|op| op.name()))
         .chain(Linalg::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()));
     for name in names {

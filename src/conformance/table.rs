@@ -1,6 +1,7 @@
 //! The table of ops. The values of the elementary functions are mpmath's, rounded from 200 bits.
 
 use super::support::Tolerance;
+use crate::ir::{Differentiated, Linalg, Op, Unary};
 use crate::prelude::*;
 
 pub(super) struct Row {
@@ -40,6 +41,16 @@ fn exact(name: &'static str, accepts: fn(DType) -> bool, op: Build, known: Known
 
 fn elementary(name: &'static str, op: Build, known: Known, result: &'static str) -> Row {
     Row { tolerance: Tolerance::Ulps(4), ..exact(name, FLOAT, op, known, result) }
+}
+
+/// A function that is made of two or more elementary ones, whose errors add up.
+fn composed(name: &'static str, op: Build, known: Known, result: &'static str) -> Row {
+    Row { tolerance: Tolerance::Ulps(8), ..exact(name, FLOAT, op, known, result) }
+}
+
+/// An op that only a derivative or a stabilisation makes.
+fn of_op(op: Op, x: Tensor) -> Tensor {
+    x.apply(op.name(), |_| Ok(op))
 }
 
 /// An op whose result depends on the order of a sum.
@@ -165,6 +176,31 @@ pub(super) fn rows() -> Vec<Row> {
         elementary("digamma", |x| x[0].digamma(), &["30"], "3.384438132685525").on(POSITIVE),
         elementary("polygamma", |x| x[0].digamma().grad(x[0]), &["1"], "1.6449340668482264").on(POSITIVE),
         elementary("atan2", |x| x[0].atan2(x[1]), &["1", "-2"], "2.677945044588987").on(POSITIVE),
+        composed("exp2", |x| x[0].exp2(), &["0.75"], "1.681792830507429"),
+        composed("cbrt", |x| x[0].cbrt(), &["-0.75"], "-0.9085602964160698").on(POSITIVE),
+        composed("asinh", |x| x[0].asinh(), &["0.75"], "0.6931471805599453"),
+        composed("acosh", |x| x[0].acosh(), &["1.75"], "1.158810360429947").on((1.5, 4.0)),
+        composed("atanh", |x| x[0].atanh(), &["0.75"], "0.9729550745276566").on(UNIT),
+        composed("sech", |x| x[0].sech(), &["0.75"], "0.7723896738572645"),
+        composed("coth", |x| x[0].coth(), &["0.75"], "1.5744338335777366").on(POSITIVE),
+        composed("sinc", |x| x[0].sinc(), &["0.75"], "0.30010543871903533"),
+        composed("log1mexp", |x| x[0].log1mexp(), &["-0.75"], "-0.639353465040354").on((-2.5, -0.3)),
+        composed("gamma", |x| x[0].gamma(), &["-0.75"], "-4.834146544295877").on(POSITIVE),
+        composed("ndtr", |x| x[0].ndtr(), &["0.75"], "0.7733726476231318"),
+        composed("log_ndtr", |x| x[0].log_ndtr(), &["-0.75"], "-1.4844482299196562"),
+        composed("erfcx", |x| x[0].erfcx(), &["0.75"], "0.5069376502931449").on((-0.5, 4.0)),
+        composed("erfinv", |x| x[0].erfinv(), &["0.75"], "0.8134198475976185").on(UNIT),
+        composed("log_cosh", |x| of_op(Op::Unary(Unary::LogCosh), x[0]), &["0.75"], "0.2582660974228071"),
+        summing("tanh_derivative", FLOAT, |x| of_op(Op::Derivative(Differentiated::Tanh, 1), x[0]), &["0.75"], "0.5965858082813315"),
+        summing("sinc_derivative", FLOAT, |x| of_op(Op::Derivative(Differentiated::Sinc, 1), x[0]), &["0.75"], "-1.3429496265407772"),
+        summing("erfcx_derivative", FLOAT, |x| of_op(Op::Derivative(Differentiated::Erfcx, 1), x[0]), &["3.0"], "-0.05437226000717287").on((1.5, 4.0)),
+        composed("hypot", |x| x[0].hypot(x[1]), &["[3, inf]", "[-4, nan]"], "[5, inf]").on(POSITIVE),
+        summing("logaddexp", FLOAT, |x| x[0].logaddexp(x[1]), &["0.75", "-2"], "0.8119675890031987"),
+        composed("xlogy", |x| x[0].xlogy(x[1]), &["[2, 0, 0]", "[0.75, 0, nan]"], "[-0.5753641449035618, 0, nan]").on(POSITIVE),
+        composed("xlog1py", |x| x[0].xlog1py(x[1]), &["[2, 0]", "[0.75, -1]"], "[1.1192315758708453, 0]").on(POSITIVE),
+        summing("betaln", FLOAT, |x| x[0].betaln(x[1]), &["0.25", "2"], "1.1631508098056809").on((5.0, 20.0)),
+        exact("isnan", ANY, |x| x[0].isnan(), &["[1, inf, nan]"], "[false, false, true]"),
+        exact("isfinite", ANY, |x| x[0].isfinite(), &["[1, -inf, nan]"], "[true, false, false]"),
 
         summing("sum", NUMBER, |x| x[0].sum(), &[MATRIX], "21"),
         summing("row sums", NUMBER, |x| x[0].sum_over(keep(-1)), &[MATRIX], "[[9], [12]]").wide(),
@@ -185,6 +221,8 @@ pub(super) fn rows() -> Vec<Row> {
         summing("softmax", FLOAT, |x| x[0].softmax(-1), &["[1, 2, 3]"], "[0.09003057317038046, 0.24472847105479764, 0.6652409557748219]").wide(),
         summing("log_softmax", FLOAT, |x| x[0].log_softmax(0), &["[1, 2, 3]"], "[-2.40760596444438, -1.4076059644443804, -0.4076059644443803]").tall(),
         summing("cumsum", NUMBER, |x| x[0].cumsum(), &[MATRIX], "[1, 6, 9, 13, 15, 21]"),
+        summing("cumprod", NUMBER, |x| x[0].cumprod(), &["[[2, 5], [0, 4]]"], "[2, 10, 0, 0]").on((0.8, 1.2)),
+        summing("column cumprod", NUMBER, |x| x[0].cumprod_over(0), &[MATRIX], "[[1, 5, 3], [4, 10, 18]]").wide(),
         summing("column cumsum", NUMBER, |x| x[0].cumsum_over(0), &[MATRIX], "[[1, 5, 3], [5, 7, 9]]").wide(),
 
         exact("reshape", ANY, |x| x[0].reshape([-1, 2]), &[MATRIX], "[[1, 5], [3, 4], [2, 6]]").wide(),
@@ -226,6 +264,9 @@ pub(super) fn rows() -> Vec<Row> {
         summing("vector batch", NUMBER, |x| x[0].matmul(x[1]), &["[5, 6]", "[[[1], [2]], [[3], [4]]]"], "[[17], [39]]")
             .shaped(|n| vec![vec![n], vec![2, n, 3]]),
         summing("einsum", NUMBER, |x| einsum("ij,kj->ki", x), &[MATRIX, "[[1, 0, 2]]"], "[[7, 16]]").shaped(|n| vec![vec![2, n], vec![3, n]]),
+        summing("dot of batches", NUMBER, |x| x[0].dot(x[1]), &["[[1, 2], [0, 1]]", "[[[5], [6]], [[1], [0]]]"], "[[[17], [1]], [[6], [0]]]")
+            .shaped(|n| vec![vec![2, n], vec![3, n, 2]]),
+        summing("trace", NUMBER, |x| x[0].trace(), &[MATRIX], "3").tall(),
         exact("outer", NUMBER, |x| x[0].outer(x[1]), &["[1, 2]", "[3, 4]"], "[[3, 4], [6, 8]]"),
         exact("cross", NUMBER, |x| x[0].cross(x[1]), &["[1, 2, 3]", "[4, 5, 6]"], "[-3, 6, -3]").shaped(|n| vec![vec![n, 3], vec![3]]),
         exact("diag", ANY, |x| x[0].diag(), &["[1, 2]"], "[[1, 0], [0, 2]]"),
@@ -237,5 +278,11 @@ pub(super) fn rows() -> Vec<Row> {
         solving("solve_upper", |x| dominant(x[0]).solve_upper(x[1]), &["[[-6, 1], [99, -4]]", "[8, 8]"], "[3, 2]"),
         solving("cholesky", |x| dominant(x[0]).cholesky(), &["[[-4, 1], [3, 2]]"], "[[2, 0], [1, 3]]").shaped(|n| vec![vec![n, 3, 3]]),
         solving("logdet", |x| dominant(x[0]).logdet(), &["[[-8, -2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("inv", |x| dominant(x[0]).inv(), &["[[-8, 2], [4, -8]]"], "[[0, 0.25], [0.5, 0]]").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("det", |x| x[0].det(), &["[[0, 2], [4, 1]]"], "-8").shaped(|n| vec![vec![n, 3, 3]]).on(UNIT),
+        solving("det_sign", |x| x[0].slogdet().0, &["[[[0, 2], [4, 1]], [[1, 2], [2, 4]]]"], "[-1, 0]").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("log_abs_det", |x| dominant(x[0]).slogdet().1, &["[[-8, 2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("cofactors", |x| of_op(Op::Linalg(Linalg::Cofactors), x[0]), &["[[1, 2], [4, 8]]"], "[[8, -4], [-2, 1]]")
+            .shaped(|n| vec![vec![n, 3, 3]]).on(UNIT),
     ]
 }

@@ -1,4 +1,4 @@
-//! Two ops that fuse with nothing: running sums, and large matrix products.
+//! Two ops that fuse with nothing: running sums or products, and large matrix products.
 
 use smallvec::smallvec;
 
@@ -7,16 +7,14 @@ use super::memory::Buffers;
 use super::schedule::Schedule;
 use super::sweep::counting;
 use super::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Stmt, Var, view};
-use crate::data::Scalar;
-use crate::ir::{Binary, Graph, NodeId, Op};
+use crate::ir::{Binary, Graph, NodeId};
 
 /// How many running sums go side by side.
 const TILE: usize = 512;
 
-/// Walks along the axis with a tile of running sums, one for each position behind the axis.
-pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
+/// Walks along the axis with a tile of running sums or products, one for each position behind the axis.
+pub(super) fn running(combine: Binary, axis: usize, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
     let node = &graph[id];
-    let Op::Cumsum(axis) = node.op else { unreachable!("scheduled as a running sum") };
     let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, node.ty().dtype.for_sums());
     let (len, width) = (shape[axis], shape.strides()[axis]);
     let tile_len = width.min(TILE);
@@ -25,12 +23,12 @@ pub(super) fn cumsum(graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel
 
     let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, 1, 1]);
     let sum = Address::new(buffers.local(wide, tile_len), lane.into());
-    let start = vec![Inst::Literal(Scalar::new(wide, 0)), Inst::Store(sum.clone(), Reg(0))];
+    let start = vec![Inst::Literal(combine.identity(wide)), Inst::Store(sum.clone(), Reg(0))];
     let advance = vec![
         Inst::Load(dtype, Address::new(buffers.of(node.args[0]), element.clone())),
         Inst::Apply(wide, Operation::Cast, smallvec![Reg(0)]),
         Inst::Load(wide, sum.clone()),
-        Inst::Apply(wide, Operation::Binary(Binary::Add), smallvec![Reg(2), Reg(1)]),
+        Inst::Apply(wide, Operation::Binary(combine), smallvec![Reg(2), Reg(1)]),
         Inst::Apply(dtype, Operation::Cast, smallvec![Reg(3)]),
         Inst::Store(sum, Reg(3)),
         Inst::Store(Address::new(buffers.of(id.value()), element), Reg(4)),

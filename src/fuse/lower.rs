@@ -62,7 +62,8 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
         Op::Cast(DType::Bool) => x.ne(0.0),
         Op::Cast(dtype) if x.dtype() == DType::Bool => x.select(b.number(dtype, 1.0), 0.0),
         Op::Reduce(op, _) if is_empty(&args[0]) => b.fill(op.monoid(ty.dtype)?.1, &ty.shape),
-        Op::Pad(_) | Op::Matmul | Op::Linalg(_) if is_empty(&args[0]) => b.zeros(ty),
+        Op::Linalg(op) if is_empty(&args[0]) => x.number(op.of_no_rows()?).broadcast_to(&ty.shape),
+        Op::Pad(_) | Op::Matmul if is_empty(&args[0]) => b.zeros(ty),
         Op::ScatterAdd(_) if is_empty(&args[1]) => x,
         // Any element may get all the updates, so more than a few are summed as a reduction's are.
         Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > NARROW_TERMS => b

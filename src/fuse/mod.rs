@@ -42,7 +42,7 @@ use self::nest::Around;
 pub(crate) use self::program::*;
 use self::schedule::{Schedule, Work};
 use crate::error::Result;
-use crate::ir::{Graph, Node, NodeId, Op};
+use crate::ir::{Binary, Graph, Node, NodeId, Op};
 use crate::options::Options;
 
 /// A size from which a transformation pays. The unit tests lower it, so that what their interpreter can check reaches all of
@@ -88,7 +88,8 @@ fn items(graph: &Graph, schedule: &Schedule, options: &Options, buffers: &mut Bu
             }
             Work::Alone(id) => {
                 let steps = match graph[id].op {
-                    Op::Cumsum(_) => vec![Step::Kernel(library::cumsum(graph, id, buffers))],
+                    Op::Cumsum(axis) => vec![Step::Kernel(library::running(Binary::Add, axis, graph, id, buffers))],
+                    Op::Cumprod(axis) => vec![Step::Kernel(library::running(Binary::Mul, axis, graph, id, buffers))],
                     Op::Matmul => vec![Step::Matmul(Box::new(library::matmul(graph, schedule, id, buffers)))],
                     Op::Linalg(op) => {
                         let args = &graph[id].args;

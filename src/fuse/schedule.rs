@@ -271,7 +271,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
 }
 
 fn runs_alone(op: &Op) -> bool {
-    matches!(op, Op::Cumsum(_) | Op::Matmul | Op::Linalg(_) | Op::Control(..))
+    matches!(op, Op::Cumsum(_) | Op::Cumprod(_) | Op::Matmul | Op::Linalg(_) | Op::Control(..))
 }
 
 /// Whether an op must not be repeated: it is slow, or it can fail and so has to see every element.

@@ -2,11 +2,8 @@
 
 use std::f64::consts::PI;
 
-/// B₂, B₄, ..: the Bernoulli numbers of the asymptotic series.
-const BERNOULLI: [f64; 8] =
-    [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0, -3617.0 / 510.0];
-/// From here on, and from three times the order more, those terms give all digits.
-const ASYMPTOTIC: f64 = 12.0;
+use crate::ir::special::{BERNOULLI, STIRLING};
+
 /// The factorial of a greater order overflows.
 const MAX_ORDER: f64 = 170.0;
 
@@ -18,7 +15,7 @@ pub(super) fn digamma(x: f64) -> f64 {
         let fraction = x - x.round();
         return if fraction == 0.0 { f64::NAN } else { digamma(1.0 - x) - PI / libm::tan(PI * fraction) };
     }
-    let steps = (ASYMPTOTIC - x).ceil().max(0.0);
+    let steps = (STIRLING - x).ceil().max(0.0);
     let (far, near) = (x + steps, (0..steps as u32).rev().map(|step| 1.0 / (x + f64::from(step))).sum::<f64>());
     let series =
         (1..=BERNOULLI.len()).rev().fold(0.0, |sum, k| (sum + BERNOULLI[k - 1] / (2 * k) as f64) / (far * far));
@@ -46,7 +43,8 @@ pub(super) fn polygamma(order: f64, x: f64) -> f64 {
 
 /// Hurwitz's: the sum of `(x + k)^-power` over the whole numbers k, by Euler and Maclaurin's formula.
 fn zeta(power: f64, x: f64) -> f64 {
-    let steps = (ASYMPTOTIC + 3.0 * power - x).ceil().max(0.0);
+    // The series needs a larger argument for a higher power.
+    let steps = (STIRLING + 3.0 * power - x).ceil().max(0.0);
     let (far, near) =
         (x + steps, (0..steps as u32).rev().map(|step| libm::pow(x + f64::from(step), -power)).sum::<f64>());
     let (mut series, mut factor) = (1.0 / (power - 1.0) + 0.5 / far, power / (2.0 * far * far));

@@ -68,11 +68,12 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             let (combine, identity) = op.monoid(ty.dtype.for_sums()).expect("composites are expanded");
             reduce(combine, identity, args[0], over)?.cast(ty.dtype).reshape(&ty.shape)
         }
-        Op::Cumsum(axis) => {
+        Op::Cumsum(axis) | Op::Cumprod(axis) => {
+            let combine = if let Op::Cumsum(_) = op { Binary::Add } else { Binary::Mul };
             let mut sums = args[0].cast(ty.dtype.for_sums());
             let stride = ty.shape.strides()[*axis];
             for (position, _) in ty.shape.indices().enumerate().filter(|(_, index)| index[*axis] > 0) {
-                sums.set(position, scalar::binary(Binary::Add, sums.get(position - stride), sums.get(position))?);
+                sums.set(position, scalar::binary(combine, sums.get(position - stride), sums.get(position))?);
             }
             Ok(sums.cast(ty.dtype))
         }
@@ -114,9 +115,8 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             let [a, b] = [args[0], args[args.len() - 1]]
                 .map(|matrices| matrices.scalars().map(Scalar::to).collect::<Vec<f64>>());
             let (side, mut elements) = (args[0].dims()[args[0].dims().rank() - 1], Vec::new());
-            linalg::batch(*op, side, &a, &b, |value| elements.push(value));
-            // The determinant of no rows is 1.
-            elements.resize(ty.shape.size(), 0.0);
+            linalg::batch(*op, side, &a, &b, |value| elements.push(value))?;
+            elements.resize(ty.shape.size(), op.of_no_rows().unwrap_or_default());
             Ok(Array::new(&ty.shape, elements)?.cast(ty.dtype))
         }
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),

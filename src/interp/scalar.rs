@@ -48,9 +48,27 @@ pub(crate) fn real_unary(op: Unary, x: f64) -> f64 {
         Unary::Erf => libm::erf(x),
         Unary::Erfc => libm::erfc(x),
         Unary::Lgamma => libm::lgamma(x),
+        Unary::Gamma => libm::tgamma(x),
         Unary::Digamma => gamma::digamma(x),
         Unary::Identity | Unary::StopGradient | Unary::Singular | Unary::Not => unreachable!("not arithmetic"),
-        Unary::Relu | Unary::Rsqrt | Unary::Sigmoid | Unary::Softplus => unreachable!("composites are expanded"),
+        Unary::Relu
+        | Unary::Rsqrt
+        | Unary::Sigmoid
+        | Unary::Softplus
+        | Unary::Exp2
+        | Unary::Cbrt
+        | Unary::Asinh
+        | Unary::Acosh
+        | Unary::Atanh
+        | Unary::Sech
+        | Unary::Coth
+        | Unary::LogCosh
+        | Unary::Sinc
+        | Unary::Log1mexp
+        | Unary::Ndtr
+        | Unary::LogNdtr
+        | Unary::Erfcx
+        | Unary::Erfinv => unreachable!("composites are expanded"),
     }
 }
 
@@ -72,7 +90,7 @@ pub(crate) fn binary(op: Binary, a: Scalar, b: Scalar) -> Result<Scalar> {
         Binary::And => a & b,
         Binary::Or => a | b,
         Binary::Xor => a ^ b,
-        Binary::Pow | Binary::Atan2 | Binary::Polygamma => unreachable!("defined for floats only"),
+        _ => unreachable!("`{}` is defined for floats only", op.name()),
     };
     Ok(Scalar::new(dtype, result))
 }
@@ -92,6 +110,9 @@ pub(crate) fn real_binary(op: Binary, a: f64, b: f64) -> f64 {
         Binary::Maximum => std::cmp::max_by(a, b, f64::total_cmp),
         Binary::Minimum => std::cmp::min_by(a, b, f64::total_cmp),
         Binary::And | Binary::Or | Binary::Xor => unreachable!("defined for bool only"),
+        Binary::Hypot | Binary::Logaddexp | Binary::Xlogy | Binary::Xlog1py | Binary::Betaln => {
+            unreachable!("composites are expanded")
+        }
     }
 }
 

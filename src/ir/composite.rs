@@ -1,15 +1,15 @@
-//! The one table that defines composite ops in terms of simpler ones.
+//! The table that defines composite ops in terms of simpler ones. It ends in the [`special`] functions.
 
 use std::borrow::Cow;
 
 use smallvec::smallvec;
 
-use super::{Builder, Control, Cut, Expr, Graph, Op, Over, Reduction, Unary, Value, Values};
+use super::{Builder, Control, Cut, Expr, Graph, Op, Over, Reduction, Unary, Value, Values, special};
 use crate::data::{DType, Shape};
 use crate::error::Result;
 
 /// Past this exponent, the rounding errors of repeated squaring add up to more than those of `pow`.
-const MAX_SQUARING_EXPONENT: u32 = 32;
+pub(crate) const MAX_SQUARING_EXPONENT: u32 = 32;
 
 /// Adds the definition of a composite op and returns its results, or `None` for a primitive.
 /// The definition may itself use composites.
@@ -42,7 +42,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         Op::Reduce(Reduction::ArgMin, ref over) => first_position_of(Reduction::Min, arg(0), over),
         Op::Reduce(Reduction::LogSumExp, ref over) => {
             let shift = shift(arg(0), &over.kept());
-            ((arg(0) - shift).exp().sum(&over.kept()).log() + shift).reshape(&over.result_shape(&arg(0).shape()))
+            (log_of_total(arg(0) - shift, &over.kept()) + shift).reshape(&over.result_shape(&arg(0).shape()))
         }
         Op::Softmax(ref axes) => {
             let weights = softmax_weights(arg(0), axes);
@@ -51,7 +51,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         Op::LogSoftmax(ref axes) => {
             let over = Over::keeping(axes);
             let shifted = arg(0) - shift(arg(0), &over);
-            shifted - shifted.exp().sum(&over).log()
+            shifted - log_of_total(shifted, &over)
         }
 
         Op::Stack(axis) => {
@@ -62,7 +62,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         }
         Op::Call(ref body) => return Some(b.inline(&body.graph, args)),
         Op::Control(Control::Custom { .. }, ref bodies) => return Some(b.inline(&bodies[0].graph, args)),
-        _ => return None,
+        _ => special::definition(op, &b.exprs(args))?,
     };
     Some(smallvec![result.value])
 }
@@ -86,6 +86,15 @@ fn decay(x: Expr<'_>) -> Expr<'_> {
 /// A softmax before it is divided by its sum.
 pub(crate) fn softmax_weights<'b>(x: Expr<'b>, axes: &[usize]) -> Expr<'b> {
     (x - shift(x, &Over::keeping(axes))).exp()
+}
+
+/// `log(sum(exp(x)))` for an `x` whose maximum is zero. The winner's 1 would absorb weights far below it, so those are also
+/// summed alone.
+fn log_of_total<'b>(x: Expr<'b>, over: &Over) -> Expr<'b> {
+    let weights = x.exp();
+    let rest = weights.lt(1.0).select(weights, 0.0).sum(over);
+    let winners = (weights.sum(over) - rest).round();
+    (rest + (winners - 1.0)).log1p()
 }
 
 /// The maximum, which keeps the exponentials of a softmax in range; or zero where subtracting it would make a NaN.

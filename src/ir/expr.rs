@@ -31,6 +31,12 @@ impl<'b> IntoExpr<'b> for f64 {
     }
 }
 
+impl Builder {
+    pub fn exprs(&self, values: &[Value]) -> SmallVec<[Expr<'_>; 3]> {
+        values.iter().map(|&value| self.expr(value)).collect()
+    }
+}
+
 macro_rules! unary_methods {
     ($($method:ident $op:ident),*) => {$(
         pub fn $method(self) -> Self {
@@ -50,11 +56,13 @@ macro_rules! binary_methods {
 impl<'b> Expr<'b> {
     unary_methods!(
         abs Abs, sign Sign, round Round, sqrt Sqrt, exp Exp, log Log, log1p Log1p, sin Sin, cos Cos,
-        sinh Sinh, cosh Cosh, sigmoid Sigmoid, softplus Softplus, singular Singular
+        sinh Sinh, cosh Cosh, tanh Tanh, expm1 Expm1, erfc Erfc, lgamma Lgamma, digamma Digamma, sigmoid Sigmoid,
+        softplus Softplus, singular Singular
     );
 
     binary_methods!(
         pow Op::Binary(Binary::Pow), polygamma Op::Binary(Binary::Polygamma),
+        logaddexp Op::Binary(Binary::Logaddexp),
         maximum Op::Binary(Binary::Maximum), minimum Op::Binary(Binary::Minimum),
         eq Op::Compare(Compare::Equal), ne Op::Compare(Compare::NotEqual), lt Op::Compare(Compare::Less),
         le Op::Compare(Compare::LessEqual), gt Op::Compare(Compare::Greater), ge Op::Compare(Compare::GreaterEqual),
@@ -125,6 +133,20 @@ impl<'b> Expr<'b> {
         self.powi(2)
     }
 
+    /// The polynomial with these coefficients, lowest power first, by Horner's scheme.
+    pub fn polynomial(self, coefficients: impl IntoIterator<Item = f64>) -> Self {
+        let coefficients: Vec<_> = coefficients.into_iter().map(|coefficient| self.number(coefficient)).collect();
+        coefficients.into_iter().rev().reduce(|sum, lower| sum * self + lower).unwrap_or_else(|| self.number(0.0))
+    }
+
+    pub fn is_nan(self) -> Self {
+        self.ne(self)
+    }
+
+    pub fn is_finite(self) -> Self {
+        if self.dtype().is_float() { self.abs().lt(f64::INFINITY) } else { self.eq(self) }
+    }
+
     /// `if_true` where this condition holds, and `if_false` elsewhere.
     pub fn select(self, if_true: Self, if_false: impl IntoExpr<'b>) -> Self {
         self.builder.apply(Op::Select, &[self, if_true, if_false.beside(if_true)])
@@ -166,6 +188,25 @@ impl<'b> Expr<'b> {
 
     pub fn broadcast_to(self, shape: &Shape) -> Self {
         if self.shape() == *shape { self } else { self.apply(Op::Broadcast(shape.clone())) }
+    }
+
+    /// Reduces over the axes along which `shape` was broadcast.
+    pub fn unbroadcast(self, op: Reduction, shape: &Shape) -> Self {
+        let from = self.shape();
+        let added = from.rank().saturating_sub(shape.rank());
+        let aligned = &shape[shape.rank() + added - from.rank()..];
+        let stretched: Dims =
+            (added..from.rank()).filter(|&axis| aligned[axis - added] == 1 && from[axis] != 1).collect();
+        match (added, stretched.is_empty()) {
+            (0, true) => self,
+            (0, false) => self.reduce(op, &Over::keeping(&stretched)),
+            _ => {
+                let reduced = self.reduce(op, &Over { axes: (0..added).chain(stretched).collect(), keep: false });
+                reduced.reshape(
+                    &from[added..].iter().zip(aligned).map(|(&len, &to)| if to == 1 { 1 } else { len }).collect(),
+                )
+            }
+        }
     }
 
     pub fn transpose(self, permutation: Dims) -> Self {

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Cut, Domain, Op, Reduction};
+use super::{Cut, Differentiated, Domain, Op, Reduction};
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, bail, count, ensure, error, list};
 
@@ -36,6 +36,11 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             ensure!(*n >= 0 || args[0].dtype.is_float(), DType, "the negative power {n} needs a float");
             pointwise(Domain::Number, args)?
         }
+        Op::Derivative(function, order) => {
+            let most = Differentiated::MAX_ORDER;
+            ensure!((1..=most).contains(order), Limit, "the order must be from 1 to {most}, not {order}");
+            pointwise(function.domain(), args)?
+        }
         Op::Select => {
             let condition = args[0].dtype;
             ensure!(condition == DType::Bool, DType, "the condition must be bool, not {condition}; use a comparison");
@@ -59,7 +64,7 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             check_axes(axes, &args[0].shape)?;
             pointwise(Domain::Float, args)?
         }
-        Op::Cumsum(axis) => {
+        Op::Cumsum(axis) | Op::Cumprod(axis) => {
             check_axes(&[*axis], &args[0].shape)?;
             pointwise(Domain::Number, args)?
         }
@@ -134,6 +139,7 @@ fn arity(op: &Op) -> Option<usize> {
         Input(_) | Fill(..) | Constant(_) | Iota(_) | Arange { .. } | Eye(..) => 0,
         Unary(_) | Powi(_) | Cast(_) | Reduce(..) | Softmax(_) | LogSoftmax(_) | Cumsum(_) | OneHot(..) => 1,
         Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | TripCount(_) => 1,
+        Derivative(..) | Cumprod(_) => 1,
         Linalg(op) => op.arity(),
         Binary(_) | Compare(_) | Gather(_) | Matmul => 2,
         Select | Clip | ScatterAdd(_) => 3,

@@ -1,7 +1,7 @@
 //! The ops that factorise matrices, and helpers for the rules that work on matrices.
 
 use super::pointwise::op_table;
-use super::{Compare, Cut, Expr, Op, Padding};
+use super::{Compare, Cut, Expr, Op, Over, Padding};
 use crate::data::{Shape, Type};
 use crate::error::{Result, ensure, error};
 
@@ -13,12 +13,27 @@ op_table! {
         SolveUpper "solve_upper" Float,
         Cholesky "cholesky" Float,
         LogDet "logdet" Float,
+        Det "det" Float,
+        /// -1, 0 or 1.
+        DetSign "det_sign" Float,
+        LogAbsDet "log_abs_det" Float,
+        /// The gradient of the determinant, which a singular matrix has too.
+        Cofactors "cofactors" Float,
     }
 }
 
 impl Linalg {
     pub fn arity(self) -> usize {
-        if let Self::Cholesky | Self::LogDet = self { 1 } else { 2 }
+        if let Self::Solve | Self::SolveLower | Self::SolveUpper = self { 2 } else { 1 }
+    }
+
+    /// For an op that gives one number for each matrix, that of a matrix without rows.
+    pub fn of_no_rows(self) -> Option<f64> {
+        match self {
+            Self::Det | Self::DetSign => Some(1.0),
+            Self::LogDet | Self::LogAbsDet => Some(0.0),
+            Self::Solve | Self::SolveLower | Self::SolveUpper | Self::Cholesky | Self::Cofactors => None,
+        }
     }
 
     /// The op that solves with the transposed matrix.
@@ -35,7 +50,7 @@ impl Linalg {
         ensure!(matches!(a[..], [.., rows, columns] if rows == columns), Shape, "needs square matrices, not {a}");
         let fits = last.rank() == a.rank() && last[..a.rank() - 1] == a[..a.rank() - 1];
         ensure!(fits, Shape, "matrices of {a} do not fit right-hand sides of {last}");
-        Ok(if self == Self::LogDet { a[..a.rank() - 2].into() } else { last.clone() })
+        Ok(if self.of_no_rows().is_some() { a[..a.rank() - 2].into() } else { last.clone() })
     }
 }
 
@@ -81,6 +96,36 @@ impl<'b> Expr<'b> {
         let flat = self.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns));
         let len = rows.min(columns);
         Ok(flat.slice_axis(axis, Cut::Range { start: 0, len, step: if len > 1 { columns as isize + 1 } else { 1 } }))
+    }
+
+    pub fn trace(self) -> Result<Self> {
+        let diagonal = self.diagonal()?;
+        Ok(diagonal.sum(&Over { axes: [diagonal.rank() - 1][..].into(), keep: false }))
+    }
+
+    /// NumPy's: the sums of products along the last axis and the other's last but one; or with a scalar, a product.
+    pub fn dot(self, other: Self) -> Self {
+        match (self.rank(), other.rank()) {
+            (0, _) | (_, 0) => self * other,
+            (1, _) | (_, 1 | 2) => self.matmul(other),
+            // Each row becomes a batch of its own, which meets every matrix of the other.
+            (left, right) => {
+                let rows = self.reshape(
+                    &[&self.shape()[..left - 1], &vec![1; right - 1], &self.shape()[left - 1..]].concat().into(),
+                );
+                let product = rows.matmul(other);
+                product.reshape(&product.shape().splice(product.rank().saturating_sub(2), &[]))
+            }
+        }
+    }
+
+    /// The identity matrix of the type of these square matrices.
+    pub fn identity_like(self) -> Self {
+        self.column_minus_row().eq(0.0).cast(self.dtype()).broadcast_to(&self.shape())
+    }
+
+    pub fn inverse(self) -> Result<Self> {
+        self.matrix_lens().and_then(|_| self.solve(Linalg::Solve, self.identity_like()))
     }
 
     /// Solves for a vector or for matrices, whose batch axes broadcast.

@@ -16,6 +16,7 @@ mod op;
 mod pointwise;
 pub(crate) mod resolve;
 mod roles;
+pub(crate) mod special;
 mod subgraph;
 mod verify;
 
@@ -34,4 +35,5 @@ pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
 #[cfg(feature = "tensorboard")]
 pub(crate) use roles::{Dashboard, Logged};
 pub(crate) use roles::{Operations, Role, Roles};
+pub(crate) use special::Differentiated;
 pub(crate) use subgraph::Subgraph;

@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::pointwise::op_table;
-use super::{Binary, Compare, Control, Linalg, Subgraph, Unary};
+use super::{Binary, Compare, Control, Differentiated, Linalg, Subgraph, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
 use crate::error::Result;
 
@@ -34,6 +34,8 @@ pub(crate) enum Op {
     Compare(Compare),
     /// Composite: a whole power, by repeated squaring.
     Powi(i32),
+    /// Composite: a function's derivative of this order, which is at least 1.
+    Derivative(Differentiated, u32),
     /// `select(condition, if_true, if_false)`.
     Select,
     /// Composite: `clip(x, low, high)`.
@@ -48,6 +50,7 @@ pub(crate) enum Op {
     /// Composite.
     LogSoftmax(Dims),
     Cumsum(usize),
+    Cumprod(usize),
 
     Reshape(Shape),
     /// Axis `i` of the result is axis `permutation[i]` of the operand.
@@ -240,6 +243,7 @@ impl Op {
             Self::Binary(op) => op.name(),
             Self::Compare(op) => op.name(),
             Self::Powi(_) => "powi",
+            Self::Derivative(function, _) => function.name(),
             Self::Select => "where",
             Self::Clip => "clip",
             Self::Cast(_) => "cast",
@@ -247,6 +251,7 @@ impl Op {
             Self::Softmax(_) => "softmax",
             Self::LogSoftmax(_) => "log_softmax",
             Self::Cumsum(_) => "cumsum",
+            Self::Cumprod(_) => "cumprod",
             Self::Reshape(_) => "reshape",
             Self::Transpose(_) => "transpose",
             Self::Broadcast(_) => "broadcast_to",
@@ -282,7 +287,10 @@ impl Op {
     /// Whether each element of the result depends only on the same element of the broadcast operands.
     pub fn is_pointwise(&self) -> bool {
         use Op::*;
-        matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Select | Clip | Cast(_) | TripCount(_))
+        matches!(
+            self,
+            Unary(_) | Binary(_) | Compare(_) | Powi(_) | Derivative(..) | Select | Clip | Cast(_) | TripCount(_)
+        )
     }
 
     /// Whether the op only changes which index reaches which element of its operand.

@@ -41,6 +41,7 @@ macro_rules! op_table {
             }
 
             /// The name of the variant, which for most ops is TensorFlow's too.
+            #[allow(dead_code, reason = "not every table has ops that TensorFlow has")]
             pub fn variant(self) -> &'static str {
                 match self {
                     $(Self::$variant => stringify!($variant),)*
@@ -100,6 +101,25 @@ op_table! {
         Digamma "digamma" Float,
         Sigmoid "sigmoid" Float,
         Softplus "softplus" Float,
+        Exp2 "exp2" Float,
+        Cbrt "cbrt" Float,
+        Asinh "asinh" Float,
+        Acosh "acosh" Float,
+        Atanh "atanh" Float,
+        Sech "sech" Float,
+        Coth "coth" Float,
+        LogCosh "log_cosh" Float,
+        /// `sin(πx)/(πx)`.
+        Sinc "sinc" Float,
+        /// `log(1 - exp(x))`.
+        Log1mexp "log1mexp" Float,
+        Gamma "gamma" Float,
+        /// The distribution function of the standard normal distribution.
+        Ndtr "ndtr" Float,
+        LogNdtr "log_ndtr" Float,
+        /// `exp(x^2)*erfc(x)`.
+        Erfcx "erfcx" Float,
+        Erfinv "erfinv" Float,
     }
 }
 
@@ -122,6 +142,13 @@ op_table! {
         And "and" Bool,
         Or "or" Bool,
         Xor "xor" Bool,
+        Hypot "hypot" Float,
+        Logaddexp "logaddexp" Float,
+        /// `x*log(y)`, but zero where `x` is, unless `y` is NaN.
+        Xlogy "xlogy" Float,
+        Xlog1py "xlog1py" Float,
+        /// The logarithm of the magnitude of the beta function.
+        Betaln "betaln" Float,
     }
 }
 

@@ -178,7 +178,7 @@ impl Executable {
             LargeAction::Linalg(op, buffers) => {
                 let [a, b, result] = buffers.map(|buffer| (start(buffer), &self.program.buffer(buffer).ty));
                 // SAFETY: the buffers have these types, and the result overlaps neither operand.
-                unsafe { factorize::run(*op, [a, b], result.0) };
+                unsafe { factorize::run(*op, [a, b], result.0) }?;
             }
             // SAFETY: the caller's promise is handed on, and the flag is a `bool` that has been written.
             LargeAction::Flow(flow) => unsafe {

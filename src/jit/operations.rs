@@ -130,9 +130,7 @@ impl Emitter<'_> {
             (Binary::Mul, _) => ins.imul(a, b),
             (Binary::Maximum, _) => ins.smax(a, b),
             (Binary::Minimum, _) => ins.smin(a, b),
-            (Binary::Pow | Binary::Atan2 | Binary::Polygamma | Binary::Rem, _) => {
-                unreachable!("`{}` is a call", op.name())
-            }
+            _ => unreachable!("`{}` is a call, or was lowered", op.name()),
         }
     }
 

@@ -33,6 +33,8 @@ fn work_per_element(op: &Op) -> f64 {
         Op::Unary(Sqrt) | Op::Binary(Binary::Div) => DIVISION,
         Op::Unary(Rsqrt) => 2.0 * DIVISION,
         Op::Binary(Binary::Pow | Binary::Atan2 | Binary::Rem) => 4.0 * CALL,
+        Op::Binary(Binary::Hypot) => 3.0 * DIVISION,
+        Op::Binary(Binary::Logaddexp | Binary::Xlogy | Binary::Xlog1py | Binary::Betaln) | Op::Derivative(..) => CALL,
         Op::Unary(_) | Op::Softmax(_) | Op::LogSoftmax(_) | Op::Reduce(Reduction::LogSumExp, _) => CALL,
         Op::Powi(exponent) => {
             let magnitude = exponent.unsigned_abs().max(1);

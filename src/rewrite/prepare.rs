@@ -4,29 +4,34 @@ use std::borrow::Cow;
 
 use super::{Goal, Log};
 use crate::error::Result;
-use crate::ir::{Builder, Graph, Op, Reduction, Unary, composite};
+use crate::ir::{Builder, Expr, Graph, Op, Reduction, Value, composite, special};
 use crate::options::Math;
-use crate::stabilize::stable_form;
+use crate::stabilize::{may_be_in_idiom, stable_form};
 
-/// The graph with its calls inlined and, where the goal allows, its idioms stabilised.
+/// The graph with its calls inlined and, where the goal allows, its idioms stabilised. For reading, the ops that exist
+/// only to be accurate are written out.
 pub(super) fn prepare<'g>(graph: &'g Graph, goal: Goal, log: &mut Log) -> Result<Cow<'g, Graph>> {
-    let graph = composite::expand_all(graph, |op| match op {
+    let mut graph = composite::expand_all(graph, |op| match op {
         // A mean's division is a factor that algebra can merge with others.
         Op::Reduce(Reduction::Mean, _) => goal != Goal::Reading,
         _ => op.is_wrapper(),
     })?;
-    let starts_idiom = |op: &Op| {
-        matches!(op, Op::Unary(Unary::Exp | Unary::Sigmoid) | Op::Softmax(_) | Op::Reduce(Reduction::Norm, _))
-    };
-    if goal == Goal::Speed(Math::Strict) || !graph.nodes.iter().any(|node| starts_idiom(&node.op)) {
-        return Ok(graph);
+    if goal != Goal::Speed(Math::Strict) && graph.nodes.iter().any(|node| may_be_in_idiom(&node.op)) {
+        graph = Cow::Owned(replaced(&graph, |b, op, args| {
+            stable_form(b, op, args, &Some).inspect(|_| log.fire("stabilize"))
+        })?);
     }
-    let stabilized = graph.translate(Builder::sharing(), |b, node, args| match stable_form(b, &node.op, args, &[]) {
-        Some(stable) => {
-            log.fire("stabilize");
-            smallvec::smallvec![stable.value]
-        }
-        None => b.copy(node, args),
-    });
-    stabilized.map(Cow::Owned)
+    if goal == Goal::Reading {
+        graph = Cow::Owned(replaced(&graph, |b, op, args| special::textbook_form(op, &b.exprs(args)))?);
+    }
+    Ok(graph)
+}
+
+fn replaced(
+    graph: &Graph,
+    mut form: impl for<'b> FnMut(&'b Builder, &Op, &[Value]) -> Option<Expr<'b>>,
+) -> Result<Graph> {
+    graph.translate(Builder::sharing(), |b, node, args| {
+        form(b, &node.op, args).map_or_else(|| b.copy(node, args), |it| smallvec::smallvec![it.value])
+    })
 }

@@ -3,10 +3,11 @@
 use smallvec::smallvec;
 
 use super::{Goal, Log, identities};
-use crate::data::{Array, Scalar, Shape, Type};
+use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
 use crate::interp;
-use crate::ir::{Builder, Graph, Op, Origin, Value, Values, infer};
+use crate::ir::{Binary, Builder, Graph, Op, Origin, Reduction, Unary, Value, Values, composite, infer};
+use crate::options::Math;
 
 /// The most elements that folding reads or makes. Larger constants are computed faster by a kernel.
 const MAX_FOLDED: usize = 1024;
@@ -23,6 +24,28 @@ pub(super) fn share(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
         let may_drop_operands = !can_fault || node.meta.origin != Origin::User;
         Sharer { b, goal, may_drop_operands, log }.add(&node.op, args)
     })
+}
+
+/// Whether the interpreter, which folds, gives the bits that compiled code would. Their elementary functions are different
+/// ones, and they sum in different orders.
+fn folds_exactly(op: &Op, operands: DType) -> bool {
+    use Unary::*;
+    match op {
+        _ if !operands.is_float() => true,
+        Op::Unary(op) => {
+            matches!(op, Identity | StopGradient | Neg | Abs | Sign | Relu | Floor | Ceil | Round | Sqrt | Rsqrt)
+        }
+        Op::Binary(op) => {
+            matches!(
+                op,
+                Binary::Add | Binary::Sub | Binary::Mul | Binary::Div | Binary::Rem | Binary::Maximum | Binary::Minimum
+            )
+        }
+        Op::Powi(exponent) => exponent.unsigned_abs() <= composite::MAX_SQUARING_EXPONENT,
+        Op::Reduce(op, _) => matches!(op, Reduction::Max | Reduction::Min | Reduction::ArgMax | Reduction::ArgMin),
+        Op::Compare(_) | Op::Clip | Op::Cast(_) | Op::Pad(_) | Op::Concat(_) | Op::Stack(_) | Op::Gather(_) => true,
+        _ => op.is_view(),
+    }
 }
 
 struct Sharer<'a> {
@@ -53,7 +76,9 @@ impl Sharer<'_> {
         if let Some(found) = identities::apply(self.b, op, args, self.goal, self.may_drop_operands) {
             return Some(found);
         }
-        self.folded(op, args).map(|value| ("fold", value))
+        let is_exact = folds_exactly(op, self.b.ty(args[0]).dtype);
+        let is_allowed = is_exact || self.goal != Goal::Speed(Math::Strict);
+        is_allowed.then(|| self.folded(op, args))?.map(|value| (if is_exact { "fold" } else { "fold-rounded" }, value))
     }
 
     /// An elementwise op broadcasts by itself, so it works on what its operands were before their broadcasts.

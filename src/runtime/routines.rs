@@ -21,7 +21,7 @@ macro_rules! routine_of {
     ($operation:expr, $float:ty, $is_baseline:expr) => {
         routine_of!(@match $operation, $float, $is_baseline;
             Exp Expm1 Log Log1p Sin Cos Sinh Cosh Tanh Erf;
-            Tan Asin Acos Atan Erfc Lgamma Digamma;
+            Tan Asin Acos Atan Erfc Gamma Lgamma Digamma;
             Pow Atan2 Rem Polygamma)
     };
     (@match $operation:expr, $float:ty, $is_baseline:expr; $($wide:ident)*; $($unary:ident)*; $($binary:ident)*) => {

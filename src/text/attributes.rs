@@ -48,6 +48,7 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
         }
         Op::Eye(of, len) | Op::OneHot(len, of) => vec![Some(len.to_string()), dtype(*of)],
         Op::Powi(exponent) => vec![Some(exponent.to_string())],
+        Op::Derivative(_, order) => vec![Some(order.to_string())],
         Op::Cast(to) => vec![Some(to.to_string())],
         Op::Reduce(_, over) => {
             vec![
@@ -58,7 +59,7 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
         Op::Softmax(along) | Op::LogSoftmax(along) => {
             vec![unless(along[..] == [operand.rank().wrapping_sub(1)], axes(along))]
         }
-        Op::Cumsum(axis) => vec![unless(operand.rank() == 1, axes(&[*axis]))],
+        Op::Cumsum(axis) | Op::Cumprod(axis) => vec![unless(operand.rank() == 1, axes(&[*axis]))],
         Op::Concat(axis) | Op::Stack(axis) | Op::Unstack(axis) | Op::Gather(axis) | Op::ScatterAdd(axis) => {
             vec![unless(*axis == 0, axes(&[*axis]))]
         }

@@ -6,7 +6,9 @@ use super::syntax::{Argument, Literal, Name, Node, Syntax};
 use super::vocabulary::{unaliased, unknown_function};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::{Error, Result, count, error};
-use crate::ir::{Binary, Compare, Linalg, Op, Padding, Reduction, Unary, Value, Values, einsum, resolve};
+use crate::ir::{
+    Binary, Compare, Differentiated, Linalg, Op, Padding, Reduction, Unary, Value, Values, einsum, resolve,
+};
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
 #[rustfmt::skip]
@@ -16,6 +18,7 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("powi", 2, &["x", "exponent"]), ("where", 3, &["condition", "x", "y"]), ("clip", 3, &["x", "low", "high"]),
     ("cast", 2, &["x", "dtype"]), ("matmul", 2, &["a", "b"]),
     ("softmax", 1, &["x", "axis"]), ("log_softmax", 1, &["x", "axis"]), ("cumsum", 1, &["x", "axis"]),
+    ("cumprod", 1, &["x", "axis"]), ("isnan", 1, &["x"]), ("isfinite", 1, &["x"]),
     ("reshape", 2, &["x", "shape"]), ("transpose", 1, &["x", "axes"]), ("broadcast_to", 2, &["x", "shape"]),
     ("expand_dims", 2, &["x", "axis"]), ("squeeze", 1, &["x", "axis"]), ("pad", 2, &["x", "widths"]),
     ("concat", 1, &["parts", "axis"]), ("stack", 1, &["parts", "axis"]), ("unstack", 1, &["x", "axis"]),
@@ -23,8 +26,7 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("one_hot", 2, &["indices", "depth", "dtype"]), ("full_like", 2, &["x", "value"]),
     ("constant", 1, &["values", "dtype", "shape"]), ("full", 2, &["shape", "value", "dtype"]),
     ("zeros", 1, &["shape", "dtype"]), ("ones", 1, &["shape", "dtype"]), ("eye", 1, &["n", "dtype"]),
-    ("solve", 2, &["a", "b"]), ("solve_lower", 2, &["a", "b"]), ("solve_upper", 2, &["a", "b"]),
-    ("cholesky", 1, &["a"]), ("logdet", 1, &["a"]), ("trip_count", 2, &["x", "bound"]),
+    ("dot", 2, &["a", "b"]), ("trace", 1, &["a"]), ("inv", 1, &["a"]), ("slogdet", 1, &["a"]), ("trip_count", 2, &["x", "bound"]),
     ("outer", 2, &["a", "b"]), ("cross", 2, &["a", "b"]), ("diag", 1, &["x"]), ("diagonal", 1, &["x"]),
     ("tril", 1, &["x", "offset"]), ("triu", 1, &["x", "offset"]), ("einsum", 2, &["subscripts", "operands"]),
     ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
@@ -37,6 +39,10 @@ pub(super) fn signature(name: &str) -> Option<(usize, &'static [&'static str])> 
         Some((2, &["x", "y"]))
     } else if Reduction::from_name(name).is_some() {
         Some((1, &["x", "axis", "keepdims"]))
+    } else if let Some(op) = Linalg::from_name(name) {
+        Some((op.arity(), &["a", "b"][..op.arity()]))
+    } else if Differentiated::from_name(name).is_some() {
+        Some((2, &["x", "order"]))
     } else {
         SIGNATURES.iter().find(|signature| signature.0 == name).map(|&(_, required, parameters)| (required, parameters))
     }
@@ -47,6 +53,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     (Unary::ALL.iter().map(|op| op.name()))
         .chain(Binary::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()))
+        .chain(Linalg::ALL.iter().map(|op| op.name()))
         .chain(SIGNATURES.iter().map(|signature| signature.0))
 }
 
@@ -65,21 +72,31 @@ impl<'t> Lowering<'_, 't> {
     pub(super) fn call(&mut self, name: &str, at: Span, arguments: &[Argument<'t>], hint: DType) -> Result<Values> {
         let (name, source) = (unaliased(name), self.source);
         let args = self.bind(name, at, arguments).map_err(|error| source.point(error, at))?;
-        let elementwise = (Unary::from_name(name).map(Op::Unary))
+        let plain = (Unary::from_name(name).map(Op::Unary))
             .or_else(|| Binary::from_name(name).map(Op::Binary))
-            .or_else(|| Compare::from_name(name).map(Op::Compare));
+            .or_else(|| Compare::from_name(name).map(Op::Compare))
+            .or_else(|| Linalg::from_name(name).filter(|op| op.arity() == 1).map(Op::Linalg));
         let operands: Vec<_> = args.0.iter().flatten().copied().collect();
         let blame = |error: Error| if error.is_placed() { error } else { source.point(error.about(name), at) };
-        match (name, elementwise) {
+        match (name, plain) {
             (_, Some(op @ Op::Compare(_))) => self.pointwise(op, &operands, self.default, at),
             (_, Some(op)) => self.pointwise(op, &operands, hint, at),
             ("clip", _) => self.pointwise(Op::Clip, &operands, hint, at),
             ("matmul", _) => self.pointwise(Op::Matmul, &operands, hint, at),
-            ("cholesky", _) => self.pointwise(Op::Linalg(Linalg::Cholesky), &operands, hint, at),
-            ("logdet", _) => self.pointwise(Op::Linalg(Linalg::LogDet), &operands, hint, at),
+            ("slogdet", _) => {
+                let a = self.operands(&operands, hint)?;
+                [Linalg::DetSign, Linalg::LogAbsDet]
+                    .into_iter()
+                    .map(|op| Ok(self.add(Op::Linalg(op), &a, at)?[0]))
+                    .collect()
+            }
+            ("isnan" | "isfinite", _) => {
+                let x = self.b.expr(self.tensor(&args[0], self.default)?);
+                Ok(smallvec::smallvec![if name == "isnan" { x.is_nan() } else { x.is_finite() }.value])
+            }
             (
                 "solve" | "solve_lower" | "solve_upper" | "outer" | "cross" | "diag" | "diagonal" | "tril" | "triu"
-                | "einsum",
+                | "einsum" | "dot" | "trace" | "inv",
                 _,
             ) => {
                 let result = self.linear_algebra(name, &args, hint);
@@ -127,6 +144,9 @@ impl<'t> Lowering<'_, 't> {
             ("einsum", Syntax::Name(Name::Given(subscripts))) => einsum(subscripts, &x),
             ("einsum", _) => Err(self.source.error(args[0].span, "expected subscripts in quotes")),
             ("outer", _) => Ok(x[0].outer(x[1])),
+            ("dot", _) => Ok(x[0].dot(x[1])),
+            ("trace", _) => x[0].trace(),
+            ("inv", _) => x[0].inverse(),
             ("cross", _) => x[0].cross(x[1]),
             ("diag", _) => x[0].diag(),
             ("diagonal", _) => x[0].diagonal(),
@@ -189,10 +209,11 @@ impl<'t> Lowering<'_, 't> {
             "cast" => Op::Cast(self.dtype(optional(1), hint)?),
             "softmax" => Op::Softmax(last_by_default()?),
             "log_softmax" => Op::LogSoftmax(last_by_default()?),
-            "cumsum" if rank > 1 && optional(1).is_none() => {
+            "cumsum" | "cumprod" if rank > 1 && optional(1).is_none() => {
                 return Err(error!(Argument, "needs an axis for shape {shape}"));
             }
             "cumsum" => Op::Cumsum(axis(1, rank)?),
+            "cumprod" => Op::Cumprod(axis(1, rank)?),
             "reshape" => resolve::reshape(&self.integers(&args[1])?, &shape)?,
             "transpose" => resolve::transpose(axes(1)?.as_deref(), rank)?,
             "broadcast_to" => Op::Broadcast(self.lens(&args[1])?),
@@ -206,6 +227,9 @@ impl<'t> Lowering<'_, 't> {
             "scatter_add" => Op::ScatterAdd(axis(3, rank)?),
             "one_hot" => Op::OneHot(self.len(&args[1])?, self.dtype(optional(2), hint)?),
             "full_like" => return Ok((Op::Broadcast(shape), self.operands(&[&args[1]], dtype)?)),
+            _ if let Some(function) = Differentiated::from_name(name) => {
+                Op::Derivative(function, self.len(&args[1])?.try_into().unwrap_or(u32::MAX))
+            }
             _ => match Reduction::from_name(name) {
                 Some(op) => {
                     let keep = optional(2).map_or(Ok(false), |node| self.scalar(node, DType::Bool).map(Scalar::to))?;

@@ -11,7 +11,7 @@ use super::tensor::{Slot, Tensor};
 use super::tree::Tensors;
 use crate::data::Type;
 use crate::error::{Error, Result};
-use crate::ir::{self, Builder, Graph, Meta, NodeId, Output, Value, Values};
+use crate::ir::{self, Builder, Expr, Graph, Meta, NodeId, Output, Value, Values};
 
 /// A call that the user made.
 #[derive(Clone, Copy)]
@@ -133,4 +133,18 @@ pub(crate) fn record_function<B: Tensors>(body: impl FnOnce() -> B) -> Result<(G
     };
     let outputs = values?.into_iter().map(output).collect();
     Ok((builder.finish(outputs)?, results))
+}
+
+/// Records what `build` makes of some operands. Its ops are checked, but it must check the ranks that it relies on.
+#[track_caller]
+pub(super) fn compose(
+    name: &'static str,
+    operands: &[Tensor],
+    build: impl for<'b> FnOnce(&[Expr<'b>]) -> Result<Expr<'b>>,
+) -> Tensor {
+    let recorded = Call::here(name).record_all(operands, |state, values| {
+        let result = build(&values.iter().map(|&value| state.builder.expr(value)).collect::<Vec<_>>());
+        Ok(smallvec::smallvec![state.builder.take_failure().and(result)?.value])
+    });
+    recorded.map_or_else(super::poison, |tensors| tensors[0])
 }

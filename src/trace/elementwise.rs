@@ -3,7 +3,7 @@
 use std::ops;
 
 use super::arguments::{Operand, TensorOrLiteral, ToOperand};
-use super::call::record;
+use super::call::{compose, record};
 use super::tensor::Tensor;
 use crate::data::DType;
 use crate::error::Result;
@@ -101,6 +101,20 @@ impl Tensor {
         digamma Digamma "The derivative of [`lgamma`](Self::lgamma)."
         sigmoid Sigmoid "`1/(1 + exp(-x))`, without overflow."
         softplus Softplus "`log(1 + exp(x))`, without overflow."
+        exp2 Exp2 "`2^x`."
+        cbrt Cbrt "The real cube root, which a negative number has too."
+        asinh Asinh "The inverse hyperbolic sine."
+        acosh Acosh "The inverse hyperbolic cosine."
+        atanh Atanh "The inverse hyperbolic tangent."
+        sech Sech "`1/cosh(x)`."
+        coth Coth "`1/tanh(x)`."
+        sinc Sinc "`sin(πx)/(πx)`, and 1 at 0, as in NumPy."
+        log1mexp Log1mexp "`log(1 - exp(x))` for a negative `x`, accurate near 0 and in the tail."
+        gamma Gamma "The gamma function."
+        ndtr Ndtr "The distribution function of the standard normal distribution."
+        log_ndtr LogNdtr "The logarithm of [`ndtr`](Self::ndtr), accurate in both tails."
+        erfcx Erfcx "`exp(x^2)*erfc(x)`, without overflow."
+        erfinv Erfinv "The inverse of [`erf`](Self::erf)."
         relu Relu "`maximum(x, 0)`. Its derivative at 0 is 0."
         stop_gradient StopGradient "The same values, which derivatives treat as constant."
     }
@@ -108,6 +122,11 @@ impl Tensor {
     binary_methods! {
         pow Binary::Pow "The power. An integer tensor takes only a literal, whole exponent."
         atan2 Binary::Atan2 "The angle of the point whose y is `self` and whose x is `other`."
+        hypot Binary::Hypot "`sqrt(x^2 + y^2)`, without overflow. Its derivative at the origin is 0."
+        logaddexp Binary::Logaddexp "`log(exp(x) + exp(y))`, without overflow."
+        xlogy Binary::Xlogy "`x*log(y)`; but 0 where `x` is, unless `y` is NaN."
+        xlog1py Binary::Xlog1py "`x*log1p(y)`; but 0 where `x` is, unless `y` is NaN."
+        betaln Binary::Betaln "The logarithm of the magnitude of the beta function."
         maximum Binary::Maximum "The greater of two elements, or NaN if either is. A tie splits the gradient evenly."
         minimum Binary::Minimum "The lesser of two elements, or NaN if either is. A tie splits the gradient evenly."
         eq Compare::Equal "`self == other`, as a `bool` tensor."
@@ -116,6 +135,18 @@ impl Tensor {
         le Compare::LessEqual "`self <= other`, as a `bool` tensor."
         gt Compare::Greater "`self > other`, as a `bool` tensor."
         ge Compare::GreaterEqual "`self >= other`, as a `bool` tensor."
+    }
+
+    /// Whether each element is NaN.
+    #[track_caller]
+    pub fn isnan(self) -> Self {
+        compose("isnan", &[self], |x| Ok(x[0].is_nan()))
+    }
+
+    /// Whether each element is neither NaN nor infinite.
+    #[track_caller]
+    pub fn isfinite(self) -> Self {
+        compose("isfinite", &[self], |x| Ok(x[0].is_finite()))
     }
 
     /// A whole power, by repeated multiplication.

@@ -1,23 +1,8 @@
 //! Small linear algebra. The last two axes are a matrix's, and any before them a batch's.
 
-use super::call::{Call, record};
+use super::call::{compose, record};
 use super::tensor::Tensor;
-use crate::error::Result;
-use crate::ir::{self, Compare, Expr, Linalg, Op};
-
-/// Records what `build` makes of some operands. Its ops are checked, but it must check the ranks that it relies on.
-#[track_caller]
-fn compose(
-    name: &'static str,
-    operands: &[Tensor],
-    build: impl for<'b> FnOnce(&[Expr<'b>]) -> Result<Expr<'b>>,
-) -> Tensor {
-    let recorded = Call::here(name).record_all(operands, |state, values| {
-        let result = build(&values.iter().map(|&value| state.builder.expr(value)).collect::<Vec<_>>());
-        Ok(smallvec::smallvec![state.builder.take_failure().and(result)?.value])
-    });
-    recorded.map_or_else(super::poison, |tensors| tensors[0])
-}
+use crate::ir::{self, Compare, Linalg, Op};
 
 /// A sum of products, written as in NumPy: `"ij,jk->ik"` is a matrix product, `"ii"` a trace, and `"...i,...i->..."` a
 /// batch of dot products. Without `->`, the result has the letters that occur once, in alphabetical order.
@@ -45,6 +30,19 @@ impl Tensor {
     #[track_caller]
     pub fn outer(self, other: Self) -> Self {
         compose("outer", &[self, other], |x| Ok(x[0].outer(x[1])))
+    }
+
+    /// NumPy's `dot`: the sums of products along this tensor's last axis and `other`'s last but one, or its only one. With
+    /// a scalar, it is the plain product.
+    #[track_caller]
+    pub fn dot(self, other: Self) -> Self {
+        compose("dot", &[self, other], |x| Ok(x[0].dot(x[1])))
+    }
+
+    /// The sum of each matrix's [`diagonal`](Self::diagonal).
+    #[track_caller]
+    pub fn trace(self) -> Self {
+        compose("trace", &[self], |x| x[0].trace())
     }
 
     /// The cross product along the last axis, which has length 3.
@@ -106,14 +104,37 @@ impl Tensor {
     /// The lower triangular `l` for which `l lᵀ` is the mean of each matrix and its transpose.
     #[track_caller]
     pub fn cholesky(self) -> Self {
-        record("cholesky", &[self], 1, |b, values| b.try_add(Op::Linalg(Linalg::Cholesky), values))[0]
+        factorize(Linalg::Cholesky, self)
     }
 
     /// The logarithm of each matrix's determinant: `-inf` if that is zero, and NaN if it is negative.
     #[track_caller]
     pub fn logdet(self) -> Self {
-        record("logdet", &[self], 1, |b, values| b.try_add(Op::Linalg(Linalg::LogDet), values))[0]
+        factorize(Linalg::LogDet, self)
     }
+
+    /// The determinant of each matrix. Its gradient is the matrix of cofactors, which a singular matrix has too.
+    #[track_caller]
+    pub fn det(self) -> Self {
+        factorize(Linalg::Det, self)
+    }
+
+    /// The sign of each determinant, and the logarithm of its magnitude: 0 and `-inf` for a singular matrix.
+    #[track_caller]
+    pub fn slogdet(self) -> (Self, Self) {
+        (factorize(Linalg::DetSign, self), factorize(Linalg::LogAbsDet, self))
+    }
+
+    /// The inverse of each matrix. To multiply by it, [`solve`](Self::solve) is quicker and more accurate.
+    #[track_caller]
+    pub fn inv(self) -> Self {
+        compose("inv", &[self], |x| x[0].inverse())
+    }
+}
+
+#[track_caller]
+fn factorize(op: Linalg, a: Tensor) -> Tensor {
+    record(op.name(), &[a], 1, |b, values| b.try_add(Op::Linalg(op), values))[0]
 }
 
 #[track_caller]

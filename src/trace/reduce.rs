@@ -60,16 +60,33 @@ impl Tensor {
     /// The running sums of all elements in row-major order, as a vector.
     #[track_caller]
     pub fn cumsum(self) -> Self {
-        record("cumsum", &[self], 1, |b, values| {
-            let x = b.expr(values[0]);
-            b.try_add(Op::Cumsum(0), &[x.reshape(&Shape::from([x.shape().size()])).value])
-        })[0]
+        self.running(Op::Cumsum(0))
     }
 
     /// The running sums along one axis.
     #[track_caller]
     pub fn cumsum_over(self, axis: impl Integer) -> Self {
         self.apply("cumsum", |ty| Ok(Op::Cumsum(resolve::axis(axis.get(), ty.shape.rank())?)))
+    }
+
+    /// The running products of all elements in row-major order, as a vector. Its derivatives hold where elements are zero.
+    #[track_caller]
+    pub fn cumprod(self) -> Self {
+        self.running(Op::Cumprod(0))
+    }
+
+    /// The running products along one axis.
+    #[track_caller]
+    pub fn cumprod_over(self, axis: impl Integer) -> Self {
+        self.apply("cumprod", |ty| Ok(Op::Cumprod(resolve::axis(axis.get(), ty.shape.rank())?)))
+    }
+
+    #[track_caller]
+    fn running(self, op: Op) -> Self {
+        record(op.name(), &[self], 1, |b, values| {
+            let x = b.expr(values[0]);
+            b.try_add(op, &[x.reshape(&Shape::from([x.shape().size()])).value])
+        })[0]
     }
 
     /// The matrix product, as in NumPy: a vector is a row on the left and a column on the right, and the axes before

@@ -140,7 +140,7 @@ impl Tensor {
 
     /// Records an op of this one operand, which `op` makes from its type.
     #[track_caller]
-    pub(super) fn apply(self, name: &'static str, op: impl FnOnce(&Type) -> Result<Op>) -> Self {
+    pub(crate) fn apply(self, name: &'static str, op: impl FnOnce(&Type) -> Result<Op>) -> Self {
         record(name, &[self], 1, |b, values| b.try_add(op(&b.ty(values[0]))?, values))[0]
     }
 }

@@ -8,9 +8,6 @@ use crate::support::{call, cases, differentiated, floats, formula, is_close};
 
 const MODES: [Math; 3] = [Math::Strict, Math::Default, Math::Fast];
 
-/// The slope of `tanh` is `1 - tanh(x)^2`, which is 0 in the far tails. The accurate form needs a second exponential.
-const KNOWN_MISSES: [&str; 1] = ["tanh-tail"];
-
 fn array(value: &Value, dtype: DType) -> Array {
     Array::from_text(&value.to_string().replace('"', ""), dtype).unwrap()
 }
@@ -33,7 +30,7 @@ fn passes(case: &Value) -> bool {
 fn inputs_on_which_other_systems_have_gone_wrong() {
     let cases = cases("edge-values.jsonl");
     let failing: Vec<_> = cases.iter().filter(|case| !passes(case)).map(|case| case["id"].as_str().unwrap()).collect();
-    assert_eq!((cases.len(), failing), (95, KNOWN_MISSES.to_vec()));
+    assert_eq!((cases.len(), failing), (95, vec![]));
 }
 
 /// The value of a formula of `x`, or of one of its derivatives.

@@ -56,7 +56,7 @@ impl Blames {
         let gravest = |(position, value): (usize, Value)| {
             let result = b.expr(b.input(&format!("result {position}"), graph.ty(value).clone()));
             // The call may have stabilised or cancelled what is not finite here.
-            let blame = blames.get(&value).map(|&blame| is_finite(result).select(integer(&b, 0), without_nan(blame)));
+            let blame = blames.get(&value).map(|&blame| result.is_finite().select(integer(&b, 0), without_nan(blame)));
             let gravest = blame.map(|blame| blame.reduce(Reduction::Max, &Over::all(result.rank())));
             Output { name: None, value: gravest.unwrap_or_else(|| integer(&b, 0)).value }
         };
@@ -81,7 +81,7 @@ fn settle<'b>(y: Expr<'b>, inherited: Option<Expr<'b>>, own: Expr<'b>, is_given:
     let (is_nan, inherited) = (y.ne(y), inherited.map_or(int(0), without_nan));
     let own = if is_given { is_nan.select(own + int(IS_SUSPECT), own) } else { own + int(IS_SUSPECT) };
     let is_own = inherited.eq(0.0) | is_nan & inherited.lt(int(IS_SUSPECT));
-    is_finite(y).select(int(0), is_own.select(own, inherited) + is_nan.select(int(IS_NAN), 0.0))
+    y.is_finite().select(int(0), is_own.select(own, inherited) + is_nan.select(int(IS_NAN), 0.0))
 }
 
 /// The gravest blame among the operands' elements that go into each element of a node.
@@ -106,7 +106,7 @@ fn inherited<'b>(graph: &Graph, id: NodeId, operands: &[(Expr<'b>, Option<Expr<'
             let of_row = gravest(unless_masked(axes, first?), Over::keeping(axes));
             Some(of_row.eq(0.0).select(first?, of_row))
         }
-        Op::Cumsum(axis) => Some(running_maximum(first?, axis)),
+        Op::Cumsum(axis) | Op::Cumprod(axis) => Some(running_maximum(first?, axis)),
         Op::Matmul => {
             let (w, second) = operands[1];
             let rows = gravest(first?, Over { axes: [x.rank() - 1][..].into(), keep: w.rank() > 1 && x.rank() > 1 });
@@ -141,10 +141,6 @@ fn running_maximum(mut x: Expr<'_>, axis: usize) -> Expr<'_> {
         distance *= 2;
     }
     x
-}
-
-fn is_finite(x: Expr<'_>) -> Expr<'_> {
-    x.abs().lt(f64::INFINITY)
 }
 
 fn without_nan(blame: Expr<'_>) -> Expr<'_> {

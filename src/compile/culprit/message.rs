@@ -85,7 +85,7 @@ fn cuts(op: &Op, position: usize, operands: &[Array], index: &[usize]) -> Vec<Cu
         Op::Reduce(_, over) if !over.keep => (index.into(), over.axes.clone()),
         Op::Reduce(_, over) => (without(index, &over.axes), over.axes.clone()),
         Op::Softmax(axes) | Op::LogSoftmax(axes) => (without(index, axes), axes.clone()),
-        &Op::Cumsum(axis) => (without(index, &[axis]), [axis][..].into()),
+        &(Op::Cumsum(axis) | Op::Cumprod(axis)) => (without(index, &[axis]), [axis][..].into()),
         Op::Matmul => {
             let has_columns = operands[1].dims().rank() > 1;
             let row = (operands[0].dims().rank() > 1).then(|| index.len() - 1 - usize::from(has_columns));

@@ -58,7 +58,7 @@ impl Checker {
         let flat = composite::expand_all(&named, Op::is_wrapper)?;
         flat.translate(Builder::new(), |b, node, args| {
             let start = b.next_id();
-            match (self.math != Math::Strict).then(|| stable_form(b, &node.op, args, &[])).flatten() {
+            match (self.math != Math::Strict).then(|| stable_form(b, &node.op, args, &Some)).flatten() {
                 Some(stable) => {
                     if stable.value.node >= start {
                         b.edit_meta(stable.value.node, |meta| meta.name.clone_from(&node.meta.name));

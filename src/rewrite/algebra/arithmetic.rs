@@ -131,10 +131,12 @@ impl Algebra<'_> {
         };
         Some(match function {
             Exp => return self.exponential(&argument, |algebra, monomial| algebra.intern(Atom::Exp(monomial))),
-            Sin | Tan | Asin | Atan | Sinh | Tanh | Erf | Sign if is_negative => {
+            Sin | Tan | Asin | Atan | Sinh | Tanh | Coth | Asinh | Atanh | Cbrt | Erf | Erfinv | Sign
+                if is_negative =>
+            {
                 self.poly_of(Atom::Call(function, argument.neg())).neg()
             }
-            Cos | Cosh | Abs if is_negative => self.poly_of(Atom::Call(function, argument.neg())),
+            Cos | Cosh | Sech | Sinc | Abs if is_negative => self.poly_of(Atom::Call(function, argument.neg())),
             _ => self.poly_of(Atom::Call(function, argument)),
         })
     }

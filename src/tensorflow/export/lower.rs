@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use crate::data::{DType, Dims, Scalar, Shape};
-use crate::ir::{Binary, Builder, Control, Expr, Op, Reduction, Unary, Value, Values, composite};
+use crate::ir::{Binary, Builder, Control, Expr, Linalg, Op, Reduction, Unary, Value, Values, composite};
 
 /// Past this, an `f32` exponent may not be the whole number that was meant.
 const MAX_FLOAT_EXPONENT: u32 = 1 << 24;
@@ -22,7 +22,29 @@ pub(super) fn lower(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
 fn needs_expanding(op: &Op, args: &[Expr<'_>]) -> bool {
     match op {
         Op::Eye(..) | Op::Call(_) | Op::Clip | Op::Reduce(Reduction::LogSumExp | Reduction::Norm, _) => true,
-        Op::Control(Control::Custom { .. }, _) => true,
+        Op::Control(Control::Custom { .. }, _) | Op::Derivative(..) => true,
+        Op::Unary(op) => {
+            use Unary::*;
+            matches!(
+                op,
+                Exp2 | Cbrt
+                    | Asinh
+                    | Acosh
+                    | Atanh
+                    | Sech
+                    | Coth
+                    | LogCosh
+                    | Sinc
+                    | Log1mexp
+                    | Ndtr
+                    | LogNdtr
+                    | Erfcx
+                    | Erfinv
+            )
+        }
+        Op::Binary(op) => {
+            matches!(op, Binary::Hypot | Binary::Logaddexp | Binary::Xlogy | Binary::Xlog1py | Binary::Betaln)
+        }
         // TensorFlow adds up the steps of a range, so its floats drift.
         Op::Arange { .. } => range_bounds(op).is_none(),
         Op::Powi(exponent) => exponent.unsigned_abs() > MAX_FLOAT_EXPONENT,
@@ -49,7 +71,7 @@ fn special_case<'b>(op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     let (b, dtype) = (x.builder, x.dtype());
     let is_arithmetic = match op {
         Op::Unary(op) => !matches!(op, Unary::Identity | Unary::StopGradient),
-        _ => matches!(op, Op::Binary(_) | Op::Powi(_) | Op::Reduce(..) | Op::Cumsum(_) | Op::Matmul),
+        _ => matches!(op, Op::Binary(_) | Op::Powi(_) | Op::Reduce(..) | Op::Cumsum(_) | Op::Cumprod(_) | Op::Matmul),
     };
     Some(match *op {
         _ if is_arithmetic && dtype == DType::U8 => {
@@ -63,6 +85,18 @@ fn special_case<'b>(op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
         }
         // TensorFlow would wrap.
         Op::Cast(DType::U8) if dtype.is_float() => x.maximum(0.0).minimum(255.0).cast(DType::I32).cast(DType::U8),
+        // The sign alternates between the poles.
+        Op::Unary(Unary::Gamma) => {
+            let (size, whole) = (x.cast(DType::F64).lgamma().exp().cast(dtype), x.apply(Op::Unary(Unary::Floor)));
+            let is_negative = (1.0 / x).lt(0.0) & (x.eq(0.0) | (whole / 2.0).round().ne(whole / 2.0));
+            (x.lt(0.0) & x.eq(whole)).select(x.number(f64::NAN), is_negative.select(-size, size))
+        }
+        // A cofactor is the determinant with its row replaced by a unit vector.
+        Op::Linalg(Linalg::Cofactors) => {
+            let (batch, is_same) = (x.rank() - 2, x.column_minus_row().eq(0.0));
+            let (row, unit) = (is_same.expand_dims(1).expand_dims(3), is_same.expand_dims(1).cast(dtype));
+            row.select(unit, x.expand_dims(batch).expand_dims(batch)).apply(Op::Linalg(Linalg::Det))
+        }
         Op::Concat(_) if args.len() == 1 => x,
         Op::Slice(_) | Op::Pad(_) if x.rank() == 0 => x,
         Op::Gather(_) if args[1].dtype() == DType::U8 => b.apply(op.clone(), &[x, args[1].cast(DType::I32)]),

@@ -95,7 +95,7 @@ impl Parts<'_> {
                 reduce.typed("Tidx", &self.list("reduction_indices", &over.axes)?).attr("keep_dims", over.keep)
             }
             Op::Softmax(_) | Op::LogSoftmax(_) => plain,
-            Op::Cumsum(axis) => plain.typed("Tidx", &self.index("axis", *axis)?),
+            Op::Cumsum(axis) | Op::Cumprod(axis) => plain.typed("Tidx", &self.index("axis", *axis)?),
 
             Op::Reshape(shape) => plain.typed("Tshape", &self.list("shape", shape)?),
             Op::Transpose(permutation) => plain.typed("Tperm", &self.list("perm", permutation)?),
@@ -132,14 +132,15 @@ impl Parts<'_> {
             Op::Linalg(op) => self.linalg(*op, plain, args)?,
             Op::Control(..) if self.writer.audience == Audience::TensorBoard => NodeDef { input: plain.input, ..bare },
             Op::Control(..) | Op::TripCount(_) => bail!(Graph, "loops and branches cannot be exported as GraphDef"),
-            Op::Eye(..) | Op::Clip | Op::Call(_) => bail!(Internal, "the op was not lowered"),
+            Op::Eye(..) | Op::Clip | Op::Derivative(..) | Op::Call(_) => bail!(Internal, "the op was not lowered"),
         })
     }
 
     fn linalg(&mut self, op: Linalg, plain: NodeDef, args: &[Operand]) -> Result<NodeDef> {
         let (a, rank) = (&args[0], args[0].ty.shape.rank());
         Ok(match op {
-            Linalg::Solve => plain,
+            Linalg::Solve | Linalg::Det => plain,
+            Linalg::Cofactors => bail!(Internal, "the op was not lowered"),
             Linalg::SolveLower | Linalg::SolveUpper => plain.attr("lower", op == Linalg::SolveLower),
             // TensorFlow's reads only the lower half.
             Linalg::Cholesky => {
@@ -149,10 +150,17 @@ impl Parts<'_> {
                 let other = self.op("transpose", swap, std::slice::from_ref(&half))?;
                 node("Cholesky").operands([&self.op("symmetric", Op::Binary(Binary::Add), &[half, other])?])
             }
-            Linalg::LogDet => {
+            Linalg::LogDet | Linalg::LogAbsDet | Linalg::DetSign => {
                 let (name, ty) =
                     (self.writer.reserve(&format!("{}/slogdet", self.name)), a.ty.with_shape(&a.ty.shape[..rank - 2]));
                 self.writer.add(&name, node("LogMatrixDeterminant").operands(args));
+                if op != Linalg::LogDet {
+                    return Ok(node("Identity").operands([&Operand::new(
+                        &name,
+                        usize::from(op == Linalg::LogAbsDet),
+                        &ty,
+                    )]));
+                }
                 let of_sign = self.op("sign", Op::Unary(Unary::Log), &[Operand::new(&name, 0, &ty)])?;
                 node("Add").operands([&Operand::new(&name, 1, &ty), &of_sign])
             }
