@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use super::dtype::Stored;
 use super::{DType, Element, with_element};
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
 
 /// One value of any dtype. Equality compares bits, so a NaN equals itself and `0.0` is not `-0.0`.
 #[derive(Clone, Copy, Debug)]
@@ -73,7 +73,12 @@ impl Scalar {
         } else {
             converted.to::<i64>() == self.to::<i64>()
         };
-        ensure!(fits, DType, "the literal {self} does not fit {dtype}");
+        if !fits {
+            let is_fraction = dtype.is_integer() && self.to::<f64>().fract() != 0.0;
+            let hint =
+                is_fraction.then(|| format!("for arithmetic with fractions, cast the {dtype} tensor to a float"));
+            return Err(error!(DType, "the literal {self} does not fit {dtype}").with_hints(hint));
+        }
         Ok(converted)
     }
 

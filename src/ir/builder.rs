@@ -4,15 +4,15 @@ use std::cell::{Cell, Ref, RefCell};
 use std::hash::BuildHasher;
 
 use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Translation, Value, Values, hints, infer};
+use super::{Expr, Graph, Meta, Node, NodeId, Op, Origin, Output, Reduction, Translation, Value, Values, hints, infer};
 use crate::data::{DType, Scalar, Shape, Type};
 use crate::error::{Error, Result, ensure};
 
 /// The most ops that a user's graph may have. A function that calls another twice, and so on, would else never finish.
-const MAX_NODES: usize = 1 << 22;
+pub(crate) const MAX_NODES: usize = 1 << 22;
 
 /// Appends type-checked nodes to a graph. Its methods take `&self`, so that [`Expr`]s can be `Copy` and nest freely.
 #[derive(Default)]
@@ -24,6 +24,8 @@ pub(crate) struct Builder {
     shared: Option<RefCell<HashTable<(u64, NodeId)>>>,
     /// How many nodes the subgraphs of the new nodes have.
     inner_nodes: Cell<usize>,
+    /// The integer nodes that NumPy would have as floats, since a literal such as `2.0` went into them.
+    written_as_float: RefCell<FxHashSet<NodeId>>,
     /// The first error of the methods that cannot return one.
     failure: RefCell<Option<Error>>,
 }
@@ -89,8 +91,27 @@ impl Builder {
         }
         self.inner_nodes
             .set(op.subgraphs().iter().map(|body| body.size).fold(self.inner_nodes.get(), usize::saturating_add));
+        let inherits =
+            |&arg: &Value| self.is_written_as_float(arg) && types.iter().any(|ty| ty.dtype == graph.ty(arg).dtype);
+        if args.iter().any(inherits)
+            && !matches!(op, Op::Cast(_) | Op::Reduce(Reduction::ArgMax | Reduction::ArgMin, _))
+        {
+            self.written_as_float.borrow_mut().insert(id);
+        }
         graph.nodes.push(Node { op, args: Values::from_slice(args), types, meta: self.context() });
         Ok(id)
+    }
+
+    /// Notes that a literal was written as a float, if it has taken an integer dtype.
+    pub fn mark_written_as_float(&self, literal: Value) {
+        if self.graph().ty(literal).dtype.is_integer() {
+            self.written_as_float.borrow_mut().insert(literal.node);
+        }
+    }
+
+    /// Whether an integer value comes from a float literal, as `n*1.0` does. Dividing it is then a true division.
+    pub fn is_written_as_float(&self, value: Value) -> bool {
+        self.written_as_float.borrow().contains(&value.node)
     }
 
     /// Adds a node for a pass, which knows that the operands fit. It can still fail, since a tensor can grow too large;
@@ -152,6 +173,7 @@ impl Builder {
             is_needed[id.index() - start.index()] = true;
         }
         graph.retain(start, &is_needed, roots.iter_mut());
+        self.written_as_float.borrow_mut().retain(|&id| id < start);
     }
 
     /// Fails if the graph has grown too large to be given more.

@@ -20,7 +20,7 @@ pub(crate) mod special;
 mod subgraph;
 mod verify;
 
-pub(crate) use builder::Builder;
+pub(crate) use builder::{Builder, MAX_NODES};
 pub(crate) use control::{Control, Scan, flagged, unflagged};
 pub(crate) use einsum::einsum;
 pub(crate) use excerpt::{Excerpt, Source, Use};

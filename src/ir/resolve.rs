@@ -1,8 +1,8 @@
 //! From what users write (negative axes, `-1` lengths, open ranges) to the resolved attributes of an [`Op`].
 //! Tensors and the text formats both go through here, so they accept the same things and complain alike.
 
-use super::{Cut, Op, Over};
-use crate::data::{Dims, Scalar, Shape};
+use super::{Binary, Cut, Op, Over};
+use crate::data::{DType, Dims, Scalar, Shape};
 use crate::error::{Result, bail, count, ensure, error, list};
 
 /// An axis of a tensor of this rank. Negative axes count from the end.
@@ -119,11 +119,25 @@ pub(crate) fn integer_power(exponent: Scalar) -> Result<Op> {
     exponent.as_i32().map(Op::Powi).ok_or_else(|| error!(DType, "the power {exponent} needs a float; cast first"))
 }
 
+/// Whether `op` must convert tensors of `dtype` to floats when it meets a float literal, as NumPy does. Elsewhere a whole
+/// literal gives NumPy's value in the tensors' own dtype; but a quotient would be rounded, and bytes wrap around at 256.
+pub(crate) fn needs_floats(op: &Op, dtype: DType) -> bool {
+    match op {
+        Op::Binary(Binary::Div) => dtype.is_integer(),
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul | Binary::Pow) => dtype == DType::U8,
+        _ => false,
+    }
+}
+
 /// The numbers from `start` up to but not including `stop`, `step` apart. All three have one dtype.
 pub(crate) fn arange(start: Scalar, stop: Scalar, step: Scalar) -> Result<Op> {
     ensure!(!step.is(0.0), Argument, "the step is 0");
     let len = if start.dtype().is_float() {
-        let len = ((stop.to::<f64>() - start.to::<f64>()) / step.to::<f64>()).ceil();
+        // The count is rounded in the bounds' own precision, as NumPy's is. A wider one would see their rounding errors.
+        let len = match (start, stop, step) {
+            (Scalar::F32(start), Scalar::F32(stop), Scalar::F32(step)) => ((stop - start) / step).ceil().into(),
+            _ => ((stop.to::<f64>() - start.to::<f64>()) / step.to::<f64>()).ceil(),
+        };
         ensure!(len.is_finite(), Argument, "the range from {start} to {stop} by {step} has no end");
         len as usize
     } else {

@@ -2,9 +2,8 @@
 
 use super::lexer::Kind;
 use super::parser::Parser;
-use super::source::Span;
-use super::syntax::{Argument, Literal, Node, Syntax};
-use super::vocabulary;
+use super::syntax::{Link, Literal, Node, Syntax};
+use super::usage::Dialect;
 use crate::error::Result;
 use crate::ir::resolve::Pick;
 use crate::ir::{Binary, Compare, Op, Unary};
@@ -59,23 +58,24 @@ impl<'t> Parser<'t> {
             self.next_operator().filter(|&(_, precedence, _)| precedence >= floor)
         {
             self.refuse_ambiguity(&left, previous.as_ref(), &op, is_written)?;
-            let at = self.span();
+            let (at, mut is_dotted) = (self.span(), false);
             if is_written {
-                self.advance();
+                is_dotted = self.advance().is_dotted;
                 // `||` is no token, since it may also close two absolute values.
                 if op == Op::Binary(Binary::Or) && self.span().start == at.end {
                     self.eat("|");
                 }
                 self.skip_newlines();
             }
-            let right = self.above(match precedence {
+            let operand = self.above(match precedence {
                 Precedence::Or => Precedence::And,
                 Precedence::And => Precedence::Compare,
                 Precedence::Compare => Precedence::Sum,
                 Precedence::Sum => Precedence::Product,
                 _ => Precedence::Prefix,
             })?;
-            (left, previous) = (Node::infix(left, op.clone(), at, right), Some(op));
+            previous = Some(op.clone());
+            left = Node::infix(left, Link { op, at, is_dotted, operand });
         }
         self.depth = depth;
         Ok(left)
@@ -90,7 +90,7 @@ impl<'t> Parser<'t> {
         }
     }
 
-    fn starts_operand(&self) -> bool {
+    pub fn starts_operand(&self) -> bool {
         matches!(self.peek(), Kind::Number(_) | Kind::Name(_) | Kind::Quoted(_) | Kind::Symbol("(" | "√"))
     }
 
@@ -139,32 +139,51 @@ impl<'t> Parser<'t> {
     }
 
     fn power(&mut self) -> Result<Node<'t>> {
+        let signs = (1..).take_while(|&back| matches!(self.behind(back), Some(Kind::Symbol("-" | "+")))).count();
+        let outer = self.position.checked_sub(signs + 1);
         let base = self.subscripted()?;
-        let at = self.span();
+        self.refuse_dotted_tower(outer)?;
         Ok(match self.exponent()? {
-            Some(exponent) => raised(base, at, exponent),
+            Some(exponent) => raised(base, exponent),
             None => base,
         })
     }
 
-    fn exponent(&mut self) -> Result<Option<Node<'t>>> {
-        if self.eat("^") {
-            return self.nested(1, Self::prefixed).map(Some);
+    /// MATLAB groups powers to the left. `outer` is the position of the token before the base that was just read.
+    fn refuse_dotted_tower(&self, outer: Option<usize>) -> Result<()> {
+        let carets = outer.and_then(|outer| self.caret_at(outer)).zip(self.caret_at(self.position));
+        if self.usage.dialect == Dialect::Matlab && carets.is_some_and(|(outer, inner)| outer || inner) {
+            let message = "a power of a power is ambiguous here: write `(a.^b).^c` or `a.^(b.^c)`";
+            return Err(self.source.error(self.span(), message));
+        }
+        Ok(())
+    }
+
+    pub fn exponent(&mut self) -> Result<Option<Link<'t>>> {
+        let (op, at) = (Op::Binary(Binary::Pow), self.span());
+        if let Some(is_dotted) = self.caret_at(self.position) {
+            self.advance();
+            return Ok(Some(Link { op, at, is_dotted, operand: self.nested(1, Self::prefixed)? }));
         }
         let Kind::Superscript(text) = self.peek() else { return Ok(None) };
         let value: i32 = text.parse().map_err(|_| self.expected("an exponent"))?;
-        Ok(Some(Node::new(Syntax::Literal(Literal::Real(value.into())), self.advance().span)))
+        let operand = Node::new(self.consumed(Syntax::Literal(Literal::Raised(value))), at);
+        Ok(Some(Link { op, at, is_dotted: false, operand }))
     }
 
     /// An operand with its subscripts.
     pub fn subscripted(&mut self) -> Result<Node<'t>> {
         let depth = self.depth;
         let mut node = self.operand()?;
-        while self.eat("[") {
+        while let Kind::Symbol(symbol @ ("[" | ".T")) = *self.peek() {
+            self.advance();
             self.deepen()?;
-            let picks = self.separated("]", Self::pick)?;
-            let span = node.span.to(self.last_span());
-            node = Node::new(Syntax::Subscript(Box::new(node), picks), span);
+            let (start, operand) = (node.span, Box::new(node));
+            let kind = match symbol {
+                "[" => Syntax::Subscript(operand, self.separated("]", Self::pick)?),
+                _ => Syntax::Transposed(operand),
+            };
+            node = Node::new(kind, start.to(self.last_span()));
         }
         self.depth = depth;
         Ok(node)
@@ -187,11 +206,13 @@ impl<'t> Parser<'t> {
     fn operand(&mut self) -> Result<Node<'t>> {
         let start = self.span();
         let kind = match *self.peek() {
-            Kind::Name(name) if Literal::named(name).is_none() && self.is_call(name) => {
-                return self.nested(1, |parser| parser.call(name));
+            Kind::Name(name) if let Some(literal) = self.usage.constant(name) => {
+                self.consumed(Syntax::Literal(literal))
             }
-            Kind::Name(name) if let Some(literal) = Literal::named(name) => self.consumed(Syntax::Literal(literal)),
+            Kind::Name(name) if self.is_call(name) => return self.nested(1, |parser| parser.call(name)),
+            Kind::Name(name) if name.contains('.') => self.member(name)?,
             Kind::Number(text) => self.consumed(Syntax::Literal(Literal::Digits { is_negative: false, text })),
+            Kind::Symbol("(") if self.tuple_at == Some(self.position) => return self.tuple(),
             Kind::Symbol("(") => {
                 let inner = self.enclosed(")")?;
                 return Ok(Node { span: start.to(self.last_span()), ..inner });
@@ -228,74 +249,13 @@ impl<'t> Parser<'t> {
         }
         Ok(inner)
     }
-
-    /// Whether the name that is next is applied to something. A function's name can also be a variable: `x - mean`.
-    fn is_call(&self, name: &str) -> bool {
-        let is_function = vocabulary::is_function(name);
-        match (self.ahead(1), self.ahead(2), self.ahead(3)) {
-            (Kind::Symbol("("), ..) => !self.variables.contains(name),
-            (Kind::Number(_) | Kind::Name(_) | Kind::Quoted(_), ..) => is_function,
-            (Kind::Superscript(_), next, _) | (Kind::Symbol("^"), Kind::Number(_), next) => {
-                is_function && matches!(next, Kind::Symbol("(") | Kind::Name(_))
-            }
-            (Kind::Symbol("^"), Kind::Symbol("-"), Kind::Number(_)) => {
-                is_function && *self.ahead(4) == Kind::Symbol("(")
-            }
-            _ => false,
-        }
-    }
-
-    /// `f(x, y)`; also `sin x` and `sin^2(x)`.
-    fn call(&mut self, name: &'t str) -> Result<Node<'t>> {
-        let start = self.advance().span;
-        let (at, exponent) = (self.span(), self.exponent()?);
-        if let Some(exponent) =
-            exponent.as_ref().filter(|exponent| exponent.literal().and_then(Literal::negated).is_none())
-        {
-            let message = format!("this is ambiguous: write `1/{name}(x)`, or the inverse function by its name");
-            return Err(self.source.error(exponent.span, message));
-        }
-        let arguments = match self.eat("(") {
-            true => self.separated(")", Self::argument)?,
-            false => vec![Argument { keyword: None, value: self.bare_argument(name)? }],
-        };
-        let call = Node::new(Syntax::Call(name, start, arguments), start.to(self.last_span()));
-        Ok(match exponent {
-            Some(exponent) => raised(call, at, exponent),
-            None => call,
-        })
-    }
-
-    fn argument(&mut self) -> Result<Argument<'t>> {
-        let keyword = match (self.peek(), self.ahead(1)) {
-            (&Kind::Name(keyword), Kind::Symbol("=")) => Some(keyword),
-            _ => None,
-        };
-        if keyword.is_some() {
-            self.advance();
-            self.expect("=")?;
-        }
-        Ok(Argument { keyword, value: self.expression()? })
-    }
-
-    /// An argument without parentheses, which is accepted only where its end is beyond doubt.
-    fn bare_argument(&mut self, function: &str) -> Result<Node<'t>> {
-        let is_enclosed = *self.peek() == Kind::Symbol("(");
-        let argument = self.nested(1, Self::subscripted)?;
-        let continues = match self.peek() {
-            Kind::Symbol("^") | Kind::Superscript(_) => true,
-            Kind::Symbol("*" | "/" | "%" | "@") => function != "√",
-            _ => self.starts_operand(),
-        };
-        if continues && !is_enclosed {
-            let message = format!("it is ambiguous where the argument of `{function}` ends: put it in parentheses");
-            return Err(self.source.error(self.span(), message));
-        }
-        Ok(argument)
-    }
 }
 
-fn raised<'t>(base: Node<'t>, at: Span, exponent: Node<'t>) -> Node<'t> {
-    let span = Span { start: base.span.start, end: base.span.end.max(exponent.span.end) };
-    Node::new(Syntax::Chain(Box::new(base), vec![(Op::Binary(Binary::Pow), at, exponent)]), span)
+/// `base` to a power. That of Euler's number is `exp`.
+pub(super) fn raised<'t>(base: Node<'t>, exponent: Link<'t>) -> Node<'t> {
+    let span = base.span.to(exponent.operand.span);
+    if base.literal() == Some(Literal::EULER) {
+        return Node::new(Syntax::Prefix(Op::Unary(Unary::Exp), Box::new(exponent.operand)), span);
+    }
+    Node::new(Syntax::Chain(Box::new(base), vec![exponent]), span)
 }

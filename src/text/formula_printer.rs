@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::notation::{Latex, Linear, Notation, Piece};
+use super::notation::{Latex, Linear, Notation, Piece, Setting};
 use crate::data::DType;
 use crate::ir::{Graph, Op, composite};
 
@@ -45,7 +45,7 @@ impl Formula {
         Self { notation: &Linear::Unicode, ..self }
     }
 
-    /// Prints LaTeX, for math mode. This does not read back.
+    /// Prints LaTeX, for math mode. This reads back too, given its inputs' shapes.
     #[must_use]
     pub fn latex(self) -> Self {
         Self { notation: &Latex, ..self }
@@ -57,17 +57,16 @@ impl Formula {
         Self { is_bare: true, ..self }
     }
 
-    fn lines(&self, graph: &Graph) -> Vec<(Option<String>, String)> {
+    /// The formula's text, and all the names in it.
+    fn written(&self, graph: &Graph, setting: &Setting) -> (String, FxHashSet<String>) {
         let mut uses = graph.use_counts();
         let is_temporary = temporaries(graph, &uses);
         let inputs: FxHashSet<_> = graph.inputs().map(|(id, _)| graph.display_name(id)).collect();
         let mut names = self.graph.output_names();
         let taken: FxHashSet<_> = inputs.iter().chain(&names).cloned().collect();
         let mut fresh = (1..).map(|number| format!("t{number}")).filter(|name| !taken.contains(name));
-        let float =
-            graph.inputs().map(|(_, node)| node.ty().dtype).find(|dtype| dtype.is_float()).unwrap_or(DType::F64);
 
-        let mut lines = Vec::new();
+        let (mut lines, mut defined) = (Vec::new(), inputs);
         let mut pieces: Vec<Piece> = Vec::with_capacity(graph.nodes.len());
         // The last reader takes the text instead of copying it, which keeps a long chain linear.
         let take = |pieces: &mut [Piece], uses: &mut [u32], index: usize| {
@@ -80,15 +79,16 @@ impl Formula {
                 continue;
             }
             let operands: Vec<_> = node.args.iter().map(|arg| take(&mut pieces, &mut uses, arg.node.index())).collect();
-            let mut piece = self.notation.piece(graph, id, operands, float);
+            let mut piece = self.notation.piece(graph, id, operands, setting);
             if is_temporary[id.index()] || piece.nesting > MAX_NESTING {
                 let name = fresh.next().unwrap_or_default();
-                lines.push((Some(name.clone()), std::mem::replace(&mut piece, self.notation.name(&name)).text));
+                let written = self.notation.name(&name, setting);
+                lines.push((Some(written.clone()), std::mem::replace(&mut piece, written)));
+                defined.insert(name);
             }
             pieces.push(piece);
         }
         // A line cannot define an input's name, or that of an earlier line.
-        let mut defined = inputs;
         for name in &mut names {
             while !defined.insert(name.clone()) {
                 name.push('_');
@@ -96,9 +96,10 @@ impl Formula {
         }
         let is_bare = matches!(&graph.outputs[..], [only] if only.name.is_none() || self.is_bare);
         for (name, value) in names.into_iter().zip(graph.output_values()) {
-            lines.push(((!is_bare).then_some(name), take(&mut pieces, &mut uses, value.node.index()).text));
+            let written = (!is_bare).then(|| self.notation.name(&name, setting));
+            lines.push((written, take(&mut pieces, &mut uses, value.node.index())));
         }
-        lines
+        (self.notation.join(lines), defined)
     }
 }
 
@@ -129,7 +130,11 @@ impl fmt::Display for Formula {
         if graph.nodes.iter().any(|node| !node.op.subgraphs().is_empty()) {
             return super::graph_printer::write(f, &graph);
         }
-        f.write_str(&self.notation.join(self.lines(&graph)))
+        let float = graph.inputs().map(|(_, node)| node.ty().dtype).find(|dtype| dtype.is_float());
+        let mut setting = Setting { float: float.unwrap_or(DType::F64), quoted: FxHashSet::default() };
+        let (text, names) = self.written(&graph, &setting);
+        setting.quoted = self.notation.misread(&text, &names);
+        f.write_str(&if setting.quoted.is_empty() { text } else { self.written(&graph, &setting).0 })
     }
 }
 

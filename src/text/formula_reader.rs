@@ -1,12 +1,15 @@
 //! A formula's lines as a graph.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use unicode_normalization::UnicodeNormalization;
 
-use super::lexer::Kind;
+use super::lexer::{self, Kind};
 use super::lower::{Lowering, Names};
 use super::parser::Parser;
 use super::source::{Source, Span};
 use super::syntax::{Literal, Name, Node};
+use super::usage::{self, Dialect, Usage};
+use super::{latex, size};
 use crate::compile::Port;
 use crate::data::{DType, Type};
 use crate::error::{Result, bail, count, ensure};
@@ -20,11 +23,38 @@ struct Line<'t> {
 }
 
 struct Variables<'p> {
-    declared: &'p [Port],
+    declared: FxHashMap<&'p str, &'p Type>,
     dtype: DType,
     values: FxHashMap<String, Value>,
     read: FxHashSet<String>,
-    has_euler: bool,
+    /// For each name with accents, by its composed form, the spelling that was declared or met first.
+    spellings: FxHashMap<String, String>,
+}
+
+impl<'p> Variables<'p> {
+    fn new(ports: &'p [Port], dtype: DType) -> Self {
+        // Of two ports with one name, the first counts.
+        let declared = ports.iter().rev().map(|port| (port.name(), &port.ty)).collect();
+        let accented = ports.iter().filter(|port| !port.name.is_ascii());
+        let spellings = accented.map(|port| (port.name.nfc().collect(), port.name.clone())).collect();
+        Self { declared, dtype, values: FxHashMap::default(), read: FxHashSet::default(), spellings }
+    }
+
+    /// The one spelling of a name, whether its accents are composed with their letters or not.
+    fn spelling(&mut self, name: &str) -> String {
+        if name.is_ascii() || self.declared.contains_key(name) {
+            return name.to_owned();
+        }
+        self.spellings.entry(name.nfc().collect()).or_insert_with(|| name.to_owned()).clone()
+    }
+
+    /// The dtype of numbers that meet no tensor: that of the declared float inputs, if they agree.
+    fn default_dtype(&mut self, usage: &Usage<'_>) -> DType {
+        let inputs: Vec<_> = usage.inputs().map(|name| self.spelling(name)).collect();
+        let dtypes = inputs.iter().filter_map(|name| Some(self.declared.get(name.as_str())?.dtype));
+        let mut floats = dtypes.filter(|dtype| dtype.is_float());
+        floats.next().filter(|&first| floats.all(|other| other == first)).unwrap_or(self.dtype)
+    }
 }
 
 impl Names for Variables<'_> {
@@ -32,50 +62,39 @@ impl Names for Variables<'_> {
         let Name::Given(name) = name else {
             bail!(Parse, "numbered values belong to graph text, which starts with `egrad graph`")
         };
+        let name = self.spelling(name);
         self.read.insert(name.clone());
-        if let Some(&value) = self.values.get(name) {
+        if let Some(&value) = self.values.get(&name) {
             return Ok(value);
         }
-        let declared = self.declared.iter().find(|port| port.name == *name);
-        let ty = declared.map_or_else(|| Type::new(self.dtype, []), |port| port.ty.clone());
+        let ty = self.declared.get(name.as_str()).map_or_else(|| Type::new(self.dtype, []), |&ty| ty.clone());
         let value = b.try_add(Op::Input(ty), &[])?.value();
-        give_name(b, value, name)?;
-        self.values.insert(name.clone(), value);
+        give_name(b, value, &name)?;
+        self.values.insert(name, value);
         Ok(value)
-    }
-
-    fn has_euler(&self) -> bool {
-        self.has_euler
     }
 }
 
 pub(super) fn read(text: &str, dtype: DType, declared: &[Port]) -> Result<Graph> {
     ensure!(dtype != DType::Bool, DType, "a formula's numbers cannot be bool");
-    let source = Source::new(text);
-    let mut parser = Parser::new(source)?;
-    let has_euler = is_e_only_raised(&parser) && declared.iter().all(|port| port.name != "e");
-    let mut lines = Vec::new();
-    parser.skip_newlines();
-    while *parser.peek() != Kind::End {
-        lines.push(line(&mut parser)?);
+    let (source, mut variables) = (Source::new(text), Variables::new(declared, dtype));
+    let translation = latex::recognizes(source).then(|| latex::translate(source, declared)).transpose()?;
+    let plain = translation.as_ref().map_or(source, |translation| Source::new(&translation.text));
+    size::check_formula(plain)?;
+    let mut tokens = lexer::tokens(plain)?;
+    let mut usage = Usage::of_formula(plain, &tokens, |name| variables.declared.contains_key(name));
+    if let Some(translation) = &translation {
+        usage.dialect = Dialect::Latex;
+        tokens.iter_mut().for_each(|token| token.span = translation.origin(token.span));
     }
-    ensure!(!lines.is_empty(), Parse, "the formula is empty");
-    if let Some(bare) = lines[..lines.len() - 1].iter().find(|line| line.targets.is_empty()) {
-        let message = "only the last line may be without a name; to continue a line, end it with an operator";
-        return Err(source.error(bare.value.span, message));
-    }
+    let (dialect, default) = (usage.dialect, variables.default_dtype(&usage));
+    let lines = lines(Parser::with_usage(source, tokens, usage))?;
 
     let b = Builder::new();
-    let mut variables =
-        Variables { declared, dtype, values: FxHashMap::default(), read: FxHashSet::default(), has_euler };
-    // Numbers that meet no tensor follow the inputs, if those agree.
-    let mut floats =
-        declared.iter().filter(|port| parser.mentions(&port.name)).map(Port::dtype).filter(|dtype| dtype.is_float());
-    let default = floats.next().filter(|&first| floats.all(|other| other == first)).unwrap_or(dtype);
     let mut outputs = Vec::new();
     for Line { targets, value, location } in lines {
         b.set_context(Meta { location: Some(location), ..Meta::default() });
-        let values = Lowering { source, b: &b, names: &mut variables, default }.tensors(&value, default)?;
+        let values = Lowering { source, b: &b, names: &mut variables, default, dialect }.tensors(&value, default)?;
         if targets.is_empty() {
             outputs.extend(values.into_iter().map(|value| Output { name: None, value }));
             continue;
@@ -86,6 +105,7 @@ pub(super) fn read(text: &str, dtype: DType, declared: &[Port]) -> Result<Graph>
             );
         }
         for ((name, at), value) in targets.into_iter().zip(values) {
+            let name = variables.spelling(&name);
             if variables.values.contains_key(&name) {
                 return Err(source.error(at, format!("`{name}` is already defined, or was used as an input before")));
             }
@@ -98,28 +118,24 @@ pub(super) fn read(text: &str, dtype: DType, declared: &[Port]) -> Result<Graph>
     b.finish(outputs)
 }
 
-/// Whether every `e` is the base of a power that is not a number. Otherwise it is a variable, as in `1 - e^2`.
-fn is_e_only_raised(parser: &Parser<'_>) -> bool {
-    let mut positions = (0..).take_while(|&i| *parser.ahead(i) != Kind::End);
-    positions.all(|i| match (parser.ahead(i), parser.ahead(i + 1), parser.ahead(i + 2), parser.ahead(i + 3)) {
-        (Kind::Name("e"), Kind::Symbol("^"), Kind::Number(_), _) => false,
-        (Kind::Name("e"), Kind::Symbol("^"), Kind::Symbol("-"), Kind::Number(_)) => false,
-        (Kind::Name("e"), next, ..) => *next == Kind::Symbol("^"),
-        (Kind::Quoted(name), ..) => name != "e",
-        _ => true,
-    })
+fn lines(mut parser: Parser<'_>) -> Result<Vec<Line<'_>>> {
+    let mut lines = Vec::new();
+    parser.skip_newlines();
+    while *parser.peek() != Kind::End {
+        lines.push(line(&mut parser)?);
+    }
+    ensure!(!lines.is_empty(), Parse, "the formula is empty");
+    if let Some(bare) = lines[..lines.len() - 1].iter().find(|line| line.targets.is_empty()) {
+        let message = "only the last line may be without a name; to continue a line, end it with an operator";
+        return Err(parser.source.error(bare.value.span, message));
+    }
+    Ok(lines)
 }
 
 fn line<'t>(parser: &mut Parser<'t>) -> Result<Line<'t>> {
     let location = parser.location();
-    let is_name = |distance| matches!(parser.ahead(distance), Kind::Name(_) | Kind::Quoted(_));
-    let separator = (0..)
-        .step_by(2)
-        .take_while(|&i| is_name(i))
-        .map(|i| parser.ahead(i + 1))
-        .find(|&kind| *kind != Kind::Symbol(","));
     let mut targets = Vec::new();
-    if separator == Some(&Kind::Symbol("=")) {
+    if usage::count_targets(|distance| parser.ahead(distance)) > 0 {
         while !parser.eat("=") {
             if matches!(parser.peek(), Kind::Name(name) if Literal::named(name).is_some()) {
                 return Err(parser.source.error(parser.span(), "this is a constant, and cannot be defined"));

@@ -9,7 +9,8 @@ use super::lower::{Lowering, Names};
 use super::parser::Parser;
 use super::source::{Source, Span};
 use super::syntax::Name;
-use super::{FORMAT_VERSION, control};
+use super::usage::Dialect;
+use super::{FORMAT_VERSION, control, size};
 use crate::data::{DType, Type};
 use crate::error::{Result, error, list, suggestion};
 use crate::ir::{Builder, Graph, Meta, NodeId, Op, Origin, Output, Scope, Subgraph, Value, Values, resolve};
@@ -26,6 +27,7 @@ pub(super) fn read(text: &str) -> Result<Graph> {
     if !has_header(text) {
         return Err(error!(Parse, "this is not graph text, which starts with `egrad graph {FORMAT_VERSION}`"));
     }
+    size::check_graph_text(Source::new(text))?;
     let mut parser = Parser::new(Source::new(text))?;
     parser.skip_newlines();
     (0..2).for_each(|_| _ = parser.advance());
@@ -227,7 +229,13 @@ impl<'p, 't> Reader<'p, 't> {
     }
 
     fn lowering(&mut self) -> Lowering<'_, 't> {
-        Lowering { source: self.parser.source, b: &self.b, names: &mut self.defined, default: DType::F64 }
+        Lowering {
+            source: self.parser.source,
+            b: &self.b,
+            names: &mut self.defined,
+            default: DType::F64,
+            dialect: Dialect::GraphText,
+        }
     }
 }
 

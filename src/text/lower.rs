@@ -1,19 +1,17 @@
 //! Expressions to nodes of a graph.
 
+use super::libraries::Definition;
+use super::parser::Parser;
 use super::source::{Source, Span};
 use super::syntax::{Literal, Name, Node, Syntax};
+use super::usage::Dialect;
 use crate::data::{Array, DType, Shape, Type};
-use crate::error::{Result, error};
-use crate::ir::{Binary, Builder, Meta, Op, Unary, Value, Values, resolve};
+use crate::error::{Result, ensure, error};
+use crate::ir::{Builder, Meta, Op, Value, Values, resolve};
 
 /// What names mean, which is where formulas and graph text differ.
 pub(super) trait Names {
     fn lookup(&mut self, b: &Builder, name: &Name) -> Result<Value>;
-
-    /// Whether `e` is Euler's number when it is raised to a power.
-    fn has_euler(&self) -> bool {
-        false
-    }
 }
 
 pub(super) struct Lowering<'a, 't> {
@@ -22,6 +20,22 @@ pub(super) struct Lowering<'a, 't> {
     pub names: &'a mut dyn Names,
     /// The dtype of numbers that meet no tensor.
     pub default: DType,
+    pub dialect: Dialect,
+}
+
+/// The arguments of a function that a formula defines.
+struct Parameters<'v>(&'static Definition, &'v [Value]);
+
+impl Names for Parameters<'_> {
+    fn lookup(&mut self, b: &Builder, name: &Name) -> Result<Value> {
+        let mut arguments = self.0.parameters().zip(self.1);
+        let (parameter, &value) = arguments
+            .find(|(parameter, _)| matches!(name, Name::Given(name) if name == parameter.name))
+            .ok_or_else(|| error!(Internal, "this is not a parameter"))?;
+        let rank = b.ty(value).shape.rank();
+        ensure!(rank <= parameter.max_rank(), Shape, "is read only for a {}, not for rank {rank}", parameter.kind());
+        Ok(value)
+    }
 }
 
 impl<'t> Lowering<'_, 't> {
@@ -37,7 +51,7 @@ impl<'t> Lowering<'_, 't> {
         let source = self.source;
         let here = |error| source.point(error, node.span);
         match &node.kind {
-            Syntax::Literal(literal) => self.add(Op::literal(literal.value(hint).map_err(here)?), &[], node.span),
+            Syntax::Literal(literal) => self.written(Op::literal(literal.value(hint).map_err(here)?), node),
             Syntax::Name(name) => Ok(smallvec::smallvec![self.names.lookup(self.b, name).map_err(here)?]),
             Syntax::Prefix(op, operand) => self.pointwise(op.clone(), &[operand], hint, node.span),
             Syntax::Chain(first, rest) => self.chain(first, rest, hint).map(|value| smallvec::smallvec![value]),
@@ -46,7 +60,15 @@ impl<'t> Lowering<'_, 't> {
                 let parts = self.operands(&items.iter().collect::<Vec<_>>(), hint)?;
                 self.add(Op::Stack(0), &parts, node.span)
             }
-            Syntax::List(_) => self.add(Op::constant(array(source, node, hint)?), &[], node.span),
+            Syntax::List(_) => self.written(Op::constant(array(source, node, hint)?), node),
+            Syntax::Defined(name, definition, arguments) => {
+                let values = self.operands(&arguments.iter().collect::<Vec<_>>(), hint)?;
+                self.expand(definition, &values, hint).map_err(|error| here(error.about(name)))
+            }
+            Syntax::Transposed(operand) => {
+                let x = self.tensor(operand, hint)?;
+                self.add(resolve::transpose(None, self.b.ty(x).shape.rank())?, &[x], node.span)
+            }
             Syntax::Subscript(operand, picks) => {
                 let x = self.tensor(operand, hint)?;
                 let op = resolve::slice(picks, &self.b.ty(x).shape).map_err(|error| here(error.about("slice")))?;
@@ -55,75 +77,26 @@ impl<'t> Lowering<'_, 't> {
         }
     }
 
-    fn chain(&mut self, first: &Node<'t>, rest: &[(Op, Span, Node<'t>)], hint: DType) -> Result<Value> {
-        let Some(((op, at, second), rest)) = rest.split_first() else { return self.tensor(first, hint) };
-        let is_euler = matches!(&first.kind, Syntax::Name(Name::Given(name)) if name == "e") && self.names.has_euler();
-        // A comparison's operands have nothing to do with the dtype of what surrounds it.
-        let compares = [op].into_iter().chain(rest.iter().map(|(op, ..)| op)).any(|op| matches!(op, Op::Compare(_)));
-        let hint = if compares { self.default } else { hint };
-        let mut left = match op {
-            Op::Binary(Binary::Pow) if is_euler => self.pointwise(Op::Unary(Unary::Exp), &[second], hint, *at)?[0],
-            _ => self.pointwise(op.clone(), &[first, second], hint, *at)?[0],
-        };
-        for (op, at, operand) in rest {
-            left = match self.integer_power(op, left, operand, *at)? {
-                Some(power) => power[0],
-                None => {
-                    let right = self.tensor(operand, self.hint_beside(left, hint))?;
-                    self.add(op.clone(), &[left, right], *at)?[0]
-                }
-            };
+    /// The op of numbers that are written out in `node`.
+    fn written(&self, op: Op, node: &Node<'t>) -> Result<Values> {
+        let values = self.add(op, &[], node.span)?;
+        if self.dialect != Dialect::GraphText && node.has_float_literal() {
+            self.b.mark_written_as_float(values[0]);
         }
-        Ok(left)
+        Ok(values)
     }
 
-    /// An op whose operands share their dtype.
-    pub fn pointwise(&mut self, op: Op, operands: &[&Node<'t>], hint: DType, at: Span) -> Result<Values> {
-        if op == Op::Binary(Binary::Div) && hint.is_integer() && operands.iter().all(|operand| operand.is_weak) {
-            return Err(self
-                .source
-                .error(at, format!("this fraction would be rounded to {hint}; cast what is beside it")));
-        }
-        if let (Op::Binary(Binary::Pow), &[base, exponent]) = (&op, operands)
-            && exponent.literal().is_some()
-        {
-            let base = self.tensor(base, hint)?;
-            if let Some(power) = self.integer_power(&op, base, exponent, at)? {
-                return Ok(power);
-            }
-            let exponent = self.tensor(exponent, self.hint_beside(base, hint))?;
-            return self.add(op, &[base, exponent], at);
-        }
-        let values = self.operands(operands, hint)?;
-        self.add(op, &values, at)
-    }
-
-    fn integer_power(&mut self, op: &Op, base: Value, exponent: &Node<'t>, at: Span) -> Result<Option<Values>> {
-        let is_integer_power = *op == Op::Binary(Binary::Pow) && self.b.ty(base).dtype.is_integer();
-        let Some(literal) = exponent.literal().filter(|_| is_integer_power) else { return Ok(None) };
-        let op = literal.value(DType::F64).and_then(resolve::integer_power);
-        self.add(op.map_err(|error| self.source.point(error, exponent.span))?, &[base], at).map(Some)
-    }
-
-    /// Operands that share their dtype: those that have one come first, and give it to the others.
-    pub fn operands(&mut self, nodes: &[&Node<'t>], mut hint: DType) -> Result<Values> {
-        let mut values = vec![None; nodes.len()];
-        for weak in [false, true] {
-            for (node, slot) in nodes.iter().zip(&mut values).filter(|(node, _)| node.is_weak == weak) {
-                let value = self.tensor(node, hint)?;
-                (*slot, hint) = (Some(value), self.hint_beside(value, hint));
-            }
-        }
-        Ok(values.into_iter().flatten().collect())
-    }
-
-    fn hint_beside(&self, value: Value, otherwise: DType) -> DType {
-        Some(self.b.graph().ty(value).dtype).filter(|&dtype| dtype != DType::Bool).unwrap_or(otherwise)
+    /// The formula that defines another library's function, of these arguments.
+    pub fn expand(&self, definition: &'static Definition, arguments: &[Value], hint: DType) -> Result<Values> {
+        let source = Source::new(definition.meaning);
+        let (body, names) = (Parser::new(source)?.expression()?, &mut Parameters(definition, arguments));
+        Lowering { source, b: self.b, names, default: self.default, dialect: Dialect::Python }.tensors(&body, hint)
     }
 
     pub fn add(&self, op: Op, args: &[Value], at: Span) -> Result<Values> {
         let name = op.name();
-        let added = self.b.try_add(op, args);
+        let added =
+            self.b.check_size().and_then(|()| self.check_meaning(&op, args)).and_then(|()| self.b.try_add(op, args));
         let graph = self.b.graph();
         // The caret is more exact than the line.
         let meta = || Meta { location: None, ..self.b.context() };

@@ -1,6 +1,7 @@
 //! Formulas and graph text, in both directions. The two share their tokens, their syntax for a call, and the table of
 //! ops by name; `docs/formats.md` describes both.
 
+mod application;
 mod attributes;
 mod calls;
 mod control;
@@ -10,12 +11,17 @@ mod formula_printer;
 mod formula_reader;
 mod graph_printer;
 mod graph_reader;
+mod latex;
 mod lexer;
+mod libraries;
 mod lower;
 mod notation;
+mod operators;
 mod parser;
+mod size;
 mod source;
 mod syntax;
+mod usage;
 mod vocabulary;
 
 use std::fmt;
@@ -34,7 +40,8 @@ use crate::ir::{Names, Operations, Roles};
 const FORMAT_VERSION: u32 = 1;
 
 impl Function {
-    /// Reads a formula as people type it: `3x^3 - 2x^2 + x`, or several lines of `name = formula`.
+    /// Reads a formula as people type it: `3x^3 - 2x^2 + x`, or several lines of `name = formula`; or as they paste it
+    /// from Python, MATLAB, SymPy, Mathematica or LaTeX.
     ///
     /// The names that it does not define are its inputs, in order of appearance. Those among `inputs` have the type
     /// given there, and the others are scalars of `dtype`. Its outputs are the definitions that nothing reads.

@@ -1,11 +1,9 @@
 //! A cursor over tokens, for the grammars of [expressions](super::expression), formulas and graph text.
 
-use rustc_hash::FxHashSet;
-
 use super::lexer::{self, Kind, Token};
 use super::source::{Source, Span, line_breaks};
 use super::syntax::{Literal, Name};
-use super::vocabulary;
+use super::usage::Usage;
 use crate::error::{Error, Result};
 use crate::ir::Location;
 
@@ -16,25 +14,27 @@ const MAX_DEPTH: usize = 360;
 pub(super) struct Parser<'t> {
     pub source: Source<'t>,
     tokens: Vec<Token<'t>>,
-    position: usize,
+    pub position: usize,
     pub depth: usize,
-    /// The names that occur without a `(` after them, so that `x(x + 1)` is a product and `f(x)` an unknown function.
-    pub variables: FxHashSet<&'t str>,
+    pub usage: Usage<'t>,
     /// Whether the next `|` closes an absolute value.
     pub is_in_bars: bool,
+    /// The position of a `(` that may open one of Python's tuples.
+    pub tuple_at: Option<usize>,
     /// The last offset whose line was asked for, and that line.
     counted: (usize, usize),
 }
 
 impl<'t> Parser<'t> {
+    /// A parser of graph text, or of another text in which every name has one meaning.
     pub fn new(source: Source<'t>) -> Result<Self> {
         let tokens = lexer::tokens(source)?;
-        let variable = |pair: &[Token<'t>]| match pair[0].kind {
-            Kind::Name(name) if pair[1].kind != Kind::Symbol("(") && !vocabulary::is_function(name) => Some(name),
-            _ => None,
-        };
-        let variables = tokens.windows(2).filter_map(variable).collect();
-        Ok(Self { source, tokens, position: 0, depth: 0, variables, is_in_bars: false, counted: (0, 1) })
+        let usage = Usage::of_graph_text(&tokens);
+        Ok(Self::with_usage(source, tokens, usage))
+    }
+
+    pub fn with_usage(source: Source<'t>, tokens: Vec<Token<'t>>, usage: Usage<'t>) -> Self {
+        Self { source, tokens, position: 0, depth: 0, usage, is_in_bars: false, tuple_at: None, counted: (0, 1) }
     }
 
     /// The line of the next token.
@@ -52,15 +52,6 @@ impl<'t> Parser<'t> {
         &self.tokens[(self.position + distance).min(self.tokens.len() - 1)].kind
     }
 
-    /// Whether a name occurs anywhere in the text.
-    pub fn mentions(&self, name: &str) -> bool {
-        self.tokens.iter().any(|token| match &token.kind {
-            Kind::Name(other) => *other == name,
-            Kind::Quoted(other) => other == name,
-            _ => false,
-        })
-    }
-
     /// The token this many before the next.
     pub fn behind(&self, distance: usize) -> Option<&Kind<'t>> {
         self.position.checked_sub(distance).map(|position| &self.tokens[position].kind)
@@ -73,6 +64,11 @@ impl<'t> Parser<'t> {
 
     pub fn last_span(&self) -> Span {
         self.tokens[self.position.saturating_sub(1)].span
+    }
+
+    /// Whether the token at this position is a `^`, and then whether it is MATLAB's.
+    pub fn caret_at(&self, position: usize) -> Option<bool> {
+        self.tokens.get(position).filter(|token| token.kind == Kind::Symbol("^")).map(|token| token.is_dotted)
     }
 
     pub fn advance(&mut self) -> Token<'t> {

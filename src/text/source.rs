@@ -13,8 +13,9 @@ pub(crate) struct Span {
 }
 
 impl Span {
-    pub fn to(self, last: Self) -> Self {
-        Self { start: self.start, end: last.end }
+    /// The least span that covers both.
+    pub fn to(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 }
 
@@ -43,17 +44,20 @@ impl<'t> Source<'t> {
             return error;
         }
         let line_start = self.text[..span.start].rfind(['\n', '\r']).map_or(0, |end| end + 1);
-        let line_end = self.text[span.start..].find(['\n', '\r']).map_or(self.text.len(), |end| span.start + end);
-        let chars = |text: &'t str| text.chars().map(|c| if c.is_control() { ' ' } else { c }).collect::<Vec<_>>();
-        let (before, rest) = (chars(&self.text[line_start..span.start]), chars(&self.text[span.start..line_end]));
-        let marked = self.text[span.start..span.end.clamp(span.start, line_end)].chars().count().clamp(1, CONTEXT);
-        let shown_before = &before[before.len().saturating_sub(CONTEXT)..];
-        let shown: String = shown_before.iter().chain(rest.iter().take(marked + CONTEXT)).collect();
-        let error =
-            error.note(shown.trim_end()).note(format_args!("{}{}", " ".repeat(shown_before.len()), "^".repeat(marked)));
-        if self.text.trim().contains(['\n', '\r']) || before.len() > CONTEXT {
+        let (before, rest) = (&self.text[line_start..span.start], &self.text[span.start..]);
+        let rest = rest.chars().take_while(|c| !matches!(c, '\n' | '\r'));
+        let marked = self.slice(span).chars().zip(rest.clone()).take(CONTEXT).count().max(1);
+        let column = before.chars().count();
+        let shown = before.chars().skip(column.saturating_sub(CONTEXT)).chain(rest.take(marked + CONTEXT));
+        let shown: String = shown.map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let error = error.note(shown.trim_end()).note(format_args!(
+            "{}{}",
+            " ".repeat(column.min(CONTEXT)),
+            "^".repeat(marked)
+        ));
+        if self.text.trim().contains(['\n', '\r']) || column > CONTEXT {
             let line = 1 + line_breaks(&self.text[..line_start]);
-            return error.note(format_args!("at line {line}, column {}", before.len() + 1)).placed();
+            return error.note(format_args!("at line {line}, column {}", column + 1)).placed();
         }
         error.placed()
     }

@@ -1,7 +1,8 @@
 //! The syntax tree of an expression.
 
-use std::f64::consts::PI;
+use std::f64::consts::{E, PI};
 
+use super::libraries::{self, Definition};
 use super::source::Span;
 use crate::data::{DType, Scalar};
 use crate::error::{Result, ensure, error};
@@ -20,10 +21,23 @@ pub(super) enum Syntax<'t> {
     Name(Name),
     Prefix(Op, Box<Node<'t>>),
     /// Operators applied from left to right. It is flat, so that a long sum does not make a deep tree.
-    Chain(Box<Node<'t>>, Vec<(Op, Span, Node<'t>)>),
+    Chain(Box<Node<'t>>, Vec<Link<'t>>),
     Call(&'t str, Span, Vec<Argument<'t>>),
+    /// A call of another library's function, which a formula of ours defines.
+    Defined(&'t str, &'static Definition, Vec<Node<'t>>),
+    /// `x.T`
+    Transposed(Box<Node<'t>>),
     List(Vec<Node<'t>>),
     Subscript(Box<Node<'t>>, Vec<Pick>),
+}
+
+/// An operator of a chain, and the operand on its right.
+pub(super) struct Link<'t> {
+    pub op: Op,
+    pub at: Span,
+    /// Whether it is written as an elementwise operator: `.*` or `\odot`.
+    pub is_dotted: bool,
+    pub operand: Node<'t>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -43,26 +57,39 @@ impl<'t> Node<'t> {
         let is_weak = match &kind {
             Syntax::Literal(literal) => !matches!(literal, Literal::Bool(_)),
             Syntax::Name(_) => false,
-            Syntax::Prefix(_, operand) | Syntax::Subscript(operand, _) => operand.is_weak,
-            Syntax::Chain(first, rest) => first.is_weak && rest.iter().all(|(_, _, operand)| operand.is_weak),
+            Syntax::Prefix(_, operand) | Syntax::Subscript(operand, _) | Syntax::Transposed(operand) => operand.is_weak,
+            Syntax::Chain(first, rest) => first.is_weak && rest.iter().all(|link| link.operand.is_weak),
             Syntax::Call(_, _, arguments) => arguments.iter().all(|argument| argument.value.is_weak),
-            Syntax::List(items) => items.iter().all(|item| item.is_weak),
+            Syntax::List(items) | Syntax::Defined(_, _, items) => items.iter().all(|item| item.is_weak),
         };
         Self { kind, span, is_weak }
     }
 
-    /// `left op right`, continuing `left` if it is a chain.
-    pub fn infix(left: Self, op: Op, at: Span, right: Self) -> Self {
-        let (span, is_weak) = (left.span.to(right.span), left.is_weak && right.is_weak);
+    /// `left` and one more link, continuing `left` if it is a chain.
+    pub fn infix(left: Self, link: Link<'t>) -> Self {
+        let (span, is_weak) = (left.span.to(link.operand.span), left.is_weak && link.operand.is_weak);
         let kind = match left.kind {
             // A weak start has to stay in one piece, to take the dtype of what follows it.
             Syntax::Chain(first, mut rest) if left.is_weak == is_weak => {
-                rest.push((op, at, right));
+                rest.push(link);
                 Syntax::Chain(first, rest)
             }
-            _ => Syntax::Chain(Box::new(left), vec![(op, at, right)]),
+            _ => Syntax::Chain(Box::new(left), vec![link]),
         };
         Self { kind, span, is_weak }
+    }
+
+    /// Whether numbers alone would make this a float in Python, as `2*127.5`.
+    pub fn has_float_literal(&self) -> bool {
+        match &self.kind {
+            Syntax::Literal(literal) => literal.is_float(),
+            Syntax::Prefix(_, operand) | Syntax::Subscript(operand, _) => operand.has_float_literal(),
+            Syntax::Chain(first, rest) => {
+                first.has_float_literal() || rest.iter().any(|link| link.operand.has_float_literal())
+            }
+            Syntax::List(items) => items.iter().any(Self::has_float_literal),
+            Syntax::Name(_) | Syntax::Call(..) | Syntax::Defined(..) | Syntax::Transposed(_) => false,
+        }
     }
 
     pub fn literal(&self) -> Option<Literal<'t>> {
@@ -77,6 +104,8 @@ pub(super) enum Literal<'t> {
         is_negative: bool,
         text: &'t str,
     },
+    /// An exponent in raised digits.
+    Raised(i32),
     Real(f64),
     /// A NaN other than the plain one, by its bits.
     Nan(u64),
@@ -84,6 +113,9 @@ pub(super) enum Literal<'t> {
 }
 
 impl Literal<'_> {
+    pub const EULER: Self = Self::Real(E);
+
+    /// The constant that this name always stands for.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "pi" => Self::Real(PI),
@@ -91,14 +123,25 @@ impl Literal<'_> {
             "nan" | "NaN" => Self::Real(f64::NAN),
             "true" | "True" => Self::Bool(true),
             "false" | "False" => Self::Bool(false),
+            _ if name.contains('.') => Self::Real(libraries::constant(name)?),
             _ => Self::Nan(u64::from_str_radix(name.strip_prefix("nan_0x")?, 16).ok()?),
         })
+    }
+
+    /// Whether it is written as a float: `2.0`, and not `2`.
+    pub fn is_float(self) -> bool {
+        match self {
+            Self::Digits { text, .. } => text.contains(['.', 'e', 'E']),
+            Self::Real(_) | Self::Nan(_) => true,
+            Self::Raised(_) | Self::Bool(_) => false,
+        }
     }
 
     pub fn negated(self) -> Option<Self> {
         match self {
             Self::Digits { is_negative: false, text } => Some(Self::Digits { is_negative: true, text }),
             Self::Real(value) if value.is_nan() => Some(self),
+            Self::Raised(value) if value > 0 => Some(Self::Raised(-value)),
             Self::Real(value) if value > 0.0 => Some(Self::Real(-value)),
             _ => None,
         }
@@ -110,6 +153,7 @@ impl Literal<'_> {
             Self::Bool(value) => Ok(Scalar::Bool(value)),
             Self::Real(value) if value.is_nan() && dtype.is_float() => Ok(Scalar::nan(dtype)),
             Self::Real(value) => Scalar::F64(value).literal_as(dtype),
+            Self::Raised(value) => Scalar::I32(value).literal_as(dtype),
             Self::Nan(bits) => {
                 let value = if dtype == DType::F32 {
                     Scalar::F32(f32::from_bits(bits as u32))
@@ -128,12 +172,11 @@ impl Literal<'_> {
                 let parsed = match dtype {
                     DType::F32 => text.parse().ok().map(Scalar::F32),
                     DType::F64 => text.parse().ok().map(Scalar::F64),
-                    _ if text.contains(['.', 'e', 'E']) => text.parse().ok().map(Scalar::F64),
+                    _ if self.is_float() => text.parse().ok().map(Scalar::F64),
                     _ => text.parse().ok().map(Scalar::I64),
                 };
-                let value =
-                    parsed.filter(|value| value.to::<f64>().is_finite()).and_then(|value| value.literal_as(dtype).ok());
-                value.ok_or_else(|| error!(DType, "the literal {text} does not fit {dtype}"))
+                let value = parsed.filter(|value| value.to::<f64>().is_finite());
+                value.ok_or_else(|| error!(DType, "the literal {text} does not fit {dtype}"))?.literal_as(dtype)
             }
         }
     }

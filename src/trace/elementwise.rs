@@ -5,9 +5,9 @@ use std::ops;
 use super::arguments::{Operand, TensorOrLiteral, ToOperand};
 use super::call::{compose, record};
 use super::tensor::Tensor;
-use crate::data::DType;
+use crate::data::{DType, Scalar};
 use crate::error::Result;
-use crate::ir::{Binary, Compare, Op, Unary, Values, resolve};
+use crate::ir::{Binary, Compare, Op, Unary, Value, Values, resolve};
 
 /// Records `op`, giving each literal the dtype of the tensors beside it.
 #[track_caller]
@@ -20,13 +20,29 @@ fn pointwise(op: Op, operands: &[TensorOrLiteral]) -> Tensor {
         let of_tensor = values.get(usize::from(op == Op::Select)).map(|&value| b.graph().ty(value).dtype);
         let literals =
             operands.iter().filter_map(|operand| if let Literal(value) = operand { Some(value.dtype()) } else { None });
-        let dtype = of_tensor.or(literals.min()).unwrap_or(DType::F64);
-        if let (Op::Binary(Binary::Pow), true, [_, Literal(exponent)]) = (&op, dtype.is_integer(), operands) {
-            return b.try_add(resolve::integer_power(*exponent)?, values);
+        let (mut dtype, mut values) =
+            (of_tensor.or(literals.clone().min()).unwrap_or(DType::F64), Values::from(values));
+        if resolve::needs_floats(&op, dtype) && values.iter().all(|&value| b.ty(value).dtype == dtype) {
+            let implied = values.iter().any(|&value| b.is_written_as_float(value)).then_some(DType::F64);
+            if let Some(float) = literals.filter(|dtype| dtype.is_float()).min().or(implied) {
+                (dtype, values) = (float, values.iter().map(|&value| b.expr(value).cast(float).value).collect());
+            }
         }
-        let mut values = values.iter().copied();
-        let arg = |operand: &TensorOrLiteral| match operand {
-            Literal(value) => value.literal_as(dtype).map(|value| Some(b.literal(value).value)),
+        let mark = |written: Scalar, value: Value| {
+            if written.dtype().is_float() {
+                b.mark_written_as_float(value);
+            }
+        };
+        if let (Op::Binary(Binary::Pow), true, [_, Literal(exponent)]) = (&op, dtype.is_integer(), operands) {
+            return b.try_add(resolve::integer_power(*exponent)?, &values).inspect(|id| mark(*exponent, id.value()));
+        }
+        let mut values = values.into_iter();
+        let arg = |operand: &TensorOrLiteral| match *operand {
+            Literal(written) => {
+                let value = b.literal(written.literal_as(dtype)?).value;
+                mark(written, value);
+                Ok(Some(value))
+            }
             Tensor(_) => Ok(values.next()),
         };
         b.try_add(op.clone(), &operands.iter().map(arg).filter_map(Result::transpose).collect::<Result<Values>>()?)
@@ -72,7 +88,8 @@ macro_rules! binary_methods {
 /// # Elementwise ops
 ///
 /// The operators `+ - * / %` and `& | ^ !` are elementwise too. As in Rust, `/` on integers rounds toward zero and `%`
-/// has the sign of the dividend.
+/// has the sign of the dividend. A float literal makes floats of the integers in a division, and of `u8` in any
+/// arithmetic, as in NumPy: `image / 255.0` is `f64`, and `image / 255f32` is `f32`.
 impl Tensor {
     unary_methods! {
         abs Abs "The absolute value. Its derivative at 0 is 0."

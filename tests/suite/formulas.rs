@@ -131,3 +131,39 @@ fn latex_uses_the_usual_notation() {
         assert_eq!(formula(text).formula().latex().to_string(), latex);
     }
 }
+
+#[test]
+fn a_float_literal_beside_integers_gives_numpys_values() {
+    let at = [("x", Array::from([128u8, 200, 255])), ("n", Array::from([1, 2, -3]))];
+    let ports = at.each_ref().map(|(name, array)| Port::new(*name, array.dtype(), array.shape()));
+    let cases = [
+        ("x/255.0", Array::from([128.0 / 255.0, 200.0 / 255.0, 1.0])),
+        ("x/(2*64.0) - 1", Array::from([0.0, 0.5625, 0.9921875])),
+        ("x - 200.0", Array::from([-72.0, 0.0, 55.0])),
+        ("2.0*x", Array::from([256.0, 400.0, 510.0])),
+        ("x^2.0", Array::from([16384.0, 40000.0, 65025.0])),
+        ("6.0/n", Array::from([6.0, 3.0, -2.0])),
+        ("m = n*1.0; m/2", Array::from([0.5, 1.0, -1.5])),
+        ("sum(n + 1.0)/2", Array::from(1.5)),
+        // Where integers give the same values, they stay; and so does a division of integers.
+        ("n*2.0 + n", Array::from([3, 6, -9])),
+        ("n/2", Array::from([0, 1, -1])),
+        ("cast(n*1.0, i32)/2", Array::from([0, 1, -1])),
+        ("x > 128.0", Array::from([false, true, true])),
+    ];
+    for (text, wanted) in cases {
+        let f = Function::from_formula(text, DType::F64, &ports).unwrap();
+        assert_eq!(call(&f, Math::Strict, &at).unwrap(), [wanted], "{text}");
+    }
+    let error = Function::from_formula("n*0.5", DType::F64, &ports).unwrap_err();
+    assert!(error.to_string().contains("cast the i32 tensor to a float"), "{error}");
+    let graph: Function = "egrad graph 1\nx: u8[3] = input()\n%0: u8[3] = div(x, 255.0)\nreturn (%0)".parse().unwrap();
+    assert_eq!(call(&graph, Math::Strict, &at).unwrap(), [Array::from([0u8, 0, 1])]);
+}
+
+#[test]
+fn a_formula_of_too_many_ops_is_refused_before_it_is_parsed() {
+    // Parsing would stop at the stray bracket.
+    let error = Function::from_formula(&format!("){}x", "2x+".repeat(1_400_000)), DType::F64, &[]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Limit);
+}

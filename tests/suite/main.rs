@@ -25,6 +25,7 @@ mod not_finite;
 mod numerics;
 #[cfg(feature = "npy")]
 mod numpy;
+mod pasted;
 mod readable;
 #[cfg(feature = "tensorflow")]
 mod records;

@@ -174,3 +174,33 @@ fn sizes_that_cannot_exist_are_refused() {
 fn a_large_eval_is_compiled() {
     assert_eq!(arange(0i64, 3_000_000, 1).sum().eval().unwrap(), Array::from(4_499_998_500_000i64));
 }
+
+#[test]
+fn a_float_literal_beside_integers_gives_numpys_values() {
+    let (image, n) = (constant([128u8, 200, 255]), constant([1, 2, -3]));
+    let cases = [
+        (image / 255.0, Array::from([128.0 / 255.0, 200.0 / 255.0, 1.0])),
+        (image / 128f32, Array::from([1.0f32, 1.5625, 1.9921875])),
+        (image - 127.5, Array::from([0.5, 72.5, 127.5])),
+        (2.0 * image, Array::from([256.0, 400.0, 510.0])),
+        (6.0 / n, Array::from([6.0, 3.0, -2.0])),
+        (n * 1.0 / 2, Array::from([0.5, 1.0, -1.5])),
+        (n * 2.0 + n, Array::from([3, 6, -9])),
+        (image / 255, Array::from([0u8, 0, 1])),
+    ];
+    for (found, wanted) in cases {
+        assert_eq!(found.eval().unwrap(), wanted);
+    }
+}
+
+/// The lengths are those of `np.arange` and `tf.range` for `float32` bounds.
+#[test]
+fn an_f32_range_is_as_long_as_numpys() {
+    for (start, stop, step, len) in
+        [(0.0f32, 0.3, 0.1, 3), (0.0, 0.6, 0.2, 3), (0.3, 0.0, -0.1, 3), (0.0, 0.35, 0.1, 4), (0.0, 1.0, 0.01, 100)]
+    {
+        assert_eq!(arange(start, stop, step).shape(), [len], "{start} {stop} {step}");
+        let text = format!("arange({start}, {stop}, {step})");
+        assert_eq!(Function::from_formula(&text, DType::F32, &[]).unwrap().outputs()[0].shape(), [len]);
+    }
+}

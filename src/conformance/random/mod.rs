@@ -1,6 +1,7 @@
 //! Random programs and their derivatives, for the faults that only combinations of ops bring out.
 //! `EGRAD_PROGRAMS=100000 cargo test --release --lib random_programs` runs more of them, and `EGRAD_FIRST` is the first seed.
 
+mod formulas;
 mod generator;
 mod shrink;
 

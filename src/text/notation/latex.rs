@@ -1,39 +1,34 @@
 //! Formulas for LaTeX's math mode, with `amsmath`.
 
-use super::{Notation, Piece, sign_of_pi};
-use crate::data::{DType, Scalar, Shape};
+use rustc_hash::{FxHashMap, FxHashSet};
+use unicode_normalization::UnicodeNormalization;
+
+use super::{Notation, Piece, Setting, sign_of_pi};
+use crate::data::{Scalar, Shape};
 use crate::error::list;
 use crate::ir::{Binary, Compare, Graph, NodeId, Op, Reduction, Unary};
 use crate::text::attributes;
 use crate::text::expression::Precedence;
+use crate::text::latex::{ACCENTS, GREEK, key};
 
 const PARENTHESES: [&str; 2] = [r"\left(", r"\right)"];
-
-#[rustfmt::skip]
-const GREEK: &[(&str, char)] = &[
-    ("alpha", 'α'), ("beta", 'β'), ("gamma", 'γ'), ("delta", 'δ'), ("epsilon", 'ε'), ("zeta", 'ζ'), ("eta", 'η'),
-    ("theta", 'θ'), ("iota", 'ι'), ("kappa", 'κ'), ("lambda", 'λ'), ("mu", 'μ'), ("nu", 'ν'), ("xi", 'ξ'), ("rho", 'ρ'),
-    ("sigma", 'σ'), ("tau", 'τ'), ("phi", 'φ'), ("chi", 'χ'), ("psi", 'ψ'), ("omega", 'ω'),
-];
 
 pub(in crate::text) struct Latex;
 
 impl Notation for Latex {
     /// Trailing digits are a subscript: `x_{1}`.
-    fn name(&self, name: &str) -> Piece {
+    fn name(&self, name: &str, setting: &Setting) -> Piece {
         let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let (digits, stem) =
             (&name[stem.len()..], if stem.len() < name.len() { stem.trim_end_matches('_') } else { stem });
-        let greek = GREEK.iter().find(|(spelled, letter)| *spelled == stem || stem.chars().eq([*letter]));
-        let stem = match greek {
-            Some((spelled, _)) => format!(r"\{spelled}"),
-            None if stem.len() == 1 && stem.starts_with(|c: char| c.is_ascii_alphabetic()) => stem.to_owned(),
-            None => return Piece::atom(format!(r"\textit{{{}}}", escaped(name))),
-        };
-        Piece::atom(if digits.is_empty() { stem } else { format!("{stem}_{{{digits}}}") })
+        Piece::atom(match letter(stem).filter(|_| !setting.quoted.contains(name)) {
+            Some(letter) if digits.is_empty() => letter,
+            Some(letter) => format!("{letter}_{{{digits}}}"),
+            None => format!(r"\textit{{{}}}", escaped(name)),
+        })
     }
 
-    fn piece(&self, graph: &Graph, id: NodeId, mut operands: Vec<Piece>, float: DType) -> Piece {
+    fn piece(&self, graph: &Graph, id: NodeId, mut operands: Vec<Piece>, setting: &Setting) -> Piece {
         let node = &graph[id];
         let shape = node.args.first().map_or_else(Shape::default, |&arg| graph.shape(arg).clone());
         if let Some(value) = graph.literal(id.value()) {
@@ -41,18 +36,30 @@ impl Notation for Latex {
         }
         let text = |position: usize| operands[position].text.as_str();
         let enclosed = match &node.op {
-            Op::Input(_) => return self.name(&graph.display_name(id)),
+            Op::Input(_) => return self.name(&graph.display_name(id), setting),
             Op::Unary(Unary::Identity | Unary::Singular) => return operands.remove(0),
             Op::Unary(Unary::Neg) => return negated(operands.remove(0).above(Precedence::Sum, PARENTHESES)),
-            Op::Unary(Unary::Exp) => return power(Piece::atom("e".to_owned()), &operands[0]),
+            Op::Unary(Unary::Exp) => {
+                let euler = if setting.quoted.contains("e") { r"\mathrm{e}" } else { "e" };
+                return power(Piece::atom(euler.to_owned()), &operands[0]);
+            }
+            // `A^{-1}` would be taken for the inverse of a matrix.
+            Op::Powi(_) | Op::Binary(Binary::Pow) if shape.rank() == 2 && is_reciprocal(&node.op, &operands) => {
+                return fraction(&[Piece::atom("1".to_owned()), operands.remove(0)], false);
+            }
             Op::Powi(exponent) => return power(operands.remove(0), &number(Scalar::I32(*exponent))),
             Op::Binary(Binary::Pow) => return power(operands.remove(0), &operands[0]),
             Op::Transpose(_) if shape.rank() == 2 => {
                 return power(operands.remove(0), &Piece::atom(r"\top".to_owned()));
             }
-            Op::Binary(Binary::Div) => return fraction(&operands),
+            Op::Binary(Binary::Div) => return fraction(&operands, node.ty().dtype.is_float()),
             op if let Some((operator, precedence)) = operator(op) => {
-                let left = operands.remove(0).at_least(precedence.max(Precedence::Compare), PARENTHESES);
+                let floor = if precedence == Precedence::Compare {
+                    Precedence::Sum
+                } else {
+                    precedence.max(Precedence::Compare)
+                };
+                let left = operands.remove(0).at_least(floor, PARENTHESES);
                 let right = match operands.remove(0) {
                     right if precedence == Precedence::Compare => right.at_least(Precedence::Sum, PARENTHESES),
                     right => right.above(precedence, PARENTHESES),
@@ -63,11 +70,14 @@ impl Notation for Latex {
                     " " if right.text.starts_with(|c: char| c.is_ascii_digit()) || right.text.starts_with(r"\frac") => {
                         r" \cdot "
                     }
+                    // Without a command in it, `A x` would be read as a plain formula, and so as elementwise.
+                    " " if *op == Op::Matmul => r" \, ",
                     other => other,
                 };
                 return left.followed_by(operator, &right, precedence);
             }
             Op::Unary(Unary::Sqrt) => format!(r"\sqrt{{{}}}", text(0)),
+            op if op.name() == "cbrt" => format!(r"\sqrt[3]{{{}}}", text(0)),
             Op::Unary(Unary::Abs) => format!(r"\left|{}\right|", text(0)),
             Op::Unary(Unary::Floor) => format!(r"\left\lfloor {}\right\rfloor", text(0)),
             Op::Unary(Unary::Ceil) => format!(r"\left\lceil {}\right\rceil", text(0)),
@@ -85,26 +95,52 @@ impl Notation for Latex {
                 format!("{}{}", operand.text, attributes::subscript(cuts, &shape))
             }
             op => {
-                let attributes = attributes::attributes(op, &shape, Some(float))
+                let attributes = attributes::attributes(op, &shape, Some(setting.float))
                     .into_iter()
                     .map(|text| format!(r"\text{{{}}}", escaped(&text)));
                 let arguments = list(operands.iter().map(|operand| operand.text.clone()).chain(attributes));
-                format!(r"{}\left({arguments}\right)", function(op.name()))
+                format!(r"{}\left({arguments}\right)", function(op.name(), setting))
             }
         };
         Piece::around(enclosed, &operands)
     }
 
-    fn join(&self, lines: Vec<(Option<String>, String)>) -> String {
-        let name = |name: &Option<String>| name.as_ref().map(|name| self.name(name).text);
-        if let [(given, text)] = &lines[..] {
-            return name(given).map_or_else(|| text.clone(), |name| format!("{name} = {text}"));
+    fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String {
+        let is_aligned = lines.len() > 1;
+        let row = |(name, value): (Option<Piece>, Piece)| {
+            // Outside brackets, `=` defines a name.
+            let floor = if value.text.contains(" = ") { Precedence::Sum } else { Precedence::Or };
+            let value = value.at_least(floor, PARENTHESES).text;
+            match (name, is_aligned) {
+                (Some(name), true) => format!("{} &= {value}", name.text),
+                (Some(name), false) => format!("{} = {value}", name.text),
+                (None, true) => format!("& {value}"),
+                (None, false) => value,
+            }
+        };
+        let rows = lines.into_iter().map(row).collect::<Vec<_>>().join(" \\\\\n");
+        if is_aligned { format!("\\begin{{aligned}}\n{rows}\n\\end{{aligned}}") } else { rows }
+    }
+
+    /// A variable `e` or `Γ`, and names that would look alike, such as `x1` and `x_1`.
+    fn misread(&self, _: &str, names: &FxHashSet<String>) -> FxHashSet<String> {
+        let mut counts = FxHashMap::from_iter(["e", "Gamma"].map(|taken| (taken.to_owned(), 1)));
+        names.iter().for_each(|name| *counts.entry(key(name)).or_default() += 1);
+        names.iter().filter(|name| counts[&key(name)] > 1).cloned().collect()
+    }
+}
+
+/// One Latin or Greek letter, perhaps with an accent, if `stem` is that.
+fn letter(stem: &str) -> Option<String> {
+    let greek = GREEK.iter().find(|(spelled, letter)| *spelled == stem || stem.chars().eq([*letter]));
+    match (greek, &stem.nfd().collect::<Vec<_>>()[..]) {
+        (Some((spelled, _)), _) => Some(format!(r"\{spelled}")),
+        (None, [only]) if only.is_ascii_alphabetic() => Some(only.to_string()),
+        (None, [base, mark]) => {
+            let (command, _) = ACCENTS.iter().find(|(_, accent)| accent == mark)?;
+            Some(format!("{command}{{{}}}", letter(&base.to_string())?))
         }
-        let rows: Vec<_> = lines
-            .iter()
-            .map(|(given, text)| name(given).map_or_else(|| format!("& {text}"), |name| format!("{name} &= {text}")))
-            .collect();
-        format!("\\begin{{aligned}}\n{}\n\\end{{aligned}}", rows.join(" \\\\\n"))
+        _ => None,
     }
 }
 
@@ -125,9 +161,17 @@ fn operator(op: &Op) -> Option<(&'static str, Precedence)> {
     })
 }
 
-fn function(name: &str) -> String {
+fn is_reciprocal(op: &Op, operands: &[Piece]) -> bool {
+    *op == Op::Powi(-1) || operands.get(1).is_some_and(|exponent| exponent.text == "-1")
+}
+
+fn function(name: &str, setting: &Setting) -> String {
     match name {
-        "sin" | "cos" | "tan" | "sinh" | "cosh" | "tanh" | "log" | "max" | "min" => format!(r"\{name}"),
+        "sin" | "cos" | "tan" | "sinh" | "cosh" | "tanh" | "coth" | "log" | "max" | "min" | "det" => {
+            format!(r"\{name}")
+        }
+        "gamma" if !setting.quoted.iter().any(|name| key(name) == "Gamma") => r"\Gamma".to_owned(),
+        "asinh" | "acosh" | "atanh" => format!(r"\operatorname{{ar{}}}", &name[1..]),
         "asin" | "acos" | "atan" => format!(r"\arc{}", &name[1..]),
         _ => format!(r"\operatorname{{{}}}", escaped(name)),
     }
@@ -160,9 +204,10 @@ fn power(base: Piece, exponent: &Piece) -> Piece {
     base.at_least(Precedence::Atom, PARENTHESES).followed_by("^", &exponent, Precedence::Power)
 }
 
-/// A product's minus sign goes before the bar.
-fn fraction(parts: &[Piece]) -> Piece {
-    let unsigned = parts[0].text.strip_prefix('-').filter(|_| parts[0].precedence >= Precedence::Product);
+/// A product's minus sign goes before the bar, if it may.
+fn fraction(parts: &[Piece], may_move_sign: bool) -> Piece {
+    let unsigned =
+        parts[0].text.strip_prefix('-').filter(|_| may_move_sign && parts[0].precedence >= Precedence::Product);
     let text = format!(r"\frac{{{}}}{{{}}}", unsigned.unwrap_or(&parts[0].text), parts[1].text);
     let fraction = Piece { precedence: Precedence::Power, ..Piece::around(text, parts) };
     if unsigned.is_some() { negated(fraction) } else { fraction }

@@ -1,11 +1,13 @@
 //! Formulas on one line of text, which read back.
 
-use super::{Notation, Piece, sign_of_pi};
+use rustc_hash::FxHashSet;
+
+use super::{Notation, Piece, Setting, sign_of_pi};
 use crate::data::{DType, Scalar, Shape};
 use crate::ir::{Binary, Compare, Graph, NodeId, Op, Unary};
-use crate::text::attributes;
 use crate::text::expression::Precedence;
-use crate::text::lexer::{SUPERSCRIPT_DIGITS, spelled};
+use crate::text::lexer::{SUPERSCRIPT_DIGITS, in_quotes, spelled};
+use crate::text::{attributes, usage};
 
 const PARENTHESES: [&str; 2] = ["(", ")"];
 
@@ -16,18 +18,18 @@ pub(in crate::text) enum Linear {
 }
 
 impl Notation for Linear {
-    fn name(&self, name: &str) -> Piece {
-        Piece::atom(spelled(name))
+    fn name(&self, name: &str, setting: &Setting) -> Piece {
+        Piece::atom(if setting.quoted.contains(name) { in_quotes(name) } else { spelled(name) })
     }
 
-    fn piece(&self, graph: &Graph, id: NodeId, mut operands: Vec<Piece>, float: DType) -> Piece {
-        let node = &graph[id];
+    fn piece(&self, graph: &Graph, id: NodeId, mut operands: Vec<Piece>, setting: &Setting) -> Piece {
+        let (node, float) = (&graph[id], setting.float);
         let shape = node.args.first().map_or_else(Shape::default, |&arg| graph.shape(arg).clone());
         if let Some(value) = graph.literal(id.value()) {
             return self.number(value);
         }
         match &node.op {
-            Op::Input(_) => self.name(&graph.display_name(id)),
+            Op::Input(_) => self.name(&graph.display_name(id), setting),
             Op::Unary(Unary::Identity | Unary::Singular) => operands.remove(0),
             Op::Unary(Unary::Neg) => {
                 let operand = operands.remove(0).above(Precedence::Prefix, PARENTHESES);
@@ -39,6 +41,9 @@ impl Notation for Linear {
                 let operand =
                     if is_word && !operand.starts_with_sign() { operand } else { operand.bracketed(PARENTHESES) };
                 Piece::atom("√".to_owned()).followed_by("", &operand, Precedence::Power)
+            }
+            Op::Unary(op) if *self == Self::Unicode && op.name() == "gamma" => {
+                Piece::around(format!("Γ({})", operands[0].text), &operands)
             }
             Op::Powi(exponent) => self.power(operands.remove(0), self.number(Scalar::I32(*exponent))),
             Op::Binary(Binary::Pow) => self.power(operands.remove(0), operands.remove(0)),
@@ -71,11 +76,16 @@ impl Notation for Linear {
         }
     }
 
-    fn join(&self, lines: Vec<(Option<String>, String)>) -> String {
-        let line = |(name, text): (Option<String>, String)| {
-            name.map(|name| format!("{} = {text}", spelled(&name))).unwrap_or(text)
+    fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String {
+        let line = |(name, value): (Option<Piece>, Piece)| match name {
+            Some(name) => format!("{} = {}", name.text, value.text),
+            None => value.text,
         };
         lines.into_iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    fn misread(&self, text: &str, names: &FxHashSet<String>) -> FxHashSet<String> {
+        usage::misread(text, names)
     }
 }
 

@@ -5,6 +5,8 @@ mod linear;
 
 use std::f64::consts::PI;
 
+use rustc_hash::FxHashSet;
+
 pub(super) use self::latex::Latex;
 pub(super) use self::linear::Linear;
 use super::expression::Precedence;
@@ -12,13 +14,23 @@ use crate::data::{DType, Scalar};
 use crate::ir::{Graph, NodeId};
 
 pub(super) trait Notation: Send + Sync {
-    fn name(&self, name: &str) -> Piece;
+    fn name(&self, name: &str, setting: &Setting) -> Piece;
 
-    /// A node, in a formula whose numbers are of dtype `float` unless they say otherwise.
-    fn piece(&self, graph: &Graph, id: NodeId, operands: Vec<Piece>, float: DType) -> Piece;
+    fn piece(&self, graph: &Graph, id: NodeId, operands: Vec<Piece>, setting: &Setting) -> Piece;
 
-    /// The whole formula, from its lines and their names.
-    fn join(&self, lines: Vec<(Option<String>, String)>) -> String;
+    /// The whole formula, from its lines and their written names.
+    fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String;
+
+    /// Those of a formula's `names` that its `text` would not give back, and which therefore need quotes.
+    fn misread(&self, text: &str, names: &FxHashSet<String>) -> FxHashSet<String>;
+}
+
+/// What holds for a whole formula.
+pub(super) struct Setting {
+    /// The dtype of numbers that do not say otherwise.
+    pub float: DType,
+    /// The names to write in the form that can only be a variable.
+    pub quoted: FxHashSet<String>,
 }
 
 /// A written subexpression.
