@@ -66,7 +66,11 @@ impl Source {
         let (content, file) = self.read()?;
         let ports = given.iter().map(|given| given.port(self.dtype())).collect::<Result<Vec<_>>>()?;
         let function = match content {
-            Content::Text(text) => Function::from_text(&text, self.dtype(), &ports),
+            Content::Text(text) => {
+                // What a derivative is by is a variable, even if it is called `E` or `Pi`.
+                let variables = self.derivatives().map(|name| Port::new(name, self.dtype(), []));
+                Function::from_text(&text, self.dtype(), &ports.into_iter().chain(variables).collect::<Vec<_>>())
+            }
             Content::GraphDef(bytes) => GraphDef::from_bytes(&bytes).and_then(|graph| self.import(&graph, &ports)),
         };
         let function = function.map_err(|error| {
@@ -221,13 +225,14 @@ fn open(path: &str) -> Result<(BufReader<File>, bool)> {
     Ok((reader, is_array))
 }
 
-/// Whether this can only be meant as a file: no formula or number ends in a dot and letters.
+/// Whether this can only be meant as a file: no formula ends in a dot and letters, but for a constant: `np.pi`.
 fn is_file_name(text: &str) -> bool {
     text.rsplit_once('.').is_some_and(|(stem, extension)| {
         let is_word = extension.len() > 1 && extension.chars().all(|c| c.is_ascii_alphabetic());
         let follows_number = stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with([' ', '(', '+', '*', '^'])
             || stem.parse::<f64>().is_ok();
-        is_word && !text.contains(['#', '\n']) && (!follows_number || extension.starts_with("np"))
+        let is_constant = Array::from_text(&format!("np.{extension}"), DType::F64).is_ok();
+        is_word && !is_constant && !text.contains(['#', '\n']) && (!follows_number || extension.starts_with("np"))
     })
 }
 

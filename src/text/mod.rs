@@ -44,7 +44,7 @@ impl Function {
     /// from Python, MATLAB, SymPy, Mathematica or LaTeX.
     ///
     /// The names that it does not define are its inputs, in order of appearance. Those among `inputs` have the type
-    /// given there, and the others are scalars of `dtype`. Its outputs are the definitions that nothing reads.
+    /// given there, and the others are scalars of `dtype`; of two with one name, the first counts. Its outputs are the definitions that nothing reads.
     ///
     /// ```
     /// use egrad::{DType, Function, Port};

@@ -49,7 +49,7 @@ impl Notation for Latex {
             }
             Op::Powi(exponent) => return power(operands.remove(0), &number(Scalar::I32(*exponent))),
             Op::Binary(Binary::Pow) => return power(operands.remove(0), &operands[0]),
-            Op::Transpose(_) if shape.rank() == 2 => {
+            Op::Transpose(axes) if axes[..] == [1, 0] => {
                 return power(operands.remove(0), &Piece::atom(r"\top".to_owned()));
             }
             Op::Binary(Binary::Div) => return fraction(&operands, node.ty().dtype.is_float()),
