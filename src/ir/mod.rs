@@ -14,6 +14,8 @@ mod meta;
 mod names;
 mod op;
 mod pointwise;
+#[cfg(feature = "tensorflow")]
+mod refusal;
 pub(crate) mod resolve;
 mod roles;
 pub(crate) mod special;

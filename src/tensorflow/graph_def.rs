@@ -82,9 +82,10 @@ impl GraphDef {
         self.0.encode_to_vec()
     }
 
-    /// The outputs of the function that egrad exported; for any other graph, the ops with a result that nothing reads.
+    /// The outputs of the function that egrad exported. For any other graph, or an export that has gained results since,
+    /// the ops with a result that nothing reads.
     pub fn outputs(&self) -> Vec<String> {
-        import::outputs(&self.0)
+        import::outputs(&self.0.node)
     }
 
     /// Whether a node has this name, which may end in the number of a result.

@@ -14,3 +14,7 @@ pub use self::graph_def::GraphDef;
 const ORIGINAL_NAME: &str = "_egrad_name";
 /// The attribute that holds the positions among a function's outputs that a node has.
 const OUTPUT_POSITIONS: &str = "_egrad_outputs";
+/// The attribute which says that an export gave its unused results an empty list of positions. Version 1 did not.
+const ALL_ENDS_MARKED: &str = "_egrad_ends_marked";
+/// The attribute that names the gradient which a node has in place of its op's.
+const GRADIENT_OVERRIDE: &str = "_gradient_op_type";

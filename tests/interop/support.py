@@ -13,15 +13,15 @@ ROOT = Path(__file__).parents[2]
 
 
 @cache
-def programs():
-    """The command and the examples, by name, freshly built."""
-    build = ["cargo", "build", "--bins", "--examples", "--message-format=json"]
+def executable(program):
+    """The command or an example, freshly built."""
+    build = ["cargo", "build", "--bin" if program == "egrad" else "--example", program, "--message-format=json"]
     messages = subprocess.run(build, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    return {it["target"]["name"]: it["executable"] for it in map(json.loads, messages) if it.get("executable")}
+    return next(it["executable"] for it in map(json.loads, messages) if it.get("executable"))
 
 
 def run(program, *arguments, status=0, cwd=None):
-    done = subprocess.run([programs()[program], *map(str, arguments)], capture_output=True, cwd=cwd)
+    done = subprocess.run([executable(program), *map(str, arguments)], capture_output=True, cwd=cwd)
     assert done.returncode == status, done.stderr.decode()
     return done.stdout if status == 0 else done.stderr.decode()
 

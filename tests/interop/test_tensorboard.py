@@ -14,7 +14,7 @@ import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from support import parse_text, programs, run, session_on
+from support import executable, parse_text, run, session_on
 
 
 def read(logdir):
@@ -107,7 +107,7 @@ def test_the_classifiers_loss_can_be_watched_and_outlasts_a_kill(tmp_path):
     # With its output full, it stops at its last print, before it flushes or drops the writer.
     unread, output = os.pipe()
     os.write(output, bytes(fcntl.fcntl(output, fcntl.F_GETPIPE_SZ)))
-    with subprocess.Popen([programs()["classifier"], tmp_path], stdout=output) as training:
+    with subprocess.Popen([executable("classifier"), tmp_path], stdout=output) as training:
         deadline = time.monotonic() + 120
         while len(losses()) < 400 and time.monotonic() < deadline:
             time.sleep(0.1)
@@ -124,7 +124,7 @@ def test_a_full_disk_is_reported_and_leaves_whole_events(tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    done = subprocess.run([programs()["tensorboard"], tmp_path], preexec_fn=limit_files, capture_output=True, text=True)
+    done = subprocess.run([executable("tensorboard"), tmp_path], preexec_fn=limit_files, capture_output=True, text=True)
     [events] = tmp_path.glob("events.*")
     assert done.returncode == 1
     assert f"cannot write {events}: File too large" in done.stderr

@@ -107,7 +107,7 @@ fn every_spelling_of_the_text_form_is_read() {
         >, { name: 'other' op: 'Unheard' attr { key: 'T' value { type: DT_FLOAT8_E5M2 } } experimental_type { type_id: TFT_PRODUCT } }]";
     assert!(GraphDef::recognizes(text.as_bytes()));
     assert_eq!(value(text, "con").unwrap().values().to_string(), "[inf, -inf, 0.001, 0.5, 2, nan, nan, nan]");
-    let deep = format!("library {{ other {}{} }}", "{ a ".repeat(200_000) + ": 1", "}".repeat(200_000));
+    let deep = format!("debug_info {{ other {}{} }}", "{ a ".repeat(200_000) + ": 1", "}".repeat(200_000));
     assert!(deep.parse::<GraphDef>().unwrap().outputs().is_empty());
     for formula in ["node < 3", "node[0] + version", "\nnode * 2", "node < x", "", "egrad graph 1"] {
         assert!(!GraphDef::recognizes(formula.as_bytes()), "{formula:?}");
@@ -173,6 +173,21 @@ fn bad_graphs_get_clear_errors() {
         constant("dtype: DT_FLOAT tensor_shape { dim { size: 4000000000 } dim { size: 4000000000 } }"),
         constant("dtype: DT_INT32 int_val: 3000000000"),
         constant("dtype: DT_FLOAT tensor_content: '\\q'"),
+        constant("dtype: DT_FLOAT float_vals: 1"),
+        constant("dtype: DT_FLOAT tensor_shape { axis { size: 1 } }"),
+        constant("dtype: DT_FLOAT dtype: DT_DOUBLE"),
+        constant("dtype: DT_FLOAT") + " | dtype type: DT_DOUBLE",
+        "y MatMul x x | transpose_A b: true".to_owned(),
+        "y Neg x | exactly b: true".to_owned(),
+        "y MatMul x x | transpose_a i: 1".to_owned(),
+        "y LeakyRelu x | alpha f: 1 i: 1".to_owned(),
+        "y LeakyRelu x | alpha placeholder: 'slope'".to_owned(),
+        "y Squeeze x | squeeze_dims list { f: 0 }".to_owned(),
+        "y Neg x | T type: DT_FLOAT".to_owned(),
+        "y AddN x x | N i: 3".to_owned(),
+        "y BiasAdd x x | data_format s: 'nchw'".to_owned(),
+        "y Cast x".to_owned(),
+        "y PlaceholderWithDefault x | shape shape { dim { size: 3 } }".to_owned(),
     ];
     let complaints = graphs.map(|graph| import(&nodes(&format!("{X}{graph}")), "y").unwrap_err().to_string());
     snapshot!("errors", complaints.join("\n"));
@@ -225,4 +240,75 @@ fn init_is_exported_beside_a_namesake_and_chained_assignments_are_not_imported()
         graph_def.to_function(["y"], &[]).unwrap_err().to_string().starts_with("`AssignAdd` and `y` both assign `w`")
     );
     Ok(())
+}
+
+/// A graph in which `y` calls a function of `x` with these nodes, which returns `result`.
+fn calling(body: &str, result: &str, rest_of_library: &str) -> String {
+    let body = nodes(body).replace("node {", "node_def {").replace("versions { producer: 27 }", "");
+    let signature = "signature { name: 'f' input_arg { name: 'x' } output_arg { name: 'r' } }";
+    nodes(&format!("{X} y PartitionedCall x | f func {{ name: 'f' }}"))
+        + &format!(
+            "library {{ function {{ {signature} {body} ret {{ key: 'r' value: '{result}' }} }} {rest_of_library} }}"
+        )
+}
+
+fn slope(text: &str, at: [f64; 2]) -> Result<Array> {
+    Ok(call(&import(text, "y")?.derivative("x")?, Math::Default, &[("x", Array::from(at))])?.remove(0))
+}
+
+#[test]
+fn a_function_reads_results_by_name() {
+    let body =
+        "a Const | value tensor { dtype: DT_DOUBLE tensor_shape { dim { size: 1 } dim { size: 1 } } double_val: -1 }
+        d LogMatrixDeterminant a:output:0
+        parts Unpack x | T placeholder: 'T'";
+    let result = |name| value(&calling(body, name, ""), "y");
+    assert_eq!(result("d:sign:0").unwrap(), (-1.0).into());
+    assert_eq!(result("d:log_abs_determinant:0").unwrap(), 0.0.into());
+    assert_eq!(result("parts:output:1").unwrap(), 2.0.into());
+    for name in ["d:size:0", "d:sign:1", "parts:y:0"] {
+        assert!(message(result(name)).ends_with(&format!("the function `f` has no tensor `{name}`")));
+    }
+}
+
+#[test]
+fn a_gradient_that_differs_from_its_ops_is_honoured_or_refused() {
+    let rounded = |gradient| nodes(&format!("{X} y Round x | _gradient_op_type s: '{gradient}'"));
+    assert_eq!(slope(&rounded("Identity"), [0.3, f64::INFINITY]).unwrap(), Array::from([1.0, 1.0]));
+    assert_eq!(slope(&rounded("Round"), [0.3, 1.0]).unwrap(), Array::from([0.0, 0.0]));
+    for text in [
+        rounded("Mine"),
+        nodes(&format!("{X} y PreventGradient x | message s: 'Mine'")),
+        calling("", "x", "gradient { function_name: 'f' gradient_func: 'Mine' }"),
+    ] {
+        assert_eq!(value(&text, "y").unwrap(), Array::from([1.0, 2.0]));
+        let saved: Function = import(&text, "y").unwrap().to_string().parse().unwrap();
+        let error = saved.derivative("x").unwrap_err();
+        assert!(error.kind() == ErrorKind::Gradient && error.to_string().contains("Mine"), "{error}");
+    }
+}
+
+#[test]
+fn a_zero_that_absorbs_keeps_its_slope() {
+    let three = "three Const | value tensor { dtype: DT_DOUBLE double_val: 3 }";
+    for (node, wanted) in [
+        ("MulNoNan three x", 3.0),
+        ("Xdivy x three", 1.0 / 3.0),
+        ("Xlogy x three", 3f64.ln()),
+        ("Xlog1py x three", 4f64.ln()),
+    ] {
+        let found = slope(&nodes(&format!("{X} {three}\n y {node}")), [0.0, 1.0]).unwrap().into_vec::<f64>().unwrap();
+        assert!(found.iter().all(|found| (found - wanted).abs() < 1e-15), "{node}: {found:?}");
+    }
+}
+
+#[test]
+fn marks_of_outputs_hold_until_results_are_added() {
+    let outputs = |text: &str| text.parse::<GraphDef>().unwrap().outputs();
+    let f = formula("y = 2 x; z = y + 1; unused = sin(z)").fetch(["z", "y"]).unwrap();
+    let exported = f.graph_def().unwrap().to_string();
+    assert_eq!(outputs(&exported), ["z", "y"]);
+    assert_eq!(outputs(&(exported + &nodes("loss Square z"))), ["loss"]);
+    let old = fs::read_to_string(data("formats/graph-def-1.pbtxt")).unwrap();
+    assert_eq!(outputs(&(old + &nodes("loss Square u00e9"))), ["é", "dé_dx'", "loss"]);
 }

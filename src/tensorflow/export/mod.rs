@@ -9,8 +9,8 @@ mod writer;
 use rustc_hash::FxHashMap;
 
 use self::writer::{Operand, Writer, node};
-use super::OUTPUT_POSITIONS;
-use super::proto::{GraphDef, NodeDef};
+use super::proto::{GraphDef, ListValue, NodeDef};
+use super::{ALL_ENDS_MARKED, OUTPUT_POSITIONS, import};
 use crate::error::Result;
 use crate::ir::{Graph, Names, NodeId, Op, Operations, Role, Roles, Unary, Value};
 
@@ -58,11 +58,21 @@ pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
             .push(position);
     }
     let mut graph_def = exporter.writer.finish();
-    for node in &mut graph_def.node {
-        let list = positions.remove(&node.name).map(|i| super::proto::ListValue { i, ..Default::default() });
-        node.attr.extend(list.map(|list| (OUTPUT_POSITIONS.to_owned(), list.into())));
-    }
+    mark_outputs(&mut graph_def.node, positions);
     Ok(graph_def)
+}
+
+/// Gives each output its positions, and each result that is unused none. An import can then tell if results were added.
+fn mark_outputs(nodes: &mut [NodeDef], mut positions: FxHashMap<String, Vec<i64>>) {
+    for node in nodes.iter_mut() {
+        if let Some(i) = positions.remove(&node.name) {
+            node.attr.insert(OUTPUT_POSITIONS.to_owned(), ListValue { i, ..ListValue::default() }.into());
+            node.attr.insert(ALL_ENDS_MARKED.to_owned(), true.into());
+        }
+    }
+    for end in import::ends(nodes) {
+        nodes[end].attr.entry(OUTPUT_POSITIONS.to_owned()).or_insert_with(|| ListValue::default().into());
+    }
 }
 
 struct Exporter<'g> {

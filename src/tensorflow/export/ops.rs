@@ -6,11 +6,17 @@ use super::writer::{Operand, Writer, constant, node};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::{Result, bail, error};
 use crate::ir::{Binary, Builder, Cut, Graph, Linalg, Names, Op, Output, Reduction, Unary, Value, infer};
+use crate::tensorflow::GRADIENT_OVERRIDE;
 use crate::tensorflow::proto::{ListValue, NodeDef, dtype_code};
 
 impl Writer {
     /// Adds a node called `name` with the results of `op`, and below that name whatever else it takes.
     pub(super) fn op(&mut self, name: &str, op: &Op, args: &[Operand]) -> Result<()> {
+        if op.refusal().is_some() {
+            // As `tf.custom_gradient` writes it, with a gradient that nobody has registered.
+            self.add(name, identities(args).attr(GRADIENT_OVERRIDE, "Unknown"));
+            return Ok(());
+        }
         let b = Builder::new();
         let inputs: Vec<_> = args.iter().enumerate().map(|(i, arg)| b.input(&i.to_string(), arg.ty.clone())).collect();
         if let Some(results) = lower(&b, op, &inputs) {
@@ -45,14 +51,18 @@ impl Writer {
         }
         let results: Vec<_> = results.iter().map(|result| operand(&written, result)).collect();
         if results.len() > 1 {
-            let dtypes =
-                ListValue { r#type: results.iter().map(|it| dtype_code(it.ty.dtype)).collect(), ..Default::default() };
-            self.add(name, node("IdentityN").operands(&results).attr("T", dtypes));
+            self.add(name, identities(&results));
         } else if last.is_none() {
             self.add(name, node("Identity").operands(&results));
         }
         Ok(())
     }
+}
+
+fn identities(operands: &[Operand]) -> NodeDef {
+    let dtypes =
+        ListValue { r#type: operands.iter().map(|it| dtype_code(it.ty.dtype)).collect(), ..Default::default() };
+    node("IdentityN").operands(operands).attr("T", dtypes)
 }
 
 /// Writes the constants that belong to one node.

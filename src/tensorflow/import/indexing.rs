@@ -3,11 +3,13 @@
 use super::site::{Site, ops};
 use crate::data::{DType, Dims, Shape};
 use crate::error::{Result, ensure};
-use crate::ir::{Cut, Expr, Op, resolve};
+use crate::ir::{Cut, Expr, Op, Padding, resolve};
 
 ops! {
     "GatherV2" => |site, &[x, indices, axis]| gather(site, x, indices, site.axis(axis, x)?)?,
-    "Gather" | "ResourceGather" => |site, &[x, indices]| {
+    "Gather" => |site, &[x, indices]| gather(site, x, indices, resolve::axis(0, x.rank())?)?,
+    "ResourceGather" => |site, &[handle, indices]| {
+        let x = site.variable(handle)?;
         gather(site, x, indices, resolve::axis(batch_axes(site, indices)? as i64, x.rank())?)?
     },
     "GatherNd" => |site, &[x, points]| {
@@ -73,19 +75,36 @@ fn merge_leading(x: Expr<'_>, axes: usize) -> Expr<'_> {
 }
 
 /// `x` with the axes that `points` have coordinates for merged into one, and the points' positions along that.
+/// If the node ignores points that are outside `x`, they go to a last row of zeros.
 fn flattened<'a>(site: &Site<'a>, x: Expr<'a>, points: Expr<'a>) -> Result<(Expr<'a>, Expr<'a>)> {
     let last = resolve::axis(-1, points.rank())?;
     let (axes, shape) = (points.shape()[last], x.shape());
     ensure!((1..=shape.rank()).contains(&axes), Shape, "{} are not points in {}", points.ty(), x.ty());
-    let coordinate = |axis: usize| in_range(site, points.slice_axis(last, Cut::At(axis)), shape[axis]);
-    let mut positions = if axes == 1 { points.slice_axis(last, Cut::At(0)) } else { coordinate(0)? };
-    for axis in 1..axes {
-        positions = positions * shape[axis] as f64 + coordinate(axis)?;
+    ensure!(points.dtype().is_integer(), DType, "indices must be integers, not {}", points.dtype());
+    let rows = merge_leading(x, axes);
+    let coordinates: Vec<_> = (0..axes).map(|axis| points.slice_axis(last, Cut::At(axis))).collect();
+    let position = |coordinates: &[Expr<'a>]| {
+        (1..axes).fold(coordinates[0], |position, axis| position * shape[axis] as f64 + coordinates[axis])
+    };
+    if site.choice("bad_indices_policy", &["", "DEFAULT", "ERROR", "IGNORE"])? == "IGNORE" {
+        let wide: Vec<_> = coordinates.iter().map(|coordinate| coordinate.cast(DType::I64)).collect();
+        let is_inside = |axis: usize| wide[axis].ge(0.0) & wide[axis].lt(shape[axis] as f64);
+        let is_point_inside = (1..axes).fold(is_inside(0), |all, axis| all & is_inside(axis));
+        let mut padding = vec![Padding::default(); rows.rank()];
+        padding[0].after = 1;
+        return Ok((rows.apply(Op::Pad(padding)), is_point_inside.select(position(&wide), rows.shape()[0] as f64)));
     }
-    Ok((merge_leading(x, axes), positions))
+    // The gather or scatter checks the position, which is enough for one coordinate.
+    let checked = |(axis, &coordinate): (usize, &Expr<'a>)| {
+        if axes == 1 { Ok(coordinate) } else { in_range(site, coordinate, shape[axis]) }
+    };
+    Ok((rows, position(&coordinates.iter().enumerate().map(checked).collect::<Result<Vec<_>>>()?)))
 }
 
 fn scatter_add<'a>(site: &Site<'a>, base: Expr<'a>, points: Expr<'a>, updates: Expr<'a>) -> Result<Expr<'a>> {
     let (rows, positions) = flattened(site, base, points)?;
-    Ok(site.b.apply(Op::ScatterAdd(0), &[rows, positions, updates]).reshape(&base.shape()))
+    let sums = site.checked(Op::ScatterAdd(0), &[rows, positions, updates])?;
+    let own_rows = Shape::from(&base.shape()[..points.shape()[points.rank() - 1]]).size();
+    let sums = if own_rows < rows.shape()[0] { sums.slice_axis(0, Cut::span(0, own_rows)) } else { sums };
+    Ok(sums.reshape(&base.shape()))
 }

@@ -2,7 +2,7 @@
 
 use super::site::{Site, ops};
 use crate::data::{Scalar, Shape};
-use crate::error::{Result, count, ensure, list};
+use crate::error::{Result, count, ensure};
 use crate::ir::resolve::{self, Pick};
 use crate::ir::{Cut, Expr, Op, Padding};
 
@@ -10,14 +10,20 @@ use crate::ir::{Cut, Expr, Op, Padding};
 const MAX_PIECES: usize = 1 << 16;
 
 ops! {
-    "Identity" | "Snapshot" | "ReadVariableOp" | "PreventGradient" | "CheckNumerics" => |_, &[x]| x,
+    "Identity" | "Snapshot" | "CheckNumerics" => |_, &[x]| x,
     "IdentityN" | "NoOp" => |_, all| all.to_vec(),
+    "EnsureShape" => |site, &[x]| site.check_shape(x).map(|()| x)?,
+    "PreventGradient" => |site, &[x]| {
+        let message = site.text("message").filter(|message| !message.is_empty());
+        let reason = format!("node `{}` is a PreventGradient", site.def.name);
+        site.b.refuse_derivative(&[x], &[x], &message.map_or(reason.clone(), |message| format!("{reason}: {message}")))?
+    },
+    "ReadVariableOp" => |site, &[handle]| site.variable(handle)?,
     // A function has no state, so this is only the new value.
-    "Assign" => |_, &[_, value]| value,
-    "EnsureShape" => |site, &[x]| {
-        let declared = site.attr("shape", |attr| attr.shape.as_ref()).filter(|declared| !declared.admits(&x.shape()));
-        ensure!(declared.is_none(), Shape, "{} does not have the shape {}", x.ty(), list(declared.map(|it| it.describe())));
-        x
+    "Assign" => |site, &[old, new]| {
+        let fits = !site.flag("validate_shape") || old.shape() == new.shape();
+        ensure!(fits, Shape, "`validate_shape` is set, but {} is assigned to {}", new.ty(), old.ty());
+        new
     },
 
     "Fill" => |site, &[shape, value]| value.reshape(&Shape::default()).broadcast_to(&site.shape(shape)?),
@@ -28,7 +34,7 @@ ops! {
         site.b.apply(resolve::arange(start?, limit?, delta?)?, &[])
     },
 
-    "Reshape" => |site, &[x, shape]| x.apply(resolve::reshape(&site.integers(shape)?, &x.shape())?),
+    "Reshape" => |site, &[x, shape]| reshape(x, &site.integers(shape)?)?,
     "ExpandDims" => |site, &[x, axis]| x.apply(resolve::expand_dims(site.integer(axis)?, &x.shape())?),
     "Squeeze" => |site, &[x]| {
         let axes = site.attr("squeeze_dims", |attr| attr.list.as_ref()).map(|list| &list.i[..]);
@@ -63,7 +69,12 @@ ops! {
         check_pieces(pieces)?;
         split(x, axis, &vec![x.shape()[axis].checked_div(pieces).unwrap_or(0) as i64; pieces])?
     },
-    "SplitV" => |site, &[x, lens, axis]| split(x, site.axis(axis, x)?, &site.integers(lens)?)?,
+    "SplitV" => |site, &[x, lens, axis]| {
+        let lens = site.integers(lens)?;
+        let agrees = site.int("num_split").is_none_or(|pieces| pieces == lens.len() as i64);
+        ensure!(agrees, Shape, "`num_split` is not {}, the number of lengths", lens.len());
+        split(x, site.axis(axis, x)?, &lens)?
+    },
     "Slice" => |site, &[x, begin, size]| slice(x, &site.shape(begin)?, &site.integers(size)?)?,
     "StridedSlice" => |site, &[x, begin, end, strides]| {
         let (cuts, shape) = strided(site, &x.shape(), [begin, end, strides])?;
@@ -73,6 +84,16 @@ ops! {
         let shape = site.shape(shape)?;
         spread(site, dy, &strided(site, &shape, [begin, end, strides])?.0, &shape)?
     },
+}
+
+/// Beside a length of 0, TensorFlow finds the length that is -1 from those that are not 0, so an empty batch can be flattened.
+fn reshape<'a>(x: Expr<'a>, lens: &[i64]) -> Result<Expr<'a>> {
+    let mut lens = lens.to_vec();
+    if let Some(open) = lens.iter().position(|&len| len == -1).filter(|_| lens.contains(&0)) {
+        let size: Shape = x.shape().iter().copied().filter(|&len| len > 0).collect();
+        lens[open] = lens.iter().filter(|&&len| len > 0).fold(size.size() as i64, |rest, len| rest / len);
+    }
+    Ok(x.apply(resolve::reshape(&lens, &x.shape())?))
 }
 
 fn tile<'a>(site: &Site<'a>, x: Expr<'a>, multiples: &Shape) -> Result<Expr<'a>> {
@@ -127,25 +148,27 @@ fn strided(site: &Site<'_>, shape: &Shape, bounds: [Expr<'_>; 3]) -> Result<(Vec
     let [begin, end, strides] = bounds.map(|bound| site.integers(bound));
     let (begin, end, strides) = (begin?, end?, strides?);
     ensure!([end.len(), strides.len()] == [begin.len(); 2], Shape, "`begin`, `end` and `strides` differ in length");
-    let is_set = |mask: &str, entry: usize| entry < 32 && site.int(mask).unwrap_or(0) >> entry & 1 == 1;
-    let is_ellipsis = |entry: &usize| is_set("ellipsis_mask", *entry);
+    let [begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask] =
+        ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"].map(|mask| site.int(mask));
+    let is_set = |mask: Option<i64>, entry: usize| entry < 32 && mask.unwrap_or(0) >> entry & 1 == 1;
+    let is_ellipsis = |entry: &usize| is_set(ellipsis_mask, *entry);
     let entries = || 0..begin.len();
     ensure!(entries().filter(is_ellipsis).count() <= 1, Argument, "a slice can have only one ellipsis");
-    let subscripts = entries().filter(|entry| !is_ellipsis(entry) && !is_set("new_axis_mask", *entry)).count();
+    let subscripts = entries().filter(|entry| !is_ellipsis(entry) && !is_set(new_axis_mask, *entry)).count();
 
     let (mut picks, mut new_axes) = (Vec::new(), Vec::new());
     for entry in entries() {
         let bound = |mask, bounds: &[i64]| (!is_set(mask, entry)).then_some(bounds[entry]);
         if is_ellipsis(&entry) {
             picks.extend(std::iter::repeat_n(Pick::ALL, shape.rank().saturating_sub(subscripts)));
-        } else if is_set("new_axis_mask", entry) {
+        } else if is_set(new_axis_mask, entry) {
             new_axes.push(new_axes.len() + picks.iter().filter(|pick| matches!(pick, Pick::Range { .. })).count());
-        } else if is_set("shrink_axis_mask", entry) {
+        } else if is_set(shrink_axis_mask, entry) {
             picks.push(Pick::At(begin[entry]));
         } else {
             picks.push(Pick::Range {
-                start: bound("begin_mask", &begin),
-                stop: bound("end_mask", &end),
+                start: bound(begin_mask, &begin),
+                stop: bound(end_mask, &end),
                 step: strides[entry],
             });
         }

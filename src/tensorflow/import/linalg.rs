@@ -1,19 +1,20 @@
 //! Products and factorisations of matrices.
 
+use super::gradients::straight_through;
 use super::site::{Site, ops};
 use crate::data::DType;
 use crate::error::{Result, ensure, error};
-use crate::ir::{Expr, Linalg, Op, Unary, einsum, resolve};
+use crate::ir::{Expr, Linalg, Op, einsum, resolve};
+use crate::tensorflow::proto;
 
 ops! {
     "MatMul" => |site, &[x, y]| matrices(site, x, "transpose_a")?.matmul(matrices(site, y, "transpose_b")?),
     "BatchMatMul" | "BatchMatMulV2" | "BatchMatMulV3" => |site, &[x, y]| {
-        let dtype = site.dtype_or("Tout", x.dtype())?;
+        let dtype = site.attr("Tout", |attr| attr.r#type).map_or(Ok(x.dtype()), proto::dtype)?;
         matrices(site, x.cast(dtype), "adj_x")?.matmul(matrices(site, y.cast(dtype), "adj_y")?)
     },
     "Einsum" => |site, operands| {
-        let equation = site.attr("equation", |attr| std::str::from_utf8(attr.s.as_ref()?).ok());
-        einsum(equation.ok_or_else(|| error!(Parse, "the equation is missing"))?, operands)?
+        einsum(&site.text("equation").ok_or_else(|| error!(Parse, "the equation is missing"))?, operands)?
     },
     "Cross" => |_, &[x, y]| x.cross(y)?,
     "MatrixDiagV3" => |site, &[diagonal, offset, rows, columns, padding]| {
@@ -41,7 +42,7 @@ ops! {
 
     "MatrixSolve" => |site, &[a, b]| matrices(site, a, "adjoint")?.solve(Linalg::Solve, b)?,
     "MatrixTriangularSolve" => |site, &[a, b]| {
-        let is_lower = site.attr("lower", |attr| attr.b).unwrap_or(true) != site.flag("adjoint");
+        let is_lower = site.flag("lower") != site.flag("adjoint");
         matrices(site, a, "adjoint")?.solve(if is_lower { Linalg::SolveLower } else { Linalg::SolveUpper }, b)?
     },
     "MatrixInverse" => |site, &[a]| {
@@ -52,7 +53,7 @@ ops! {
     "Cholesky" => |site, &[a]| {
         site.checked(Op::Linalg(Linalg::Cholesky), &[a])?;
         let mirrored = a.column_minus_row().le(0.0).select(a, a.matrix_transpose());
-        (a + (mirrored - a).apply(Op::Unary(Unary::StopGradient))).apply(Op::Linalg(Linalg::Cholesky))
+        straight_through(a, mirrored)?.apply(Op::Linalg(Linalg::Cholesky))
     },
     "LogMatrixDeterminant" => |site, &[a]| signed_logdet(site, a)?,
 }

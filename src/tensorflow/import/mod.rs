@@ -1,16 +1,23 @@
 //! GraphDefs to graphs.
 //!
-//! [`calls`] are inlined, and the [`order`] of the needed nodes is found. Then each becomes ops of ours by its row in a
-//! table: [`math`], [`layout`], [`indexing`] or [`shapes`]. Nothing is folded, since a derivative may yet be asked for by
-//! any constant; but an operand that is an attribute here, such as a shape or an axis, is computed on the spot.
+//! [`calls`] are inlined, and the [`order`] of the needed nodes is found. Then each is checked against its op's row in
+//! [`signatures`], and becomes ops of ours by its row in a table of converters, such as [`math`] or [`layout`]. Nothing is
+//! folded, since a derivative may yet be asked for by any constant; but an operand that is an attribute here, such as a
+//! shape or an axis, is computed on the spot.
 
+mod absorbing;
 mod calls;
+mod gradients;
 mod indexing;
 mod layout;
 mod linalg;
 mod math;
 mod order;
+mod outputs;
+mod reductions;
 mod shapes;
+mod signature;
+mod signatures;
 mod site;
 mod sources;
 
@@ -18,16 +25,18 @@ use std::sync::LazyLock;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::order::{Edge, Nodes, original_name, parse_edge};
+use self::order::{Edge, Nodes, original_name};
+pub(super) use self::outputs::{ends, outputs};
+use self::signature::Signature;
 use self::site::{Converter, Known, Site};
-use super::OUTPUT_POSITIONS;
 use super::proto::{GraphDef, NodeDef};
 use crate::compile::Port;
 use crate::error::{Result, count, ensure, error};
-use crate::ir::{Builder, Graph, Meta, Names, NodeId, Op, Output, Scope, Unary, Value, Values};
+use crate::ir::{Builder, Expr, Graph, Meta, Names, NodeId, Op, Output, Scope, Unary, Value, Values};
 
 static CONVERTERS: LazyLock<FxHashMap<&str, Converter>> = LazyLock::new(|| {
-    let rows = [math::OPS, linalg::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
+    let rows =
+        [math::OPS, absorbing::OPS, reductions::OPS, linalg::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
     rows.into_iter().flat_map(|(names, convert)| names.iter().map(move |&name| (name, convert))).collect()
 });
 
@@ -35,44 +44,13 @@ fn is_supported(op: &str) -> bool {
     CONVERTERS.contains_key(op) || sources::OPS.contains(&op)
 }
 
-pub(super) fn outputs(graph_def: &GraphDef) -> Vec<String> {
-    let positions = |node: &'_ NodeDef| Some(node.attr.get(OUTPUT_POSITIONS)?.list.as_ref()?.i.clone());
-    let mut marked: Vec<_> = graph_def
-        .node
-        .iter()
-        .flat_map(|node| positions(node).into_iter().flatten().map(move |at| (at, node)))
-        .collect();
-    marked.sort_by_key(|&(position, _)| position);
-    // An output whose original name is also another node's is known by its legal one.
-    let mut uses = FxHashMap::<_, usize>::default();
-    graph_def.node.iter().for_each(|node| *uses.entry(original_name(node)).or_default() += 1);
-    let name = |node| if uses[original_name(node)] == 1 { original_name(node) } else { &node.name }.to_owned();
-    if !marked.is_empty() {
-        return marked.into_iter().map(|(_, node)| name(node)).collect();
-    }
-    let readers = graph_def.node.iter().flat_map(|node| &node.input);
-    let read: FxHashSet<_> = readers.map(|input| parse_edge(input).0).collect();
-    let is_result = |node: &&NodeDef| {
-        let is_effect = node.op == "NoOp" || node.op.contains("Summary") || order::changes_state(&node.op);
-        !read.contains(node.name.as_str()) && !is_effect
-    };
-    let unread: Vec<_> = graph_def.node.iter().filter(is_result).collect();
-    // A source that nothing reads is a leftover, unless there is nothing else.
-    let is_computed = |node: &&NodeDef| {
-        let reads_variable = matches!(node.op.as_str(), "Snapshot" | "ReadVariableOp" | "VarIsInitializedOp");
-        !sources::OPS.contains(&node.op.as_str()) && !reads_variable && !node.name.ends_with("/read")
-    };
-    let has_computed = unread.iter().any(is_computed);
-    unread.into_iter().filter(|node| !has_computed || is_computed(node)).map(name).collect()
-}
-
 pub(super) fn contains(graph_def: &GraphDef, name: &str) -> bool {
     Nodes::new(&calls::inlined(graph_def), &[]).is_ok_and(|nodes| nodes.fetch(name).is_ok())
 }
 
 pub(super) fn function(graph_def: &GraphDef, fetches: &[String], inputs: &[Port]) -> Result<Graph> {
-    let all = calls::inlined(graph_def);
-    let nodes = Nodes::new(&all, inputs)?;
+    let inlined = calls::inlined(graph_def);
+    let nodes = Nodes::new(&inlined, inputs)?;
     let roots = fetches.iter().map(|fetch| nodes.fetch(fetch)).collect::<Result<Vec<_>>>()?;
     let mut importer = Importer {
         b: Builder::new(),
@@ -83,9 +61,8 @@ pub(super) fn function(graph_def: &GraphDef, fetches: &[String], inputs: &[Port]
     };
     let fetched: FxHashSet<_> = roots.iter().map(|root| root.node).collect();
     for index in nodes.order(&roots)? {
-        let node = &all[index];
         let converted = importer.convert(&nodes, index, fetched.contains(&index));
-        let results = converted.map_err(|error| error.about(format_args!("node `{}` ({})", node.name, node.op)))?;
+        let results = converted.map_err(|error| nodes.blame(error, index))?;
         importer.results.insert(index, results);
     }
     let output = |(fetch, root): (&String, Edge)| {
@@ -116,12 +93,7 @@ impl Importer {
         // What a node is made of goes below its name.
         self.b.set_context(Meta { scope: Scope::new(&name), ..Meta::default() });
         let operands = nodes.operands(index)?.into_iter().map(|edge| Ok(self.b.expr(self.result(nodes, edge)?)));
-        let site = Site { def: node, b: &self.b, known: &self.known, operands: operands.collect::<Result<_>>()? };
-        let results = match CONVERTERS.get(node.op.as_str()) {
-            Some(convert) => convert(&site),
-            None => sources::convert(&site, nodes.given(index), self.producer).map(|value| smallvec::smallvec![value]),
-        };
-        let results = self.b.take_failure().and(results)?;
+        let results = self.results_of(node, operands.collect::<Result<_>>()?, nodes.given(index))?;
         if !is_fetched && nodes.is_literal(index) {
             let literal = self.b.graph().literal(results[0]);
             // It is in the scope of its op, not below that op's name.
@@ -134,6 +106,21 @@ impl Importer {
             self.named(value, &name, first_new)
         };
         results.into_iter().enumerate().map(named).collect()
+    }
+
+    /// Adds the ops that compute a node. Each of its attributes is checked, read by its converter or known to be harmless.
+    fn results_of(&self, def: &NodeDef, operands: Vec<Expr<'_>>, given: Option<&Port>) -> Result<Values> {
+        let signature = Signature::of(&def.op).expect("every supported op is declared");
+        signature.check_attributes(def)?;
+        signature.check_operands(def, &operands.iter().map(|operand| operand.dtype()).collect::<Vec<_>>())?;
+        let site = Site { def, signature, b: &self.b, known: &self.known, operands, read: Default::default() };
+        let results = match CONVERTERS.get(def.op.as_str()) {
+            Some(convert) => convert(&site),
+            None => sources::convert(&site, given, self.producer).map(|value| smallvec::smallvec![value]),
+        };
+        let results = self.b.take_failure().and(results)?;
+        signature.check_read(def, &site.read.borrow())?;
+        gradients::overridden(&site, results)
     }
 
     /// `value`, or an alias of it if its node cannot take the name.
@@ -157,13 +144,16 @@ impl Importer {
 }
 
 #[test]
-fn the_manual_lists_exactly_the_ops_that_are_imported() {
+fn the_manual_and_the_signatures_list_exactly_the_ops_that_are_imported() {
     let manual = include_str!("../../../docs/tensorflow.md");
     let table = manual.split("\n## ").find(|section| section.starts_with("Ops\n")).unwrap();
     let cells = table.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
     let mut listed: Vec<_> = cells.flat_map(|cell| cell.split(", ")).map(|op| op.trim_matches('`')).collect();
     let mut imported: Vec<_> = CONVERTERS.keys().chain(sources::OPS).chain(calls::OPS).copied().collect();
     listed.sort_unstable();
+    let mut declared: Vec<_> = signatures::all().into_iter().flat_map(|(ops, _)| ops).copied().collect();
     imported.sort_unstable();
+    declared.sort_unstable();
     assert_eq!(listed, imported);
+    assert_eq!(declared, imported);
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::calls::Inlined;
 use super::{is_supported, sources};
 use crate::compile::Port;
 use crate::error::{Error, Result, bail, ensure, error, list, suggestion};
@@ -43,6 +44,7 @@ pub(super) fn changes_state(op: &str) -> bool {
 
 pub(super) struct Nodes<'d> {
     pub all: &'d [NodeDef],
+    faults: &'d FxHashMap<usize, Error>,
     by_name: FxHashMap<&'d str, usize>,
     by_original_name: FxHashMap<&'d str, usize>,
     given: FxHashMap<usize, &'d Port>,
@@ -51,9 +53,9 @@ pub(super) struct Nodes<'d> {
 }
 
 impl<'d> Nodes<'d> {
-    pub fn new(all: &'d [NodeDef], inputs: &'d [Port]) -> Result<Self> {
+    pub fn new(Inlined { nodes: all, faults }: &'d Inlined<'_>, inputs: &'d [Port]) -> Result<Self> {
         let (by_name, by_original_name, given, initial) = Default::default();
-        let mut nodes = Self { all, by_name, by_original_name, given, initial };
+        let mut nodes = Self { all, faults, by_name, by_original_name, given, initial };
         for (index, node) in all.iter().enumerate() {
             ensure!(nodes.by_name.insert(&node.name, index).is_none(), Parse, "two nodes are named `{}`", node.name);
             nodes.by_original_name.entry(original_name(node)).or_insert(index);
@@ -81,6 +83,11 @@ impl<'d> Nodes<'d> {
             hint => hint,
         };
         self.find(name).ok_or_else(|| error!(Argument, "the GraphDef has no node named `{name}`{}", hint()))
+    }
+
+    /// Says in `error` which node it is about.
+    pub fn blame(&self, error: Error, index: usize) -> Error {
+        error.about(format_args!("node `{}` ({})", self.all[index].name, self.all[index].op))
     }
 
     /// What the user said of a node that is to be an input.
@@ -185,6 +192,9 @@ impl<'d> Nodes<'d> {
     }
 
     fn check_supported(&self, needed: &[usize]) -> Result<()> {
+        if let Some((&index, fault)) = needed.iter().find_map(|index| self.faults.get_key_value(index)) {
+            return Err(self.blame(fault.clone(), index));
+        }
         let mut unsupported = BTreeMap::<&str, Vec<usize>>::new();
         for &index in needed.iter().filter(|&&index| !is_supported(&self.all[index].op)) {
             unsupported.entry(&self.all[index].op).or_default().push(index);

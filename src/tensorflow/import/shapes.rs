@@ -7,11 +7,11 @@ use crate::ir::{Expr, resolve};
 
 ops! {
     "Shape" | "ShapeN" | "VariableShape" => |site, all| {
-        let dtype = site.dtype_or("out_type", DType::I32)?;
+        let dtype = site.dtype("out_type")?;
         all.iter().map(|x| lens(site, dtype, &x.shape())).collect::<Result<Vec<_>>>()?
     },
     "Size" => |site, &[x]| {
-        site.b.literal(Scalar::I64(x.shape().size() as i64).literal_as(site.dtype_or("out_type", DType::I32)?)?)
+        site.b.literal(Scalar::I64(x.shape().size() as i64).literal_as(site.dtype("out_type")?)?)
     },
     "Rank" => |site, &[x]| site.b.literal(Scalar::I32(x.rank() as i32)),
     "BroadcastArgs" => |site, &[a, b]| lens(site, a.dtype(), &common(&site.shape(a)?, &site.shape(b)?)?)?,
@@ -47,7 +47,7 @@ ops! {
         let unwanted: rustc_hash::FxHashSet<_> = site.integers(unwanted)?.into_iter().collect();
         let (kept, positions): (Vec<_>, Vec<_>) =
             site.integers(all)?.into_iter().zip(0..).filter(|(item, _)| !unwanted.contains(item)).unzip();
-        vec![site.vector(all.dtype(), kept)?, site.vector(site.dtype_or("out_idx", DType::I32)?, positions)?]
+        vec![site.vector(all.dtype(), kept)?, site.vector(site.dtype("out_idx")?, positions)?]
     },
     // TensorFlow 1 puts the ones back into a reduced shape with this.
     "DynamicStitch" => |site, all @ [.., last]| {

@@ -1,11 +1,13 @@
 //! What a row of an op table works with: one node's operands and attributes.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
+use super::signature::{Signature, check_dtype};
 use crate::data::{Array, DType, Scalar, Shape, Type};
-use crate::error::{Result, count, ensure, error};
+use crate::error::{Result, alternatives, count, ensure, error};
 use crate::interp;
 use crate::ir::{Builder, Expr, NodeId, Op, Value, Values, resolve};
 use crate::tensorflow::proto::{self, AttrValue, NodeDef};
@@ -50,9 +52,12 @@ pub(super) struct Known(RefCell<FxHashMap<NodeId, Vec<Array>>>);
 
 pub(super) struct Site<'a> {
     pub def: &'a NodeDef,
+    pub signature: &'static Signature,
     pub b: &'a Builder,
     pub known: &'a Known,
     pub operands: Vec<Expr<'a>>,
+    /// The attributes that the converter has asked for.
+    pub read: RefCell<Vec<&'static str>>,
 }
 
 impl<'a> Site<'a> {
@@ -66,8 +71,11 @@ impl<'a> Site<'a> {
         self.b.take_failure().map(|()| result)
     }
 
+    /// The node's attribute, or the op's default for it. Its kind has been checked.
     pub fn attr<T>(&self, key: &str, pick: impl FnOnce(&'a AttrValue) -> Option<T>) -> Option<T> {
-        self.def.attr.get(key).and_then(pick)
+        let declared = self.signature.attribute(key)?;
+        self.read.borrow_mut().push(declared.name);
+        self.def.attr.get(key).or(declared.default.as_ref()).and_then(pick)
     }
 
     pub fn flag(&self, key: &str) -> bool {
@@ -78,17 +86,43 @@ impl<'a> Site<'a> {
         self.attr(key, |attr| attr.i)
     }
 
-    /// Whether the channels are the second axis, and not the last.
-    pub fn has_channels_first(&self) -> bool {
-        self.attr("data_format", |attr| attr.s.as_ref()).is_some_and(|format| format.starts_with(b"NC"))
+    pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.attr(key, |attr| attr.s.as_deref()).map(String::from_utf8_lossy)
+    }
+
+    /// Which of the `choices` a string is. An op without this attribute behaves as for the first.
+    pub fn choice(&self, key: &str, choices: &[&'static str]) -> Result<&'static str> {
+        let text = self.text(key).unwrap_or(choices[0].into());
+        choices.iter().copied().find(|&choice| choice == text).ok_or_else(|| {
+            let choices = alternatives(&choices.iter().map(|choice| format!("{choice:?}")).collect::<Vec<_>>());
+            error!(Parse, "the attribute `{key}` must be {choices}, not {text:?}")
+        })
     }
 
     pub fn dtype(&self, key: &str) -> Result<DType> {
-        proto::dtype(self.attr(key, |attr| attr.r#type).unwrap_or_default())
+        let code =
+            self.attr(key, |attr| attr.r#type).ok_or_else(|| error!(Parse, "the attribute `{key}` is missing"))?;
+        proto::dtype(code)
     }
 
-    pub fn dtype_or(&self, key: &str, default: DType) -> Result<DType> {
-        if self.def.attr.contains_key(key) { self.dtype(key) } else { Ok(default) }
+    /// Checks a result's dtype against an attribute that may be left out.
+    pub fn check_dtype(&self, key: &str, found: DType) -> Result<()> {
+        self.attr(key, |attr| attr.r#type).map_or(Ok(()), |code| check_dtype(key, code, found))
+    }
+
+    /// The value that a variable's handle stands for. If the file does not have it, only its readers know its precision.
+    pub fn variable(&self, handle: Expr<'a>) -> Result<Expr<'a>> {
+        let declared = self.dtype("dtype").ok().filter(|dtype| dtype.is_float() && handle.dtype().is_float());
+        let value = declared.map_or(handle, |dtype| handle.cast(dtype));
+        self.check_dtype("dtype", value.dtype()).map(|()| value)
+    }
+
+    /// Checks a tensor against the attribute `shape`, which may be left out.
+    pub fn check_shape(&self, x: Expr<'_>) -> Result<()> {
+        match self.attr("shape", |attr| attr.shape.as_ref()).filter(|declared| !declared.admits(&x.shape())) {
+            Some(declared) => Err(error!(Shape, "{} does not have the shape {}", x.ty(), declared.describe())),
+            None => Ok(()),
+        }
     }
 
     /// A constant vector.

@@ -20,29 +20,33 @@ pub(super) fn is_variable(op: &str) -> bool {
 
 pub(super) fn convert(site: &Site<'_>, given: Option<&Port>, producer: i32) -> Result<Value> {
     let op = site.def.op.as_str();
+    let declared = site.attr("shape", |attr| attr.shape.clone());
+    let is_handle = site.attr("dtype", |attr| attr.r#type) == Some(RESOURCE);
     let (dtype, declared) = match (&site.operands[..], given) {
-        // A default, or an initial value.
-        (&[value], _) if op == "PlaceholderWithDefault" || is_variable(op) => return Ok(value.value),
+        (&[default], _) if op == "PlaceholderWithDefault" => return site.check_shape(default).map(|()| default.value),
+        (&[initial], _) if is_variable(op) => {
+            return site.check_dtype("dtype", initial.dtype()).map(|()| initial.value);
+        }
         ([_, ..], _) => return Err(site.wrong_arity()),
         _ if op == "Const" => {
             let tensor =
                 site.attr("value", |attr| attr.tensor.as_ref()).ok_or_else(|| error!(Parse, "it has no value"))?;
             let stored = tensor.stored()?;
+            site.check_dtype("dtype", stored.ty.dtype)?;
             if given.is_none() {
                 return constant(site, stored).map(|constant| constant.value);
             }
             (stored.ty.dtype, Some((&stored.ty.shape).into()))
         }
-        (_, None) if site.attr("dtype", |attr| attr.r#type) == Some(RESOURCE) => {
+        (_, None) if is_handle => {
             bail!(
                 Argument,
                 "this is a variable whose value is not in the file; freeze the model, or give it as an input"
             )
         }
-        (_, Some(port)) if site.attr("dtype", |attr| attr.r#type) == Some(RESOURCE) => (port.dtype(), None),
+        (_, Some(port)) if is_handle => (port.dtype(), None),
         _ => {
             let may_be_scalar = op != "Placeholder" || producer > LAST_WITHOUT_SCALAR_SHAPES;
-            let declared = site.attr("shape", |attr| attr.shape.clone());
             (site.dtype("dtype")?, declared.filter(|shape| may_be_scalar || !shape.dim.is_empty()))
         }
     };

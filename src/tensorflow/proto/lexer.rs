@@ -3,6 +3,7 @@
 use crate::error::{Error, Result};
 use crate::text::{Source, Span};
 
+#[derive(Clone)]
 pub(crate) struct Lexer<'t> {
     source: Source<'t>,
     position: usize,
@@ -37,12 +38,17 @@ impl<'t> Lexer<'t> {
 
     /// An error at the next token, which is not the `wanted` one.
     pub fn unexpected(&mut self, wanted: &str) -> Error {
-        let Some(next) = self.peek() else {
-            let end = self.source.text.trim_end().len();
-            return self.source.error(Span { start: end, end }, format!("the GraphDef is cut off: expected {wanted}"));
-        };
-        let end = self.position + self.word_len().max(next.len_utf8());
-        self.source.error(Span { start: self.position, end }, format!("expected {wanted}"))
+        if self.peek().is_some() {
+            return self.error(format!("expected {wanted}"));
+        }
+        let end = self.source.text.trim_end().len();
+        self.source.error(Span { start: end, end }, format!("the GraphDef is cut off: expected {wanted}"))
+    }
+
+    /// An error at the next token.
+    pub fn error(&mut self, message: impl Into<String>) -> Error {
+        let len = self.peek().map_or(0, char::len_utf8).max(self.word_len());
+        self.source.error(Span { start: self.position, end: self.position + len }, message)
     }
 
     fn word_len(&self) -> usize {

@@ -1,6 +1,8 @@
 //! The parts of TensorFlow's protocol buffers that egrad uses. Each message is declared once, for the binary form, which
-//! prost handles, and for the text form. Both skip the fields that are left out here.
+//! prost handles, and for the text form. Both skip the fields that are not declared. The text form must be told
+//! their names, so that it can tell them from misspellings.
 
+mod attributes;
 mod dtypes;
 #[cfg(feature = "tensorboard")]
 pub(super) mod event;
@@ -13,6 +15,7 @@ use std::collections::BTreeMap;
 
 pub(super) use prost::bytes::Bytes;
 
+pub(super) use self::attributes::Kind;
 #[cfg(feature = "tensorboard")]
 pub(super) use self::dtypes::STRING;
 pub(super) use self::dtypes::{RESOURCE, dtype, dtype_code};
@@ -21,9 +24,12 @@ pub(super) use self::tensors::Stored;
 pub(super) use self::text::{Printer, TextMessage};
 use crate::error::Result;
 
-/// Declares messages from rows of field number, prost's kind, name and type.
+/// Declares messages from rows of field number, prost's kind, name and type, and from the names of their other fields.
 macro_rules! messages {
-    ($($(#[$doc:meta])* $message:ident { $($tag:literal ($($kind:tt)*) $field:ident: $type:ty,)* })*) => {$(
+    ($($(#[$doc:meta])* $message:ident {
+        $($tag:literal ($($kind:tt)*) $field:ident: $type:ty,)*
+        $(..[$($skipped:ident),*])?
+    })*) => {$(
         $(#[$doc])*
         #[derive(Clone, PartialEq, prost::Message)]
         pub(crate) struct $message {
@@ -31,6 +37,8 @@ macro_rules! messages {
         }
 
         impl TextMessage for $message {
+            const FIELDS: &[&str] = &[$(stringify!($field),)* $($(stringify!($skipped),)*)?];
+
             fn read_field(&mut self, name: &str, lexer: &mut Lexer<'_>) -> Result<()> {
                 match name {
                     $(_ if name == stringify!($field).trim_start_matches("r#") => text::Field::read(&mut self.$field, lexer),)*
@@ -51,15 +59,18 @@ messages! {
         1 (message, repeated) node: Vec<NodeDef>,
         2 (message, optional) library: Option<FunctionDefLibrary>,
         4 (message, optional) versions: Option<VersionDef>,
+        ..[version, debug_info]
     }
     VersionDef {
         1 (int32) producer: i32,
+        ..[min_consumer, bad_consumers]
     }
     NodeDef {
         1 (string) name: String,
         2 (string) op: String,
         3 (string, repeated) input: Vec<String>,
         5 (btree_map = "string, message") attr: BTreeMap<String, AttrValue>,
+        ..[device, experimental_debug_info, experimental_type]
     }
     /// One of these is set. Optional fields are the same as a `oneof` in both forms.
     AttrValue {
@@ -71,12 +82,22 @@ messages! {
         6 (int32, optional) r#type: Option<i32>,
         7 (message, optional) shape: Option<TensorShapeProto>,
         8 (message, optional) tensor: Option<TensorProto>,
-        10 (message, optional) func: Option<Named>,
+        9 (string, optional) placeholder: Option<String>,
+        10 (message, optional) func: Option<NameAttrList>,
     }
     ListValue {
+        2 (bytes = "bytes", repeated) s: Vec<Bytes>,
         3 (int64, repeated) i: Vec<i64>,
+        4 (float, repeated) f: Vec<f32>,
+        5 (bool, repeated) b: Vec<bool>,
         6 (int32, repeated) r#type: Vec<i32>,
         7 (message, repeated) shape: Vec<TensorShapeProto>,
+        8 (message, repeated) tensor: Vec<TensorProto>,
+        9 (message, repeated) func: Vec<NameAttrList>,
+    }
+    NameAttrList {
+        1 (string) name: String,
+        ..[attr]
     }
     TensorProto {
         1 (int32) dtype: i32,
@@ -88,6 +109,10 @@ messages! {
         8 (bytes = "bytes", repeated) string_val: Vec<Bytes>,
         10 (int64, repeated) int64_val: Vec<i64>,
         11 (bool, repeated) bool_val: Vec<bool>,
+        ..[
+            version_number, half_val, scomplex_val, dcomplex_val, resource_handle_val, variant_val, uint32_val,
+            uint64_val, float8_val
+        ]
     }
     TensorShapeProto {
         2 (message, repeated) dim: Vec<Dim>,
@@ -96,45 +121,35 @@ messages! {
     /// A size of -1 is unknown.
     Dim {
         1 (int64) size: i64,
+        ..[name]
     }
     FunctionDefLibrary {
         1 (message, repeated) function: Vec<FunctionDef>,
+        2 (message, repeated) gradient: Vec<GradientDef>,
+        ..[registered_gradients]
+    }
+    GradientDef {
+        1 (string) function_name: String,
+        2 (string) gradient_func: String,
     }
     FunctionDef {
         1 (message, optional) signature: Option<OpDef>,
         3 (message, repeated) node_def: Vec<NodeDef>,
         4 (btree_map = "string, string") ret: BTreeMap<String, String>,
         6 (btree_map = "string, string") control_ret: BTreeMap<String, String>,
+        ..[attr, arg_attr, resource_arg_unique_id]
     }
     OpDef {
         1 (string) name: String,
-        2 (message, repeated) input_arg: Vec<Named>,
-        3 (message, repeated) output_arg: Vec<Named>,
+        2 (message, repeated) input_arg: Vec<ArgDef>,
+        3 (message, repeated) output_arg: Vec<ArgDef>,
+        ..[
+            control_output, attr, deprecation, summary, description, is_commutative, is_aggregate, is_stateful,
+            allows_uninitialized_input, is_distributed_communication
+        ]
     }
-    /// An `ArgDef` or a `NameAttrList`.
-    Named {
+    ArgDef {
         1 (string) name: String,
+        ..[description, r#type, type_attr, number_attr, type_list_attr, handle_data, is_ref, experimental_full_type]
     }
-}
-
-/// Makes an attribute of each kind of value.
-macro_rules! attributes {
-    ($($type:ty => $field:ident: |$value:ident| $convert:expr;)*) => {$(
-        impl From<$type> for AttrValue {
-            fn from($value: $type) -> Self {
-                Self { $field: Some($convert), ..Self::default() }
-            }
-        }
-    )*};
-}
-
-attributes! {
-    bool => b: |value| value;
-    i64 => i: |value| value;
-    usize => i: |value| value as i64;
-    &str => s: |value| Bytes::copy_from_slice(value.as_bytes());
-    crate::data::DType => r#type: |value| dtype_code(value);
-    &crate::data::Shape => shape: |value| value.into();
-    TensorProto => tensor: |value| value;
-    ListValue => list: |value| value;
 }

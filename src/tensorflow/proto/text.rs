@@ -6,9 +6,12 @@ use std::fmt::{self, Display, Write};
 
 use super::{Bytes, Lexer, dtypes};
 use crate::data::Scalar;
-use crate::error::Result;
+use crate::error::{Result, list, suggestion};
 
-pub(crate) trait TextMessage: Default {
+pub(crate) trait TextMessage: Default + PartialEq {
+    /// All that TensorFlow defines, as Rust writes them.
+    const FIELDS: &[&str];
+
     /// Reads the value of the field `name`, or skips it.
     fn read_field(&mut self, name: &str, lexer: &mut Lexer<'_>) -> Result<()>;
 
@@ -16,15 +19,16 @@ pub(crate) trait TextMessage: Default {
 
     fn from_text(text: &str) -> Result<Self> {
         let mut message = Self::default();
-        read_fields(&mut Lexer::new(text), None, |name, lexer| message.read_field(name, lexer))?;
+        read_fields(&mut Lexer::new(text), None, Self::FIELDS, |name, lexer| message.read_field(name, lexer))?;
         Ok(message)
     }
 }
 
-/// Gives `read` each field up to the closing bracket, or the end of the text.
+/// Gives `read` each field up to the closing bracket, or the end of the text. It must be one of the `known`.
 fn read_fields(
     lexer: &mut Lexer<'_>,
     closing: Option<char>,
+    known: &[&str],
     mut read: impl FnMut(&str, &mut Lexer<'_>) -> Result<()>,
 ) -> Result<()> {
     let wanted = match closing {
@@ -36,9 +40,7 @@ fn read_fields(
         let name = match lexer.peek() {
             // An extension.
             Some('[') => lexer.skip_value().map(|()| "")?,
-            _ => {
-                lexer.word(wanted, |word| word.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(word))?
-            }
+            _ => field_name(lexer, wanted, known)?,
         };
         lexer.take(':');
         read(name, lexer)?;
@@ -46,6 +48,33 @@ fn read_fields(
     }
     closing.into_iter().for_each(|closing| _ = lexer.take(closing));
     Ok(())
+}
+
+fn field_name<'t>(lexer: &mut Lexer<'t>, wanted: &str, known: &[&str]) -> Result<&'t str> {
+    let mut start = lexer.clone();
+    let name = lexer.word(wanted, |word| word.starts_with(|c: char| c.is_alphabetic() || c == '_').then_some(word))?;
+    let known = known.iter().map(|field| field.trim_start_matches("r#"));
+    // The last word of a file that is cut off may be half a name.
+    if known.clone().any(|field| field == name) || lexer.peek().is_none() {
+        return Ok(name);
+    }
+    let hint = Some(suggestion(name, known.clone())).filter(|hint| !hint.is_empty());
+    let hint = hint.unwrap_or_else(|| format!("; the fields are {}", list(known)));
+    Err(start.error(format!("there is no field `{name}` here{hint}")))
+}
+
+/// Reads a field that holds one value. A second value, as when a bracket is misplaced, must not silently replace it.
+fn read_single<T: Default + PartialEq>(
+    field: &mut T,
+    lexer: &mut Lexer<'_>,
+    parse: impl FnOnce(&mut Lexer<'_>) -> Result<T>,
+) -> Result<()> {
+    let mut start = lexer.clone();
+    let earlier = std::mem::replace(field, parse(lexer)?);
+    if earlier == T::default() || earlier == *field {
+        return Ok(());
+    }
+    Err(start.error("this field takes one value, and already has another"))
 }
 
 pub(crate) struct Printer<'p, 'f> {
@@ -68,7 +97,7 @@ impl Printer<'_, '_> {
 }
 
 /// One value: a scalar or a message.
-pub(super) trait Item: Sized {
+pub(super) trait Item: Sized + PartialEq {
     fn parse(lexer: &mut Lexer<'_>) -> Result<Self>;
     fn print(&self, name: &str, printer: &mut Printer<'_, '_>) -> fmt::Result;
 }
@@ -76,7 +105,7 @@ pub(super) trait Item: Sized {
 impl<M: TextMessage> Item for M {
     fn parse(lexer: &mut Lexer<'_>) -> Result<Self> {
         let (closing, mut message) = (lexer.open()?, Self::default());
-        read_fields(lexer, Some(closing), |name, lexer| message.read_field(name, lexer))?;
+        read_fields(lexer, Some(closing), M::FIELDS, |name, lexer| message.read_field(name, lexer))?;
         Ok(message)
     }
 
@@ -106,7 +135,7 @@ macro_rules! scalars {
 
         impl Field for $type {
             fn read(&mut self, lexer: &mut Lexer<'_>) -> Result<()> {
-                Self::parse(lexer).map(|value| *self = value)
+                read_single(self, lexer, Self::parse)
             }
 
             fn write(&self, name: &str, printer: &mut Printer<'_, '_>) -> fmt::Result {
@@ -170,7 +199,7 @@ fn quoted(bytes: &[u8]) -> impl Display {
 
 impl<T: Item> Field for Option<T> {
     fn read(&mut self, lexer: &mut Lexer<'_>) -> Result<()> {
-        T::parse(lexer).map(|item| *self = Some(item))
+        read_single(self, lexer, |lexer| T::parse(lexer).map(Some))
     }
 
     fn write(&self, name: &str, printer: &mut Printer<'_, '_>) -> fmt::Result {
@@ -192,7 +221,7 @@ impl<T: Item + Default> Field for BTreeMap<String, T> {
     fn read(&mut self, lexer: &mut Lexer<'_>) -> Result<()> {
         one_or_list(lexer, |lexer| {
             let (closing, mut key, mut value) = (lexer.open()?, String::new(), None);
-            read_fields(lexer, Some(closing), |name, lexer| match name {
+            read_fields(lexer, Some(closing), &["key", "value"], |name, lexer| match name {
                 "key" => key.read(lexer),
                 "value" => value.read(lexer),
                 _ => lexer.skip_value(),

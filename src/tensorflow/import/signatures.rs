@@ -1,0 +1,130 @@
+//! What TensorFlow defines for each op that is imported. `tests/interop/test_definitions.py` holds this table against
+//! TensorFlow's registry of ops.
+//!
+//! A row gives the attribute that holds each operand's dtype: `_` if there is none, `[T; N]` for a list of `N` operands,
+//! and `[T]` for a list with a dtype for each. The names of the results come next. Last are the other attributes: in
+//! braces those that the converter reads, and after `ignoring` those that cannot change a result.
+
+use super::signature::signatures;
+use crate::data::DType::{I32, I64};
+
+signatures! {
+    Const () -> (output) { value: Tensor, dtype: Type };
+    Placeholder () -> (output) { dtype: Type, shape: Shape };
+    PlaceholderWithDefault (dtype) -> (output) { shape: Shape };
+    // These say where a session keeps a variable, and whether it takes a lock.
+    Variable VariableV2 () -> (ref) { dtype: Type, shape: Shape } ignoring { container: String, shared_name: String };
+    VarHandleOp () -> (resource) { dtype: Type, shape: Shape }
+        ignoring { container: String, shared_name: String, debug_name: String, allowed_devices: Strings };
+    Assign (T, T) -> (output_ref) { validate_shape: Bool = true } ignoring { use_locking: Bool };
+    AssignAdd AssignSub (T, T) -> (output_ref) ignoring { use_locking: Bool };
+    ReadVariableOp (_) -> (value) { dtype: Type };
+
+    Identity Snapshot StopGradient (T) -> (output);
+    IdentityN ([T]) -> (output);
+    NoOp () -> ();
+    EnsureShape (T) -> (output) { shape: Shape };
+    PreventGradient (T) -> (output) { message: String = "" };
+    CheckNumerics (T) -> (output) ignoring { message: String };
+    // These choose the executor that runs the function.
+    PartitionedCall StatefulPartitionedCall ([Tin]) -> (output) { f: Func, Tout: Types }
+        ignoring { config: String, config_proto: String, executor_type: String };
+
+    Neg Abs Sign Floor Ceil Round Rint Square Sqrt Rsqrt Reciprocal Inv Exp Expm1 Log Log1p Sigmoid (T) -> (y);
+    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Erf Erfc Lgamma Digamma (T) -> (y);
+    IsNan IsInf IsFinite ZerosLike OnesLike (T) -> (y);
+    Cast (SrcT) -> (y) { DstT: Type, Truncate: Bool = false };
+    Add AddV2 Sub Mul Div RealDiv TruncateDiv FloorDiv Mod TruncateMod FloorMod SquaredDifference Pow (T, T) -> (z);
+    Maximum Minimum Atan2 Polygamma DivNoNan MulNoNan Xdivy Xlogy Xlog1py (T, T) -> (z);
+    AddN ([T; N]) -> (sum);
+    ClipByValue (T, T, T) -> (output);
+    Less LessEqual Greater GreaterEqual (T, T) -> (z);
+    Equal NotEqual (T, T) -> (z) { incompatible_shape_error: Bool = true };
+    LogicalAnd LogicalOr (_, _) -> (z);
+    LogicalNot (_) -> (y);
+    Select SelectV2 (_, T, T) -> (output);
+
+    Relu Relu6 Elu Selu Softplus Softsign (T) -> (activations);
+    LeakyRelu (T) -> (activations) { alpha: Float = 0.2 };
+    BiasAdd (T, T) -> (output) { data_format: String = "NHWC" };
+    BiasAddV1 (T, T) -> (output);
+    ReluGrad Relu6Grad EluGrad SeluGrad SoftplusGrad SoftsignGrad (T, T) -> (backprops);
+    LeakyReluGrad (T, T) -> (backprops) { alpha: Float = 0.2 };
+    TanhGrad SigmoidGrad SqrtGrad RsqrtGrad ReciprocalGrad InvGrad (T, T) -> (z);
+    BiasAddGrad (T) -> (output) { data_format: String = "NHWC" };
+
+    Sum Prod Mean Max Min EuclideanNorm (T, Tidx) -> (output) { keep_dims: Bool = false };
+    Any All (_, Tidx) -> (output) { keep_dims: Bool = false };
+    ArgMax ArgMin (T, Tidx) -> (output) { output_type: Type = I64 };
+    Cumsum Cumprod (T, Tidx) -> (out) { exclusive: Bool = false, reverse: Bool = false };
+    L2Loss (T) -> (output);
+    Softmax (T) -> (softmax);
+    LogSoftmax (T) -> (logsoftmax);
+    SoftmaxCrossEntropyWithLogits (T, T) -> (loss, backprop);
+    SparseSoftmaxCrossEntropyWithLogits (T, Tlabels) -> (loss, backprop);
+
+    // These tell XLA which operand is a gradient.
+    MatMul (T, T) -> (product) { transpose_a: Bool = false, transpose_b: Bool = false }
+        ignoring { grad_a: Bool, grad_b: Bool };
+    BatchMatMul BatchMatMulV2 (T, T) -> (output) { adj_x: Bool = false, adj_y: Bool = false }
+        ignoring { grad_x: Bool, grad_y: Bool };
+    BatchMatMulV3 (Ta, Tb) -> (output) { Tout: Type, adj_x: Bool = false, adj_y: Bool = false }
+        ignoring { grad_x: Bool, grad_y: Bool };
+    Einsum ([T; N]) -> (output) { equation: String };
+    Cross (T, T) -> (product);
+    // Only diagonals of different lengths have to be aligned, and any but the main one is refused.
+    MatrixDiagV3 (T, _, _, _, T) -> (output) ignoring { align: String };
+    MatrixDiagPartV3 (T, _, T) -> (diagonal) ignoring { align: String };
+    MatrixSetDiagV3 (T, T, _) -> (output) ignoring { align: String };
+    MatrixBandPart (T, Tindex, Tindex) -> (band);
+    MatrixSolve (T, T) -> (output) { adjoint: Bool = false };
+    MatrixTriangularSolve (T, T) -> (output) { lower: Bool = true, adjoint: Bool = false };
+    MatrixInverse (T) -> (output) { adjoint: Bool = false };
+    Cholesky (T) -> (output);
+    LogMatrixDeterminant (T) -> (sign, log_abs_determinant);
+
+    Fill (index_type, T) -> (output);
+    Range (Tidx, Tidx, Tidx) -> (output);
+    Reshape (T, Tshape) -> (output);
+    ExpandDims (T, Tdim) -> (output);
+    Squeeze (T) -> (output) { squeeze_dims: Ints };
+    Transpose (T, Tperm) -> (y);
+    BroadcastTo ReverseV2 (T, Tidx) -> (output);
+    Tile (T, Tmultiples) -> (output);
+    Pad (T, Tpaddings) -> (output);
+    PadV2 (T, Tpaddings, T) -> (output);
+    Concat (_, [T; N]) -> (output);
+    ConcatV2 ([T; N], Tidx) -> (output);
+    Pack ([T; N]) -> (output) { axis: Int = 0 };
+    Unpack (T) -> (output) { num: Int, axis: Int = 0 };
+    Split (_, T) -> (output) { num_split: Int };
+    SplitV (T, Tlen, _) -> (output) { num_split: Int };
+    Slice (T, Index, Index) -> (output);
+    StridedSlice (T, Index, Index, Index) -> (output) {
+        begin_mask: Int = 0, end_mask: Int = 0, ellipsis_mask: Int = 0, new_axis_mask: Int = 0, shrink_axis_mask: Int = 0
+    };
+    StridedSliceGrad (Index, Index, Index, Index, T) -> (output) {
+        begin_mask: Int = 0, end_mask: Int = 0, ellipsis_mask: Int = 0, new_axis_mask: Int = 0, shrink_axis_mask: Int = 0
+    };
+
+    // TensorFlow's kernels check the indices whatever this says.
+    Gather (Tparams, Tindices) -> (output) ignoring { validate_indices: Bool };
+    ResourceGather (_, Tindices) -> (output) { dtype: Type, batch_dims: Int = 0 } ignoring { validate_indices: Bool };
+    GatherV2 (Tparams, Tindices, Taxis) -> (output) { batch_dims: Int = 0 };
+    GatherNd (Tparams, Tindices) -> (output) { bad_indices_policy: String = "" };
+    ScatterNd (Tindices, T, Tindices) -> (output) { bad_indices_policy: String = "" };
+    TensorScatterAdd (T, Tindices, T) -> (output) { bad_indices_policy: String = "" };
+    UnsortedSegmentSum (T, Tindices, Tnumsegments) -> (output);
+    OneHot (TI, _, T, T) -> (output) { axis: Int = -1 };
+
+    Shape Size (T) -> (output) { out_type: Type = I32 };
+    ShapeN ([T; N]) -> (output) { out_type: Type = I32 };
+    VariableShape (_) -> (output) { out_type: Type = I32 };
+    Rank (T) -> (output);
+    BroadcastArgs (T, T) -> (r0);
+    BroadcastGradientArgs (T, T) -> (r0, r1);
+    ConcatOffset (_, [shape_type; N]) -> (offset);
+    InvertPermutation (T) -> (y);
+    ListDiff (T, T) -> (out, idx) { out_idx: Type = I32 };
+    DynamicStitch ([_; N], [T; N]) -> (merged);
+}
