@@ -13,6 +13,7 @@ SPECIAL = np.array([0, 1, -1, 2.5, -3, inf, -inf, nan])
 PAIRS = [it.ravel() for it in np.meshgrid(SPECIAL, SPECIAL)]
 ROWS = np.array([[1, nan, 3], [2, 2, 0], [-inf, -inf, -inf], [inf, 1, 0], [nan, 1, nan], [nan, nan, nan]])
 LOWER, MATRIX = np.array([[4, nan], [2, 5]]), np.arange(6.0).reshape(2, 3)
+SINGULAR = np.array([[1.0, 2], [2, 4]])
 STRAY_POINTS = np.int32([[0, 1], [0, 3], [-1, 2], [1, 2], [2, 0]])
 BOTH = [False, True]
 
@@ -38,8 +39,20 @@ DIFFERENTIABLE = {
     "multiply_no_nan that broadcasts": (tf.math.multiply_no_nan, MATRIX, np.array([0.0, 2, 0])),
     "root of multiply_no_nan": (lambda x: tf.sqrt(tf.math.multiply_no_nan(x, [0.0, 1])), np.array([3.0, 4])),
     "divide_no_nan": (tf.math.divide_no_nan, *PAIRS),
-    "xlogy": (tf.math.xlogy, SPECIAL, np.array(3.0)),
-    "xlog1py": (tf.math.xlog1py, SPECIAL, np.array(3.0)),
+    "xlogy": (tf.math.xlogy, *PAIRS),
+    "xlog1py": (tf.math.xlog1py, *PAIRS),
+    **{it.__name__: (it, SPECIAL) for it in [tf.asinh, tf.acosh, tf.atanh, tf.math.erfinv]},
+    "ndtri": (tf.math.ndtri, np.array([0, 1e-100, 1e-20, 1e-3, 0.0499, 0.05, 0.5, 1 - 1e-12, 1, -1, 2, nan])),
+    "det of a singular matrix": (tf.linalg.det, SINGULAR),
+    **{
+        f"cumprod through a zero, {exclusive=}, {reverse=}": (
+            lambda x, exclusive=exclusive, reverse=reverse: tf.math.cumprod(x, 0, exclusive, reverse),
+            np.array([2.0, 0, -3, 5]),
+        )
+        for exclusive in BOTH
+        for reverse in BOTH
+    },
+    "empty cumprod": (lambda x: tf.math.cumprod(x, exclusive=True), np.zeros(0)),
     "straight through": (overridden({"Round": "Identity"}, lambda x: 3 * tf.round(x)), SPECIAL),
     "override by itself": (overridden({"Sin": "Sin"}, tf.sin), SPECIAL),
     "override by nothing": (overridden({"Sin": "StopGradient"}, lambda x: x * tf.sin(x)), SPECIAL[:5]),
@@ -66,7 +79,9 @@ DIFFERENTIABLE = {
 }
 # TensorFlow has no gradient for these, or not the true one.
 VALUES = {
-    **{f"values of {it.__name__}": (it, *PAIRS) for it in [tf.math.xlogy, tf.math.xlog1py]},
+    **{it.__name__: (it, SPECIAL) for it in [tf.math.is_nan, tf.math.is_inf, tf.math.is_finite]},
+    "slogdet": (lambda a: tf.stack(tf.linalg.slogdet(a)), np.array([SINGULAR, LOWER, np.diag([-1e200, 1e200])])),
+    "slogdet of no rows": (lambda a: tf.stack(tf.linalg.slogdet(a)), np.zeros((0, 0))),
     "xdivy": (tf.math.xdivy, *PAIRS),
     **{op: (lambda y, dy, op=op: getattr(raw, op)(y=y, dy=dy), *PAIRS) for op in ["SqrtGrad", "RsqrtGrad", "InvGrad"]},
     "SeluGrad": (lambda dy, y: raw.SeluGrad(gradients=dy, outputs=y), *PAIRS),

@@ -29,6 +29,7 @@ FOR_NUMBERS = """
     x + y; x - v; 2 * x; x * y; x / y; x % v; -x; abs(x); sign(x); relu(x); clip(x, s, 50); clip(x, v, y)
     x < y; x <= v; x > y; x >= s; powi(x, 0); powi(x, 2); powi(x, 3)
     sum(x); sum(t, axis=[0, 2], keepdims=true); sum(x[:0], axis=0); sum(s); prod(x, axis=0); cumsum(t, 1)
+    cumprod(t, 1); dot(x, v); dot(t, transpose(t, [0, 2, 1])); trace(t); isnan(x); isfinite(x)
     x @ v; v @ v; v @ transpose(x); x @ transpose(y); t @ v; t @ transpose(x); v @ transpose(t, [0, 2, 1])
     scatter_add(x, i, y[0], 0); scatter_add(t, j, s, 2); scatter_add(v, i[0], s, 0); scatter_add(x, i[:0], s, 0)
     arange(2, 11, 3, DTYPE); arange(0, 0, 1, DTYPE); iota(3); constant([[1, 2], [3, 4]], DTYPE)
@@ -42,6 +43,11 @@ FOR_FLOATS = """
     where(singular(c), x, nan); lgamma(abs(x) + 3); digamma(abs(x) + 2); polygamma(2, abs(x) + 1)
     solve(x[:, 1:] + 7 eye(3), t); solve_lower(x[:, 1:] + 7 eye(3), y); solve_upper(t[:, :, 1:] + 7 eye(3), v[1:])
     cholesky(t[:, :, 1:] + 7 eye(3)); logdet(t[:, :, 1:] + 7 eye(3))
+    inv(t[:, :, 1:] + 7 eye(3)); det(t[:, :, 1:]); det_sign(t[:, :, 1:]); log_abs_det(t[:, :, 1:]); cofactors(x[:, 1:])
+    asinh(x); acosh(abs(x) + 1.5); atanh(x / 3); sech(x); coth(abs(x) + 0.5); exp2(x); cbrt(x); sinc(x); log_cosh(x)
+    hypot(x, v); xlogy(x, abs(v)); xlog1py(x, abs(y)); logaddexp(x, v); log1mexp(-abs(x) - 0.5); gamma(abs(x) + 0.5)
+    betaln(abs(x) + 1, 9 abs(y) + 1); ndtr(x); log_ndtr(x); erfcx(abs(x)); erfinv(x / 3)
+    tanh_derivative(x, 3); sinc_derivative(x, 2); erfcx_derivative(abs(x), 1)
 """
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
 
@@ -95,6 +101,47 @@ def test_every_derivative(tmp_path, part):
     total = " + ".join(f"sum(sin(cast({it}, f64)))" for it in finite)
     gradients = [option for name in "xyvts" for option in ("--grad", name)]
     check_export(tmp_path, f"total = {total} + sum(x + y + v + t + s)", inputs(np.float64), *gradients)
+
+
+@pytest.mark.parametrize(
+    ("formula", "ops"),
+    [
+        *((f"{op.lower()}(x)", op) for op in ["Asinh", "Acosh", "Atanh", "Erfinv", "IsNan", "IsFinite"]),
+        ("abs(x) == inf", "IsInf"),
+        ("cumprod(x, 0)", "Const Cumprod"),
+        ("inv(x)", "MatrixInverse"),
+        ("det(x)", "MatrixDeterminant"),
+        ("xlogy(x, x)", "NotEqual SelectV2 Xlogy"),
+    ],
+)
+@pytest.mark.parametrize("stage", ["traced", "optimized"])
+def test_tensorflows_own_op_is_used(formula, ops, stage):
+    printed = run("egrad", "show", formula, "--at=x=[[1, 2], [3, 4]]", "--stage", stage, "--format=pbtxt")
+    assert [node.op for node in parse_text(printed).node] == ["Placeholder", *ops.split()]
+
+
+def test_special_functions_at_their_edges(tmp_path):
+    unary = "asinh acosh atanh sech coth exp2 cbrt sinc log1mexp gamma ndtr log_ndtr erfcx erfinv isnan isfinite"
+    calls = [f"{it}(x)" for it in unary.split()] + [f"{it}(x, y)" for it in "hypot xlogy xlog1py logaddexp".split()]
+    x, y = np.meshgrid(*[[0, 1, -1, 0.5, -1.5, -2.5, 5, np.inf, -np.inf, np.nan]] * 2)
+    text = "\n".join(f"r{n} = {it}" for n, it in enumerate(calls))
+    check_export(tmp_path, text, {"x": x, "y": y}, labels={f"r{n}": it for n, it in enumerate(calls)})
+
+
+@pytest.mark.parametrize(
+    ("formula", "x"),
+    [
+        ("sum(tanh(x)) + softmax(x)[0] + log_softmax(x)[1] + logsumexp(x)", [9.0, -1, 0.5]),
+        ("sum(sinc(x) + erfcx(x) + log_ndtr(x) + asinh(x) + xlogy(x, 3 + x)) + sum(cumprod(x))", [0.0, -1, 0.5]),
+        ("det(x)", [[1.0, 2, 3], [2, 4, 6], [0, 1, 1]]),
+        ("cos(norm(x)) + sum(abs(x)^2)", [0.0, 0]),
+        ("sum(where([[1], [0]] > 0, log(x) @ x[:, ::-1]^2, 0))", [[1.0, 2], [0, -1]]),
+        ("sum(where([[1], [0]] > 0, cumsum(sqrt(x), 1), 0))", [[1.0, 2], [0, -1]]),
+        ("sum(where([[[1]], [[0]]] > 0, solve(x, x^2) + cholesky(x), 0))", [[[4.0, 1], [1, 3]], [[1, 2], [2, 1]]]),
+    ],
+)
+def test_derivatives_with_guards(tmp_path, formula, x):
+    check_export(tmp_path, f"y = {formula}", {"x": np.array(x)}, "--grad=x", "--hessian=x")
 
 
 def test_no_op_is_left_out(tmp_path):

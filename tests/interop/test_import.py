@@ -32,7 +32,9 @@ def elementwise(x, y, v, **_):
     return [
         *(getattr(raw, op)(x=x) for op in anywhere.split()),
         *(getattr(raw, op)(x=abs(x) + 0.5) for op in positive.split()),
-        *(getattr(raw, op)(x=x / 3) for op in ["Tan", "Asin", "Acos"]),
+        *(getattr(raw, op)(x=x / 3) for op in ["Tan", "Asin", "Acos", "Asinh", "Atanh", "Erfinv"]),
+        tf.acosh(abs(x) + 1.5),
+        tf.math.ndtri(tf.sigmoid(4 * x - 5)),
         *(getattr(raw, op)(x=x, y=v) for op in binary.split()),
         *(getattr(raw, op)(x=nn.relu(x), y=abs(y)) for op in ["Xdivy", "Xlogy", "Xlog1py"]),
         *(getattr(raw, op)(x=x, y=nn.relu(y)) for op in ["DivNoNan", "MulNoNan"]),
@@ -114,6 +116,7 @@ def reductions(x, y, v, t, **_):
         tf.math.reduce_euclidean_norm(t, 1),
         tf.norm(x),
         *(tf.cumsum(t, 1, exclusive, reverse) for exclusive in (False, True) for reverse in (False, True)),
+        *(tf.math.cumprod(t, 2, exclusive, reverse) for exclusive in (False, True) for reverse in (False, True)),
         tf.matmul(x, y, transpose_a=True),
         tf.matmul(x, y, transpose_b=True),
         tf.matmul(t, y, adjoint_b=True),
@@ -132,7 +135,7 @@ def matrices(x, y, t, **_):
         *(tf.linalg.band_part(t, below, above) for below, above in [(-1, 0), (1, 2), (0, -1)]),
         *(tf.linalg.solve(square, y, adjoint) for adjoint in both),
         *(tf.linalg.triangular_solve(square, t, lower, adjoint) for lower in both for adjoint in both),
-        tf.linalg.inv(square),
+        *(tf.linalg.inv(square, adjoint) for adjoint in both),
         tf.linalg.cholesky(tf.matmul(t, t, transpose_b=True)),
     ]
 
@@ -142,6 +145,7 @@ def with_foreign_gradients(x, y, t, **_):
     square = x[:, :3] + 4 * tf.eye(3, dtype=tf.float64)
     return [
         *(size * tf.stop_gradient(sign) for sign, size in map(tf.linalg.slogdet, [square, -square])),
+        tf.linalg.det(t[..., 1:]),
         tf.linalg.set_diag(x, y[:, 0]),
         tf.linalg.set_diag(tf.linalg.matrix_transpose(t), t[..., 1]),
     ]

@@ -4,6 +4,7 @@ use smallvec::smallvec;
 
 use crate::data::{DType, Dims, Scalar, Shape};
 use crate::ir::{Binary, Builder, Control, Expr, Linalg, Op, Reduction, Unary, Value, Values, composite};
+use crate::tensorflow::import::is_supported;
 
 /// Past this, an `f32` exponent may not be the whole number that was meant.
 const MAX_FLOAT_EXPONENT: u32 = 1 << 24;
@@ -23,28 +24,8 @@ fn needs_expanding(op: &Op, args: &[Expr<'_>]) -> bool {
     match op {
         Op::Eye(..) | Op::Call(_) | Op::Clip | Op::Reduce(Reduction::LogSumExp | Reduction::Norm, _) => true,
         Op::Control(Control::Custom { .. }, _) | Op::Derivative(..) => true,
-        Op::Unary(op) => {
-            use Unary::*;
-            matches!(
-                op,
-                Exp2 | Cbrt
-                    | Asinh
-                    | Acosh
-                    | Atanh
-                    | Sech
-                    | Coth
-                    | LogCosh
-                    | Sinc
-                    | Log1mexp
-                    | Ndtr
-                    | LogNdtr
-                    | Erfcx
-                    | Erfinv
-            )
-        }
-        Op::Binary(op) => {
-            matches!(op, Binary::Hypot | Binary::Logaddexp | Binary::Xlogy | Binary::Xlog1py | Binary::Betaln)
-        }
+        // Whichever elementwise op TensorFlow has is imported too.
+        Op::Unary(_) | Op::Binary(_) => !is_supported(op.tensorflow_type(args[0].dtype())),
         // TensorFlow adds up the steps of a range, so its floats drift.
         Op::Arange { .. } => range_bounds(op).is_none(),
         Op::Powi(exponent) => exponent.unsigned_abs() > MAX_FLOAT_EXPONENT,

@@ -1,5 +1,6 @@
 //! Graphs to GraphDefs: names, state and outputs. The pure ops are in [`ops`], after [`lower`].
 
+mod idioms;
 mod lower;
 mod ops;
 #[cfg(feature = "tensorboard")]
@@ -8,6 +9,7 @@ mod writer;
 
 use rustc_hash::FxHashMap;
 
+use self::idioms::Idioms;
 use self::writer::{Operand, Writer, node};
 use super::proto::{GraphDef, ListValue, NodeDef};
 use super::{ALL_ENDS_MARKED, OUTPUT_POSITIONS, import};
@@ -44,6 +46,7 @@ pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
     let is_own = |name: &str, value: Value| operations.name(value.node) == name && graph[value.node].types.len() == 1;
     let aliases = output_names.iter().zip(graph.output_values()).filter(|&(name, value)| !is_own(name, value));
     let mut exporter = Exporter::new(operations, audience, aliases.map(|(name, _)| name.clone()));
+    exporter.idioms = Idioms::of(graph);
     exporter.write_all()?;
     let mut aliases = exporter.names.split_off(graph.nodes.len()).into_iter();
     let mut positions = FxHashMap::<String, Vec<i64>>::default();
@@ -82,6 +85,8 @@ struct Exporter<'g> {
     names: Vec<String>,
     /// The op that reads each variable, and what each summary is of.
     reads: FxHashMap<NodeId, String>,
+    /// Only a function has any. A `Graph` shows its user every op, and so is exported op by op.
+    idioms: Idioms,
 }
 
 impl<'g> Exporter<'g> {
@@ -89,7 +94,13 @@ impl<'g> Exporter<'g> {
         let wanted: Vec<_> = operations.graph.iter().map(|(id, _)| operations.name(id)).chain(more_names).collect();
         let mut writer = Writer::default();
         writer.audience = audience;
-        Self { operations, names: writer.reserve_all(&wanted), writer, reads: FxHashMap::default() }
+        Self {
+            operations,
+            names: writer.reserve_all(&wanted),
+            writer,
+            reads: FxHashMap::default(),
+            idioms: Idioms::default(),
+        }
     }
 
     fn write_all(&mut self) -> Result<()> {
@@ -98,11 +109,17 @@ impl<'g> Exporter<'g> {
     }
 
     fn write(&mut self, id: NodeId) -> Result<()> {
+        if self.idioms.parts.contains(&id) {
+            return Ok(());
+        }
         let (source, name) = (&self.operations.graph[id], self.names[id.index()].clone());
         let (ty, stateful) = (source.ty(), node(self.operations.op_type(id)));
         let operands: Vec<_> = source.args.iter().map(|&arg| self.operand(arg)).collect();
         match self.operations.roles.get(&id) {
-            None => self.writer.op(&name, &source.op, &operands)?,
+            None => match self.idioms.ops.get(&id) {
+                Some(&(op, operand)) => self.writer.add(&name, node(op).operands([&self.operand(operand)])),
+                None => self.writer.op(&name, &source.op, &operands)?,
+            },
             Some(Role::Variable { .. }) => {
                 self.writer.add(&name, stateful.attr("dtype", ty.dtype).attr("shape", &ty.shape));
                 // An `Identity` would share the variable's memory, and change when that is assigned.

@@ -5,7 +5,7 @@ use super::lower::{lower, range_bounds};
 use super::writer::{Operand, Writer, constant, node};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::{Result, bail, error};
-use crate::ir::{Binary, Builder, Cut, Graph, Linalg, Names, Op, Output, Reduction, Unary, Value, infer};
+use crate::ir::{Binary, Builder, Compare, Cut, Graph, Linalg, Names, Op, Output, Reduction, Unary, Value, infer};
 use crate::tensorflow::GRADIENT_OVERRIDE;
 use crate::tensorflow::proto::{ListValue, NodeDef, dtype_code};
 
@@ -92,6 +92,12 @@ impl Parts<'_> {
 
             // These have no `T`.
             Op::Unary(Unary::Not) | Op::Binary(Binary::And | Binary::Or) => NodeDef { input: plain.input, ..bare },
+            // TensorFlow's zero absorbs a NaN too.
+            Op::Binary(Binary::Xlogy | Binary::Xlog1py) => {
+                let (x, y) = (args[0].clone(), args[1].clone());
+                let is_nan = self.op("is_nan", Op::Compare(Compare::NotEqual), &[y.clone(), y.clone()])?;
+                bare.operands([&self.op("weight", Op::Select, &[is_nan, y.clone(), x])?, &y])
+            }
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Powi(2) | Op::Select => plain,
             Op::Powi(exponent) => plain.operands([&self.scalar("y", Scalar::new(dtype, *exponent))?]),
             Op::Cast(to) => bare.typed("SrcT", &args[0]).attr("DstT", *to),

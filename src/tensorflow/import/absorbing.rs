@@ -3,7 +3,7 @@
 //! Choosing 0 wherever that operand is 0 would give the value, but lose the slope by that operand. So these replace the
 //! other operand instead, and only where it would do harm.
 
-use super::gradients::{is_finite, subgraph};
+use super::gradients::subgraph;
 use super::site::ops;
 use crate::error::Result;
 use crate::ir::{Binary, Control, Expr, Op};
@@ -16,12 +16,17 @@ ops! {
     // This one jumps where `y` is 0, so it has no slope to lose.
     "DivNoNan" => |_, &[x, y]| y.ne(0.0).select(x / y, 0.0),
     "Xdivy" => |_, &[x, y]| quotient(x, y),
-    "Xlogy" => |_, &[x, y]| x * (x.ne(0.0) | is_finite(y.log())).select(y, 1.0).log(),
-    "Xlog1py" => |_, &[x, y]| x * (x.ne(0.0) | is_finite(y.log1p())).select(y, 0.0).log1p(),
+    "Xlogy" => |_, &[x, y]| weighted_logarithm(Binary::Xlogy, x, y),
+    "Xlog1py" => |_, &[x, y]| weighted_logarithm(Binary::Xlog1py, x, y),
 
     "SqrtGrad" => |_, &[y, dy]| quotient(0.5 * dy, y),
     "RsqrtGrad" => |_, &[y, dy]| product(y.powi(3), -0.5 * dy),
     "ReciprocalGrad" | "InvGrad" => |_, &[y, dy]| product(y.square(), -dy),
+}
+
+/// Our ops follow SciPy, whose zero does not absorb a NaN.
+fn weighted_logarithm<'a>(op: Binary, x: Expr<'a>, y: Expr<'a>) -> Expr<'a> {
+    x.builder.apply(Op::Binary(op), &[x, (x.ne(0.0) | !y.is_nan()).select(y, 1.0)])
 }
 
 /// `x / y`, and 0 where `x` is.
@@ -35,7 +40,7 @@ fn product<'a>(x: Expr<'a>, y: Expr<'a>) -> Expr<'a> {
 }
 
 fn harmless<'a>(x: Expr<'a>, y: Expr<'a>) -> Expr<'a> {
-    (y.ne(0.0) | is_finite(x)).select(x, 0.0)
+    (y.ne(0.0) | x.is_finite()).select(x, 0.0)
 }
 
 /// A [`product`] whose zeros absorb an infinite cotangent too, as in `sqrt(multiply_no_nan(x, mask))`.

@@ -29,7 +29,7 @@ pub(super) fn overridden(site: &Site<'_>, results: Values) -> Result<Values> {
 /// The value of `y` with the derivative of `x`, which has the same type.
 pub(super) fn straight_through<'a>(x: Expr<'a>, y: Expr<'a>) -> Result<Expr<'a>> {
     // An export keeps the function and drops the rule. So the function has this derivative too, where `x` is finite.
-    let function = subgraph(&[x, y], |[x, y]| Ok(vec![y - is_finite(x).select(stopped(x) - x, 0.0)]))?;
+    let function = subgraph(&[x, y], |[x, y]| Ok(vec![y - x.is_finite().select(stopped(x) - x, 0.0)]))?;
     let rule = subgraph(&[x, y, y, x], |[_, _, _, dx]| Ok(vec![dx]))?;
     let op = Op::Control(Control::Custom { args: 1, is_reverse: false }, vec![function, rule]);
     Ok(x.builder.apply(op, &[x, stopped(y)]))
@@ -37,10 +37,6 @@ pub(super) fn straight_through<'a>(x: Expr<'a>, y: Expr<'a>) -> Result<Expr<'a>>
 
 fn stopped(x: Expr<'_>) -> Expr<'_> {
     x.apply(Op::Unary(Unary::StopGradient))
-}
-
-pub(super) fn is_finite(x: Expr<'_>) -> Expr<'_> {
-    x.abs().lt(f64::INFINITY)
 }
 
 /// The graph that `results` makes of inputs with the types of `like`.

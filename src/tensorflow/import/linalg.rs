@@ -45,27 +45,15 @@ ops! {
         let is_lower = site.flag("lower") != site.flag("adjoint");
         matrices(site, a, "adjoint")?.solve(if is_lower { Linalg::SolveLower } else { Linalg::SolveUpper }, b)?
     },
-    "MatrixInverse" => |site, &[a]| {
-        let a = matrices(site, a, "adjoint")?;
-        a.solve(Linalg::Solve, a.column_minus_row().eq(0.0).cast(a.dtype()))?
-    },
+    "MatrixInverse" => |site, &[a]| matrices(site, a, "adjoint")?.inverse()?,
     // TensorFlow reads only the lower half, but its gradient is symmetric.
     "Cholesky" => |site, &[a]| {
         site.checked(Op::Linalg(Linalg::Cholesky), &[a])?;
         let mirrored = a.column_minus_row().le(0.0).select(a, a.matrix_transpose());
         straight_through(a, mirrored)?.apply(Op::Linalg(Linalg::Cholesky))
     },
-    "LogMatrixDeterminant" => |site, &[a]| signed_logdet(site, a)?,
-}
-
-/// The sign of each determinant, and the logarithm of its magnitude. Negating one row makes a negative one positive.
-fn signed_logdet<'a>(site: &Site<'a>, a: Expr<'a>) -> Result<Vec<Expr<'a>>> {
-    let plain = site.checked(Op::Linalg(Linalg::LogDet), &[a])?;
-    let is_first_row = site.b.apply(Op::Iota(a.matrix_lens()?[0]), &[]).expand_dims(1).eq(0.0);
-    let is_negative = plain.ne(plain);
-    let is_negated = is_negative.expand_dims(plain.rank()).expand_dims(plain.rank()) & is_first_row;
-    let size = is_negated.select(-a, a).apply(Op::Linalg(Linalg::LogDet));
-    Ok(vec![is_negative.select(a.number(-1.0), size.gt(f64::NEG_INFINITY).cast(a.dtype())), size])
+    "LogMatrixDeterminant" => |_, &[a]| [Linalg::DetSign, Linalg::LogAbsDet].map(|op| a.apply(Op::Linalg(op))).to_vec(),
+    "MatrixDeterminant" => |_, &[a]| a.apply(Op::Linalg(Linalg::Det)),
 }
 
 /// An operand of a product, transposed if the flag says so.

@@ -1,5 +1,7 @@
 //! Elementwise ops, with the ops of TensorFlow's own gradients.
 
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, SQRT_2, TAU};
+
 use super::gradients::straight_through;
 use super::site::{Site, ops};
 use crate::data::{DType, Scalar, Shape};
@@ -12,7 +14,8 @@ const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 ops! {
     "StopGradient" | "LogicalNot" | "Neg" | "Abs" | "Sign" | "Relu" | "Floor" | "Ceil" | "Round" | "Sqrt" | "Rsqrt" | "Exp"
         | "Expm1" | "Log" | "Log1p" | "Sin" | "Cos" | "Tan" | "Asin" | "Acos" | "Atan" | "Sinh" | "Cosh" | "Tanh" | "Erf"
-        | "Erfc" | "Lgamma" | "Digamma" | "Sigmoid" | "Softplus" => |site, &[x]| namesake(site, x)?,
+        | "Erfc" | "Lgamma" | "Digamma" | "Sigmoid" | "Softplus" | "Asinh" | "Acosh" | "Atanh"
+        | "Erfinv" => |site, &[x]| namesake(site, x)?,
     "Add" | "Sub" | "Mul" | "Atan2" | "Maximum" | "Minimum" | "LogicalAnd" | "LogicalOr" | "Less" | "LessEqual"
         | "Greater" | "GreaterEqual" | "Polygamma" => |site, &[x, _]| namesake(site, x)?,
     "Equal" | "NotEqual" => |site, &[x, y]| {
@@ -25,9 +28,10 @@ ops! {
     "Rint" => |_, &[x]| x.round(),
     "Square" => |_, &[x]| x.square(),
     "Reciprocal" | "Inv" => |_, &[x]| 1.0 / x,
-    "IsNan" => |_, &[x]| x.ne(x),
+    "Ndtri" => |site, &[p]| ndtri(site, p)?,
+    "IsNan" => |_, &[x]| x.is_nan(),
     "IsInf" => |_, &[x]| x.abs().eq(f64::INFINITY),
-    "IsFinite" => |_, &[x]| x.abs().lt(f64::INFINITY),
+    "IsFinite" => |_, &[x]| x.is_finite(),
     "Cast" => |site, &[x]| match (site.flag("Truncate"), x.dtype(), site.dtype("DstT")?) {
         // No other cast among egrad's dtypes heeds the attribute.
         (true, DType::F64, DType::F32) => narrowed_toward_zero(x)?,
@@ -52,8 +56,8 @@ ops! {
 
     "Relu6" => |_, &[x]| x.ge(6.0).select(x.number(6.0), x.apply(Op::Unary(Unary::Relu))),
     "LeakyRelu" => |site, &[x]| x.gt(0.0).select(x, leak(site) * x),
-    "Elu" => |_, &[x]| x.lt(0.0).select(x.apply(Op::Unary(Unary::Expm1)), x),
-    "Selu" => |_, &[x]| x.lt(0.0).select(SELU_SCALE * SELU_ALPHA * x.apply(Op::Unary(Unary::Expm1)), SELU_SCALE * x),
+    "Elu" => |_, &[x]| x.lt(0.0).select(x.expm1(), x),
+    "Selu" => |_, &[x]| x.lt(0.0).select(SELU_SCALE * SELU_ALPHA * x.expm1(), SELU_SCALE * x),
     "Softsign" => |_, &[x]| x / (1.0 + x.abs()),
 
     "ReluGrad" => |_, &[dy, x]| x.gt(0.0).select(dy, 0.0),
@@ -81,6 +85,22 @@ fn namesake<'a>(site: &Site<'a>, x: Expr<'a>) -> Result<Expr<'a>> {
         Some(op) => Ok(site.b.apply(op, &site.operands)),
         None => Err(error!(Internal, "no op has this type")),
     }
+}
+
+/// The quantile of the standard normal distribution.
+fn ndtri<'a>(site: &Site<'a>, narrow: Expr<'a>) -> Result<Expr<'a>> {
+    // The cast would hide a dtype that is not a float.
+    site.checked(Op::Unary(Unary::Erfinv), &[narrow])?;
+    let p = narrow.cast(DType::F64);
+    let central = SQRT_2 * (2.0 * p - 1.0).apply(Op::Unary(Unary::Erfinv));
+    // In the lower tail `2p - 1` loses the digits of `p`. There the asymptotic form is within 0.11 of the root, and four
+    // steps of Newton's method on `log_ndtr` find the rest.
+    let depth = -2.0 * p.log();
+    let tail = (0..4).fold(-(depth - (TAU * depth).log()).sqrt(), |z, _| {
+        let run = FRAC_PI_2.sqrt() * (z * -FRAC_1_SQRT_2).apply(Op::Unary(Unary::Erfcx));
+        z - (z.apply(Op::Unary(Unary::LogNdtr)) - p.log()) * run
+    });
+    Ok((p.gt(0.0) & p.lt(0.05)).select(tail, central).cast(narrow.dtype()))
 }
 
 /// An `f64` as the `f32` that is left when its last bits are dropped.

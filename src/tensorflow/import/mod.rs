@@ -40,7 +40,7 @@ static CONVERTERS: LazyLock<FxHashMap<&str, Converter>> = LazyLock::new(|| {
     rows.into_iter().flat_map(|(names, convert)| names.iter().map(move |&name| (name, convert))).collect()
 });
 
-fn is_supported(op: &str) -> bool {
+pub(super) fn is_supported(op: &str) -> bool {
     CONVERTERS.contains_key(op) || sources::OPS.contains(&op)
 }
 

@@ -14,8 +14,8 @@ ops! {
     "Mean" => |site, &[x, axes]| mean(x, &over(site, x, axes)?),
     "ArgMax" => |site, &[x, axis]| position(site, Reduction::ArgMax, x, axis)?,
     "ArgMin" => |site, &[x, axis]| position(site, Reduction::ArgMin, x, axis)?,
-    "Cumsum" => |site, &[x, axis]| running(site, x, axis, 0.0, |terms, axis| terms.apply(Op::Cumsum(axis)))?,
-    "Cumprod" => |site, &[x, axis]| running(site, x, axis, 1.0, cumprod)?,
+    "Cumsum" => |site, &[x, axis]| running(site, x, axis, 0.0, Op::Cumsum)?,
+    "Cumprod" => |site, &[x, axis]| running(site, x, axis, 1.0, Op::Cumprod)?,
     "L2Loss" => |_, &[x]| x.square().sum(&Over::all(x.rank())) / 2.0,
     "Softmax" => |_, &[x]| x.apply(Op::Softmax(last_axis(x)?)),
     "LogSoftmax" => |_, &[x]| x.apply(Op::LogSoftmax(last_axis(x)?)),
@@ -54,23 +54,17 @@ fn running<'a>(
     x: Expr<'a>,
     axis: Expr<'a>,
     identity: f64,
-    inclusive: impl FnOnce(Expr<'a>, usize) -> Expr<'a>,
+    inclusive: fn(usize) -> Op,
 ) -> Result<Expr<'a>> {
     let axis = site.axis(axis, x)?;
     let turned = |x: Expr<'a>| if site.flag("reverse") { x.reverse(axis) } else { x };
-    let terms = if site.flag("exclusive") { delayed(turned(x), axis, 1, identity) } else { turned(x) };
-    Ok(turned(inclusive(terms, axis)))
+    let terms = if site.flag("exclusive") { delayed(turned(x), axis, identity) } else { turned(x) };
+    Ok(turned(terms.apply(inclusive(axis))))
 }
 
-/// Each pass doubles the number of factors in an element.
-fn cumprod(x: Expr<'_>, axis: usize) -> Expr<'_> {
-    let delays = (0..).map(|pass| 1 << pass).take_while(|&delay| delay < x.shape()[axis]);
-    delays.fold(x, |products, delay| products * delayed(products, axis, delay, 1.0))
-}
-
-/// The elements moved along an axis, with `filler` before them.
-fn delayed(x: Expr<'_>, axis: usize, delay: usize, filler: f64) -> Expr<'_> {
-    let (shape, delay) = (x.shape(), delay.min(x.shape()[axis]));
+/// The elements moved one place along an axis, with `filler` before them.
+fn delayed(x: Expr<'_>, axis: usize, filler: f64) -> Expr<'_> {
+    let (shape, delay) = (x.shape(), x.shape()[axis].min(1));
     let start = x.number(filler).broadcast_to(&shape.splice(axis, &[delay]));
     x.builder.apply(Op::Concat(axis), &[start, x.slice_axis(axis, Cut::span(0, shape[axis] - delay))])
 }

@@ -31,7 +31,7 @@ signatures! {
         ignoring { config: String, config_proto: String, executor_type: String };
 
     Neg Abs Sign Floor Ceil Round Rint Square Sqrt Rsqrt Reciprocal Inv Exp Expm1 Log Log1p Sigmoid (T) -> (y);
-    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Erf Erfc Lgamma Digamma (T) -> (y);
+    Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Erf Erfc Erfinv Ndtri Lgamma Digamma (T) -> (y);
     IsNan IsInf IsFinite ZerosLike OnesLike (T) -> (y);
     Cast (SrcT) -> (y) { DstT: Type, Truncate: Bool = false };
     Add AddV2 Sub Mul Div RealDiv TruncateDiv FloorDiv Mod TruncateMod FloorMod SquaredDifference Pow (T, T) -> (z);
@@ -80,7 +80,7 @@ signatures! {
     MatrixSolve (T, T) -> (output) { adjoint: Bool = false };
     MatrixTriangularSolve (T, T) -> (output) { lower: Bool = true, adjoint: Bool = false };
     MatrixInverse (T) -> (output) { adjoint: Bool = false };
-    Cholesky (T) -> (output);
+    Cholesky MatrixDeterminant (T) -> (output);
     LogMatrixDeterminant (T) -> (sign, log_abs_determinant);
 
     Fill (index_type, T) -> (output);
