@@ -54,6 +54,8 @@ DIFFERENTIABLE = {
     },
     "empty cumprod": (lambda x: tf.math.cumprod(x, exclusive=True), np.zeros(0)),
     "straight through": (overridden({"Round": "Identity"}, lambda x: 3 * tf.round(x)), SPECIAL),
+    **{it.__name__: (it, np.array([0.0, -3, 30])) for it in [tf.tanh, tf.nn.silu]},
+    "tanh and silu in a function": (tf.function(lambda x: tf.nn.silu(tf.tanh(x), 2.0)), MATRIX),
     "override by itself": (overridden({"Sin": "Sin"}, tf.sin), SPECIAL),
     "override by nothing": (overridden({"Sin": "StopGradient"}, lambda x: x * tf.sin(x)), SPECIAL[:5]),
     "cholesky beside NaN": (tf.linalg.cholesky, LOWER),
@@ -169,10 +171,16 @@ def step(x):
     return tf.cast(x > 0, x.dtype), lambda dy: dy
 
 
+@tf.custom_gradient
+def tanh_of_slope_one(x):
+    return tf.tanh(x), lambda dy: dy
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
         (step, "CustomGradient-"),
+        (tanh_of_slope_one, "CustomGradient-"),
         (tf.function(step), "CustomGradient-"),
         (overridden({"Relu": "GuidedRelu"}, tf.nn.relu), "GuidedRelu"),
         (overridden({"PartitionedCall": "Mine"}, tf.function(tf.sin)), "Mine"),

@@ -317,7 +317,7 @@ def test_no_op_is_left_out():
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_a_frozen_keras_network(tmp_path, jit_compile):
     keras.utils.set_random_seed(0)
-    dense = [keras.layers.Dense(8, it, bias_initializer="normal") for it in ("relu", "gelu", "tanh")]
+    dense = [keras.layers.Dense(8, it, bias_initializer="normal") for it in ("relu", "gelu", "silu", "tanh")]
     layers = [keras.layers.Flatten(), *dense, keras.layers.LayerNormalization(), keras.layers.Dense(3)]
     model = keras.Sequential([keras.Input((2, 3)), *layers])
     batch = {"x": noise(np.float32, 5, 2, 3), "labels": np.int64([0, 2, 1, 1, 0])}

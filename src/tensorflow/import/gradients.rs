@@ -1,8 +1,9 @@
 //! The nodes whose gradient is not that of the ops which compute their value.
 
 use super::site::Site;
+use crate::data::DType;
 use crate::error::Result;
-use crate::ir::{Control, Expr, Op, Subgraph, Unary, Values};
+use crate::ir::{Binary, Control, Expr, Op, Subgraph, Unary, Values};
 use crate::tensorflow::GRADIENT_OVERRIDE;
 use crate::tensorflow::proto::Kind;
 
@@ -15,15 +16,35 @@ pub(super) fn overridden(site: &Site<'_>, results: Values) -> Result<Values> {
     let ys: Vec<_> = results.iter().map(|&result| site.b.expr(result)).collect();
     let ys = match (&*name, &site.operands[..], &ys[..]) {
         _ if name == site.def.op => ys,
+        _ if name.starts_with("CustomGradient-") && is_tensorflows_own(&site.operands) => ys,
         ("StopGradient", ..) => ys.into_iter().map(stopped).collect(),
         ("Identity", &[x], &[y]) if x.dtype().is_float() && x.ty() == y.ty() => vec![straight_through(x, y)?],
         _ => {
             let node = &site.def.name;
-            let reason = format!("node `{node}` has the custom gradient `{name}`, whose code is not in the GraphDef");
+            let reason = format!(
+                "node `{node}` has the custom gradient `{name}`, whose code is not in the GraphDef; \
+                 without `{GRADIENT_OVERRIDE}`, its ops would be differentiated"
+            );
             site.b.refuse_derivative(&ys, &site.operands, &reason)?
         }
     };
     Ok(ys.into_iter().map(|y| y.value).collect())
+}
+
+/// Whether `tf.custom_gradient` was applied by `tf.tanh`, which does so for `f64`, or by `tf.nn.silu`. Their gradients
+/// are the true ones. The operands are the function's result and then its arguments.
+fn is_tensorflows_own<'a>(operands: &[Expr<'a>]) -> bool {
+    let cofactor = |product: Expr<'a>, factor: Expr<'_>| {
+        let (op, factors) = product.definition();
+        (op == Op::Binary(Binary::Mul) && factors[0].value == factor.value).then(|| factors[1])
+    };
+    let (x, argument) = match *operands {
+        [y, x] if x.dtype() == DType::F64 => (x, y.operand_of(Unary::Tanh)),
+        // This is `x * sigmoid(beta * x)`.
+        [y, x, beta] => (x, cofactor(y, x).and_then(|gate| cofactor(gate.operand_of(Unary::Sigmoid)?, beta))),
+        _ => return false,
+    };
+    argument.is_some_and(|argument| argument.value == x.value)
 }
 
 /// The value of `y` with the derivative of `x`, which has the same type.
