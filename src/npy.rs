@@ -17,110 +17,106 @@ use std::io::{Read, Seek, Write};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use crate::data::{Array, DType, Shape, Type, with_element};
-use crate::error::{Error, Result, bail, ensure, error, list};
+use crate::data::{Array, DType, Encoded, Encoding, Shape};
+use crate::error::{Error, Result, bail, ensure, error};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 
-/// Each dtype's code in a header, after the byte order.
-const CODES: [(DType, &str); 6] = [
-    (DType::F32, "f4"),
-    (DType::F64, "f8"),
-    (DType::I32, "i4"),
-    (DType::I64, "i8"),
-    (DType::U8, "u1"),
-    (DType::Bool, "b1"),
+/// A header gives a dtype as a byte order and one of these codes.
+const CODES: [(Encoding, &str); 12] = [
+    (Encoding::Native(DType::F32), "f4"),
+    (Encoding::Native(DType::F64), "f8"),
+    (Encoding::Native(DType::I32), "i4"),
+    (Encoding::Native(DType::I64), "i8"),
+    (Encoding::Native(DType::U8), "u1"),
+    (Encoding::Native(DType::Bool), "b1"),
+    (Encoding::F16, "f2"),
+    (Encoding::I8, "i1"),
+    (Encoding::I16, "i2"),
+    (Encoding::U16, "u2"),
+    (Encoding::U32, "u4"),
+    (Encoding::U64, "u8"),
 ];
+
+/// What NumPy writes for the `bfloat16` of JAX and TensorFlow. Two raw bytes have no byte order, and are `|V2`.
+const BFLOAT16: &str = "<V2";
+
+/// Only a structured dtype, which egrad cannot read anyway, has a header of more than a few hundred bytes.
+const MAX_HEADER: usize = 1 << 20;
 
 fn malformed(format: &str, cause: impl Display) -> Error {
     error!(Parse, "not a valid {format} file: {cause}")
 }
 
-/// What a file says of its array. It is read here because the `npyz` crate panics on a shape whose size overflows.
-struct Header {
-    ty: Type,
-    is_big_endian: bool,
-    is_fortran: bool,
+/// The header is read here because the `npyz` crate panics on a shape whose size overflows.
+fn read_header(reader: &mut impl Read) -> Result<Encoded> {
+    let start = read_up_to(reader, MAGIC.len() + 2)?;
+    let len_size = match start.strip_prefix(MAGIC) {
+        Some([1, _]) => 2,
+        Some([2 | 3, _]) => 4,
+        Some([major, minor]) => return Err(malformed(".npy", format_args!("version {major}.{minor} is not known"))),
+        _ => return Err(malformed(".npy", "it does not start as one")),
+    };
+    let len = read_up_to(reader, len_size)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
+    if len > MAX_HEADER {
+        return Err(malformed(".npy", format_args!("its header claims {len} bytes")));
+    }
+    let text = read_up_to(reader, len)?;
+    if text.len() < len {
+        return Err(malformed(".npy", "it is cut off in its header"));
+    }
+    parse_header(&String::from_utf8_lossy(&text).replace('"', "'").replace(char::is_whitespace, ""))
 }
 
-impl Header {
-    fn read(reader: &mut impl Read) -> Result<Self> {
-        let start = read_up_to(reader, MAGIC.len() + 2)?;
-        let len_size = match start.strip_prefix(MAGIC) {
-            Some([1, _]) => 2,
-            Some([2 | 3, _]) => 4,
-            Some([major, minor]) => {
-                return Err(malformed(".npy", format_args!("version {major}.{minor} is not known")));
-            }
-            _ => return Err(malformed(".npy", "it does not start as one")),
-        };
-        let len = read_up_to(reader, len_size)?.iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
-        let text = read_up_to(reader, len)?;
-        if text.len() < len {
-            return Err(malformed(".npy", "it is cut off in its header"));
-        }
-        Self::parse(&String::from_utf8_lossy(&text).replace('"', "'").replace(char::is_whitespace, ""))
-    }
+/// From `{'descr':'<f8','fortran_order':False,'shape':(2,3),}`.
+fn parse_header(text: &str) -> Result<Encoded> {
+    let bad = |key: &str| malformed(".npy", format_args!("its header has no valid `{key}`"));
+    let after = |key: &str| text.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or_else(|| bad(key));
+    let between = |rest: &'_ str, open, close| Some(rest.strip_prefix(open)?.split_once(close)?.0.to_owned());
 
-    /// From `{'descr':'<f8','fortran_order':False,'shape':(2,3),}`.
-    fn parse(text: &str) -> Result<Self> {
-        let bad = |key: &str| malformed(".npy", format_args!("its header has no valid `{key}`"));
-        let after = |key: &str| text.split_once(&format!("'{key}':")).map(|(_, rest)| rest).ok_or_else(|| bad(key));
-        let between = |rest: &'_ str, open, close| Some(rest.strip_prefix(open)?.split_once(close)?.0.to_owned());
-
-        let described = between(after("descr")?, '\'', '\'').unwrap_or_else(|| "a structure".to_owned());
-        let Some(&(dtype, _)) =
-            CODES.iter().find(|(_, code)| described.trim_start_matches(['<', '>', '|', '=']) == *code)
-        else {
-            let supported = list(CODES.map(|(dtype, _)| dtype.numpy_name()));
-            bail!(DType, "the array's dtype is {described}; convert it with `astype` to one of {supported}");
-        };
-        let is_fortran = match after("fortran_order")? {
-            rest if rest.starts_with("True") => true,
-            rest if rest.starts_with("False") => false,
-            _ => return Err(bad("fortran_order")),
-        };
-        let lens = between(after("shape")?, '(', ')').ok_or_else(|| bad("shape"))?;
-        // Python 2 wrote an `L` after long integers.
-        let len = |len: &str| len.trim_end_matches('L').parse().map_err(|_| bad("shape"));
-        let shape: Shape = lens.split_terminator(',').map(len).collect::<Result<_>>()?;
-        shape.check()?;
-        Ok(Self { ty: Type::new(dtype, shape), is_big_endian: described.starts_with('>'), is_fortran })
-    }
+    let described = between(after("descr")?, '\'', '\'').unwrap_or_else(|| "a structure".to_owned());
+    let encoding = match CODES.iter().find(|(_, code)| described.trim_start_matches(['<', '>', '|', '=']) == *code) {
+        Some(&(encoding, _)) => encoding,
+        None if described == BFLOAT16 => Encoding::Bf16,
+        None => bail!(
+            DType,
+            "the array's dtype is {described}; convert it with `astype` to bool, an integer, or a float of at most 64 bits"
+        ),
+    };
+    let is_column_major = match after("fortran_order")? {
+        rest if rest.starts_with("True") => true,
+        rest if rest.starts_with("False") => false,
+        _ => return Err(bad("fortran_order")),
+    };
+    let lens = between(after("shape")?, '(', ')').ok_or_else(|| bad("shape"))?;
+    // Python 2 wrote an `L` after long integers.
+    let len = |len: &str| len.trim_end_matches('L').parse().map_err(|_| bad("shape"));
+    let shape: Shape = lens.split_terminator(',').map(len).collect::<Result<_>>()?;
+    Ok(Encoded { encoding, shape, is_big_endian: described.starts_with('>'), is_column_major })
 }
 
-/// The memory grows as the bytes come, so that a false length cannot cause a huge allocation.
 fn read_up_to(reader: &mut impl Read, len: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(len as u64).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-/// Reads one array, in either byte order and in C or Fortran order. Its dtype must be one that egrad has.
+/// Reads one array, in either byte order and in C or Fortran order.
+///
+/// `float16` and `bfloat16` are widened to `f32`; `int8`, `int16` and `uint16` to `i32`; and `uint32` and `uint64` to
+/// `i64`, which must hold every value.
 pub fn read(mut reader: impl Read) -> Result<Array> {
-    let Header { ty, is_big_endian, is_fortran } = Header::read(&mut reader)?;
-    let bytes = read_up_to(&mut reader, ty.bytes() + 1)?;
-    let (needed, found) = (ty.bytes(), bytes.len());
-    ensure!(found >= needed, Parse, "the file is cut off: {ty} needs {needed} bytes of data, but there are {found}");
-    ensure!(found == needed, Parse, "the file goes on after its array of {ty}");
-    let array = Array::from_bytes(&ty, &bytes, is_big_endian).map_err(|cause| malformed(".npy", cause))?;
-    if !is_fortran {
-        return Ok(array);
-    }
-    with_element!(ty.dtype, T => Array::new(&ty.shape, row_major(array.as_slice::<T>()?, &ty.shape)))
-}
-
-fn row_major<T: Copy>(column_major: &[T], shape: &Shape) -> Vec<T> {
-    let position =
-        |index: &[usize]| index.iter().zip(shape.iter()).rev().fold(0, |position, (i, len)| position * len + i);
-    shape.indices().map(|index| column_major[position(&index)]).collect()
+    let array = read_header(&mut reader)?.read(&mut reader)?;
+    ensure!(read_up_to(&mut reader, 1)?.is_empty(), Parse, "the file goes on after its array of {}", array.ty());
+    Ok(array)
 }
 
 /// Writes one array.
 pub fn write(mut writer: impl Write, array: &Array) -> Result<()> {
     const ALIGNMENT: usize = 64;
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let code: String = CODES.iter().filter(|(dtype, _)| *dtype == array.dtype()).map(|(_, code)| *code).collect();
+    let encoding = Encoding::Native(array.dtype());
+    let (_, code) = CODES.iter().find(|(listed, _)| *listed == encoding).expect("every dtype is listed");
     let text = format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': {}, }}", array.dims());
     let prefix = MAGIC.len() + 4;
     let len = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;

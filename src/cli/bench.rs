@@ -22,7 +22,7 @@ pub fn bench(source: &Source, calls: Option<NonZeroUsize>, json: bool) -> Result
     let compile_seconds = start.elapsed().as_secs_f64();
 
     let (inputs, mut outputs) = (loaded.arguments(&function)?, compiled.allocate_outputs()?);
-    let inputs: Vec<_> = inputs.iter().map(|array| array as &dyn Buffer).collect();
+    let inputs: Vec<_> = inputs.into_iter().map(|array| array as &dyn Buffer).collect();
     let mut outputs: Vec<_> = outputs.iter_mut().map(|array| array as &mut dyn BufferMut).collect();
     let mut runner = compiled.runner();
     let call_seconds = median_seconds(calls, || runner.call_into(&inputs, &mut outputs))?;

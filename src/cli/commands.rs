@@ -1,27 +1,25 @@
 //! `run` and `show`.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use egrad::{Array, Formula, Function, Listing, Port};
 
+use super::files::{self, Destination};
 use super::inputs::Loaded;
-use super::output::{self, print};
+use super::output;
 use super::{Failure, Format, Result, Source, Stage};
 
 pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Result<()> {
-    if file.and_then(Path::extension).is_some_and(|extension| extension == "npy") {
-        return Err(Failure::WrongCall(
-            "-o writes an archive of named arrays, so its name should end in .npz".to_owned(),
-        ));
-    }
     let loaded = source.load()?;
     let function = source.results(&loaded.function)?;
+    let destination = file.map(|path| Destination::new(path, &function.outputs())).transpose()?;
     let (ports, arrays) = if check { evaluate_checked } else { evaluate }(source, &loaded, &function)?;
-    if let Some(path) = file {
-        output::save_npz(path, &ports, &arrays)?;
+    if let Some(destination) = destination {
+        destination.save(&ports, &arrays)?;
     }
     match (json, file) {
-        (true, _) => print(output::json(&ports, &arrays)),
+        (true, _) => output::stream(|out| files::write_json(out, &ports, &arrays)),
         (false, None) => print_values(&ports, &arrays),
         (false, Some(_)) => Ok(()),
     }
@@ -31,7 +29,7 @@ pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Res
 pub fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
     let function = function.prune();
     let arguments = loaded.arguments(&function)?;
-    Ok((function.outputs(), function.compile_with(&source.options())?.call(&arguments)?))
+    Ok((function.outputs(), function.compile_with(&source.options())?.call_borrowed(&arguments)?))
 }
 
 /// Pruning would renumber the ops, whose names in the error `--fetch` must find. So unneeded inputs get zeros.
@@ -39,19 +37,23 @@ fn evaluate_checked(source: &Source, loaded: &Loaded, function: &Function) -> Re
     let pruned = function.prune();
     let mut needed = pruned.inputs().into_iter().zip(loaded.arguments(&pruned)?).peekable();
     let argument = |port: Port| match needed.next_if(|(needed, _)| *needed == port) {
-        Some((_, array)) => Ok(array),
-        None => Array::zeros(port.dtype(), port.shape()),
+        Some((_, array)) => Ok(Cow::Borrowed(array)),
+        None => Array::zeros(port.dtype(), port.shape()).map(Cow::Owned),
     };
     let arguments = function.inputs().into_iter().map(argument).collect::<egrad::Result<Vec<_>>>()?;
-    Ok((function.outputs(), function.compile_with(&source.options().check_numerics(true))?.call(&arguments)?))
+    Ok((function.outputs(), function.compile_with(&source.options().check_numerics(true))?.call_borrowed(&arguments)?))
 }
 
 pub fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
-    ports.iter().zip(arrays).try_for_each(|(port, array)| print(format_args!("{} = {}", port.name(), array.values())))
+    output::stream(|out| {
+        ports.iter().zip(arrays).try_for_each(|(port, array)| writeln!(out, "{} = {}", port.name(), array.values()))
+    })
 }
 
 pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, logdir: Option<&Path>) -> Result<()> {
-    let function = source.results(&source.load()?.function)?;
+    let loaded = source.load()?;
+    let function = source.results(&loaded.function)?;
+    loaded.check_given(&function)?;
     let options = source.options();
     let graph = |function: &Function| {
         function.report().into_iter().for_each(output::remark);

@@ -1,52 +1,16 @@
-//! Reading a command's SOURCE and its `--at` values.
+//! Reading a command's SOURCE, with the types that its `--at` values give it.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Read};
 
-use egrad::{Array, DType, Function, GraphDef, Port, npy};
+use egrad::{Array, DType, ErrorKind, Function, GraphDef, Port};
 
-use super::output::remark;
-use super::{Failure, Result, Source};
-
-/// The value of an input.
-struct Given {
-    name: String,
-    value: Value,
-    /// Whether the user named it, and so would want to know if it is not used.
-    is_explicit: bool,
-}
-
-enum Value {
-    /// Its dtype is that of the input that it turns out to be for.
-    Typed(String),
-    Stored(Array),
-}
-
-impl Given {
-    /// TensorFlow's `x:0` is `x`.
-    fn is_for(&self, input: &Port) -> bool {
-        self.name == input.name() || self.name.strip_suffix(":0") == Some(input.name())
-    }
-
-    fn array(&self, dtype: DType) -> Result<Array> {
-        match &self.value {
-            Value::Typed(text) => {
-                Array::from_text(text, dtype).map_err(|error| Failure::Failed(format!("--at {}: {error}", self.name)))
-            }
-            Value::Stored(array) => Ok(array.clone()),
-        }
-    }
-
-    /// For a formula, whose inputs take their types from here, or a GraphDef, whose open shapes do.
-    fn port(&self, dtype: DType) -> Result<Port> {
-        let port = |array: &Array| Port::new(&self.name, array.dtype(), array.shape());
-        match &self.value {
-            Value::Stored(array) => Ok(port(array)),
-            Value::Typed(_) => self.array(dtype).map(|array| port(&array)),
-        }
-    }
-}
+use super::binding::{self, Arguments, Offer};
+use super::dtypes;
+use super::given::{self, Given, is_file_name, is_readable};
+use super::words::Words;
+use super::{Failure, Result, Source, unreadable};
 
 enum Content {
     /// A formula or graph text.
@@ -54,50 +18,108 @@ enum Content {
     GraphDef(Vec<u8>),
 }
 
+impl Content {
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Text(text) => text.as_bytes(),
+            Self::GraphDef(bytes) => bytes,
+        }
+    }
+}
+
 /// A source as it was read, before `--fetch` and the derivatives.
 pub struct Loaded {
     pub function: Function,
-    given: Vec<Given>,
+    arguments: Arguments,
+}
+
+impl Loaded {
+    /// An array for each input of `function`.
+    pub fn arguments(&self, function: &Function) -> Result<Vec<&Array>> {
+        self.arguments.get(&function.inputs())
+    }
+
+    /// Fails if `function` needs a value that could not be read, and so may have the wrong shape.
+    pub fn check_given(&self, function: &Function) -> Result<()> {
+        self.arguments.check(&function.prune().inputs())
+    }
 }
 
 impl Source {
     pub fn load(&self) -> Result<Loaded> {
-        let given = self.given()?;
         let (content, file) = self.read()?;
-        let ports = given.iter().map(|given| given.port(self.dtype())).collect::<Result<Vec<_>>>()?;
-        let function = match content {
-            Content::Text(text) => {
-                // What a derivative is by is a variable, even if it is called `E` or `Pi`.
-                let variables = self.derivatives().map(|name| Port::new(name, self.dtype(), []));
-                Function::from_text(&text, self.dtype(), &ports.into_iter().chain(variables).collect::<Vec<_>>())
-            }
-            Content::GraphDef(bytes) => GraphDef::from_bytes(&bytes).and_then(|graph| self.import(&graph, &ports)),
+        let in_file = |error: egrad::Error| file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}"));
+        let words = Words::new(content.bytes());
+        let given = given::read(&self.at, &words)?;
+        let read = |offers: &[Offer]| {
+            let values: Vec<_> = offers.iter().map(|offer| given[offer.given].value.as_ref().ok()).collect();
+            let function = match &content {
+                // Graph text has its dtypes. A formula gets those that it and its derivatives need.
+                Content::Text(text) => dtypes::infer(
+                    &values,
+                    |position| words.may_name(&offers[position].name),
+                    self.dtype(),
+                    |dtypes| self.parse(text, ports(&given, offers, dtypes)),
+                    |function| self.can_differentiate(function),
+                ),
+                Content::GraphDef(bytes) => {
+                    let dtypes: Vec<_> = values.iter().map(|value| dtypes::preferred(*value, self.dtype())).collect();
+                    GraphDef::from_bytes(bytes).and_then(|graph| self.import(&graph, &ports(&given, offers, &dtypes)))
+                }
+            };
+            function.map_err(|error| {
+                // A value that could not be read has no true shape, so it is the likely cause of a shape error.
+                let named =
+                    given.iter().filter(|given| error.kind() == ErrorKind::Shape && words.may_name(&given.name));
+                match named.filter_map(|given| given.value.as_ref().err()).next() {
+                    Some(Failure::Failed(cause) | Failure::WrongCall(cause)) => {
+                        Failure::Failed(format!("{cause}\nand without it: {}", in_file(error)))
+                    }
+                    None => Failure::Failed(in_file(error)),
+                }
+            })
         };
-        let function = function.map_err(|error| {
-            Failure::Failed(file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}")))
-        })?;
+        let (function, offers) = binding::read_with_offers(&given, &words, read)?;
         if function.outputs().is_empty() && self.fetch.is_empty() {
             return Err(Failure::Failed("the source has no results; name a tensor with --fetch".to_owned()));
         }
+        Ok(Loaded { arguments: Arguments::new(&function, given, &offers), function })
+    }
+
+    fn parse(&self, text: &str, mut ports: Vec<Port>) -> egrad::Result<Function> {
+        // What a derivative is by is a variable, even if it is called `E` or `Pi`.
+        ports.extend(self.derivatives().map(|name| Port::new(name, self.dtype(), [])));
+        Function::from_text(text, self.dtype(), &ports)
+    }
+
+    /// Whether the dtypes of `function` allow the derivatives that the command will take.
+    fn can_differentiate(&self, function: &Function) -> bool {
         let inputs = function.inputs();
-        for given in given.iter().filter(|given| given.is_explicit && !inputs.iter().any(|it| given.is_for(it))) {
-            remark(format_args!("warning: --at gives `{}`, which is not an input", given.name));
+        match inputs.iter().filter(|port| port.dtype().is_float()).count() {
+            floats if floats == inputs.len() => true,
+            floats if !self.has_derivatives() => floats > 0 || !self.always_differentiates,
+            _ => !self.derive(function).is_err_and(|error| dtypes::is_about_dtypes(&error)),
         }
-        Ok(Loaded { function, given })
     }
 
     /// The part of a GraphDef that the options need. What a derivative is by has to be in it, even if no result reads it.
     fn import(&self, graph: &GraphDef, ports: &[Port]) -> egrad::Result<Function> {
-        let has = |name: &str| graph.contains(name);
-        // A name that the file lacks may be that of a part of one of its nodes, or of a derivative.
-        let is_in_graph =
-            |name: &&String| has(name) || !self.has_derivatives() || name.rsplit_once('/').is_some_and(|it| has(it.0));
-        let results: Vec<_> = self.fetch.iter().filter(is_in_graph).cloned().collect();
-        let results = if results.is_empty() { graph.outputs() } else { results };
-        let owner = |name: &String| {
-            name.rsplit_once('/').filter(|it| !has(name) && has(it.0)).map_or(name.clone(), |it| it.0.to_owned())
+        let part = |results: Vec<String>, owner: &dyn Fn(&String) -> String| {
+            let results = if results.is_empty() { graph.outputs() } else { results };
+            graph.to_function(results.iter().chain(self.derivatives()).map(owner), ports)?.fetch(&results)
         };
-        graph.to_function(results.iter().chain(self.derivatives()).map(owner), ports)?.fetch(&results)
+        // Each `contains` takes a pass over the graph, so the names are looked up only if one of them fails.
+        part(self.fetch.clone(), &String::clone).or_else(|_| {
+            let has = |name: &str| graph.contains(name);
+            // A name that the file lacks may be that of a part of one of its nodes, or of a derivative.
+            let is_in_graph = |name: &&String| {
+                !self.has_derivatives() || has(name) || name.rsplit_once('/').is_some_and(|it| has(it.0))
+            };
+            let owner = |name: &String| {
+                name.rsplit_once('/').filter(|it| !has(name) && has(it.0)).map_or(name.clone(), |it| it.0.to_owned())
+            };
+            part(self.fetch.iter().filter(is_in_graph).cloned().collect(), &owner)
+        })
     }
 
     /// The names that derivatives are by.
@@ -111,8 +133,13 @@ impl Source {
 
     /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
     pub fn results(&self, function: &Function) -> Result<Function> {
-        let is_late = |name: &&String| self.has_derivatives() && function.fetch([name]).is_err();
-        let (late, early): (Vec<_>, Vec<_>) = self.fetch.iter().partition(is_late);
+        Ok(self.derive(function)?)
+    }
+
+    fn derive(&self, function: &Function) -> egrad::Result<Function> {
+        let has_late = self.has_derivatives() && function.fetch(&self.fetch).is_err();
+        let (late, early): (Vec<_>, Vec<_>) =
+            self.fetch.iter().partition(|name| has_late && function.fetch([name]).is_err());
         let mut function = if early.is_empty() { function.clone() } else { function.fetch(early)? };
         for name in &self.wrt {
             function = function.derivative(name)?;
@@ -127,17 +154,17 @@ impl Source {
             return Ok(function);
         }
         let results: Vec<_> = function.outputs().iter().map(|port| port.name().to_owned()).collect();
-        Ok(function.fetch(results.iter().chain(late.into_iter().filter(|name| !results.contains(name))))?)
+        let is_result: HashSet<_> = results.iter().collect();
+        function.fetch(results.iter().chain(late.into_iter().filter(|name| !is_result.contains(name))))
     }
 
     /// The source, and the file that it came from.
     fn read(&self) -> Result<(Content, Option<&str>)> {
-        let path = Path::new(&self.text);
         let (bytes, file) = if self.text == "-" {
             let mut bytes = Vec::new();
             (io::stdin().read_to_end(&mut bytes).map(|_| bytes), "standard input")
-        } else if path.exists() && !path.is_dir() || is_file_name(&self.text) {
-            (fs::read(path), self.text.as_str())
+        } else if is_readable(&self.text) || is_file_name(&self.text) {
+            (fs::read(&self.text), self.text.as_str())
         } else if self.text.strip_prefix("--").is_some_and(|rest| {
             rest.len() > 2 && !rest.starts_with('-') && rest.chars().all(|c| c.is_alphabetic() || c == '-')
         }) {
@@ -149,104 +176,17 @@ impl Source {
         if GraphDef::recognizes(&bytes) {
             return Ok((Content::GraphDef(bytes), Some(file)));
         }
-        let text =
-            decode(bytes).ok_or_else(|| unreadable(file, "it is not a GraphDef, nor text in UTF-8 or UTF-16"))?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            return Err(unreadable(file, "it is not a GraphDef, nor text in UTF-8 or UTF-16"));
+        }
+        let text = text.into_owned();
         let is_graph_def = GraphDef::recognizes(text.as_bytes());
         Ok((if is_graph_def { Content::GraphDef(text.into_bytes()) } else { Content::Text(text) }, Some(file)))
     }
-
-    fn given(&self) -> Result<Vec<Given>> {
-        let mut all: Vec<Given> = Vec::new();
-        for argument in &self.at {
-            for given in parse_at(argument)? {
-                match all.iter().position(|earlier| earlier.name == given.name) {
-                    None => all.push(given),
-                    Some(position) if all[position].is_explicit == given.is_explicit => {
-                        return Err(Failure::WrongCall(format!("--at gives `{}` twice", given.name)));
-                    }
-                    // A value given by name overrides one from an archive.
-                    Some(position) if given.is_explicit => all[position] = given,
-                    Some(_) => {}
-                }
-            }
-        }
-        Ok(all)
-    }
 }
 
-impl Loaded {
-    /// An array for each input of `function`.
-    pub fn arguments(&self, function: &Function) -> Result<Vec<Array>> {
-        let inputs = function.inputs();
-        let given = |port: &Port| self.given.iter().find(|given| given.is_for(port));
-        let missing: Vec<_> = inputs.iter().filter(|port| given(port).is_none()).collect();
-        if let Some(first) = missing.first() {
-            let names = missing.iter().map(|port| format!("`{}`", port.name())).collect::<Vec<_>>().join(", ");
-            return Err(Failure::Failed(format!("no value for {names}; give one with --at {}=VALUE", first.name())));
-        }
-        inputs.iter().filter_map(|port| Some(given(port)?.array(port.dtype()))).collect()
-    }
-}
-
-fn parse_at(argument: &str) -> Result<Vec<Given>> {
-    let Some((name, text)) = argument.split_once('=').filter(|_| !Path::new(argument).is_file()) else {
-        if !Path::new(argument).exists() && !is_file_name(argument) {
-            return Err(Failure::WrongCall(format!("--at takes NAME=VALUE or FILE.npz, not `{argument}`")));
-        }
-        let (file, is_array) = open(argument)?;
-        if is_array {
-            return Err(Failure::WrongCall(format!(
-                "{argument} holds one array, which needs a name: --at NAME={argument}"
-            )));
-        }
-        let arrays = npy::read_npz_each(file).map_err(|error| unreadable(argument, error))?;
-        let given = |(name, array): (String, egrad::Result<Array>)| {
-            let array =
-                array.inspect_err(|error| remark(format_args!("warning: {argument}: skipping {error}"))).ok()?;
-            Some(Given { name, value: Value::Stored(array), is_explicit: false })
-        };
-        return Ok(arrays.into_iter().filter_map(given).collect());
-    };
-    let is_file = is_file_name(text) || Array::from_text(text, DType::F64).is_err() && Path::new(text).is_file();
-    let value = match is_file {
-        true if text.ends_with(".npz") => {
-            return Err(Failure::WrongCall(format!("an archive names its own arrays: --at {text}")));
-        }
-        true => Value::Stored(npy::read(open(text)?.0).map_err(|error| unreadable(text, error))?),
-        false => Value::Typed(text.to_owned()),
-    };
-    Ok(vec![Given { name: name.trim().to_owned(), value, is_explicit: true }])
-}
-
-/// Opens a file, and tells whether it starts as a `.npy` file does.
-fn open(path: &str) -> Result<(BufReader<File>, bool)> {
-    let mut reader = BufReader::new(File::open(path).map_err(|cause| unreadable(path, cause))?);
-    let is_array = reader.fill_buf().map_err(|cause| unreadable(path, cause))?.starts_with(b"\x93NUMPY");
-    Ok((reader, is_array))
-}
-
-/// Whether this can only be meant as a file: no formula ends in a dot and letters, but for a constant: `np.pi`.
-fn is_file_name(text: &str) -> bool {
-    text.rsplit_once('.').is_some_and(|(stem, extension)| {
-        let is_word = extension.len() > 1 && extension.chars().all(|c| c.is_ascii_alphabetic());
-        let follows_number = stem.trim_end_matches(|c: char| c.is_ascii_digit()).ends_with([' ', '(', '+', '*', '^'])
-            || stem.parse::<f64>().is_ok();
-        let is_constant = Array::from_text(&format!("np.{extension}"), DType::F64).is_ok();
-        is_word && !is_constant && !text.contains(['#', '\n']) && (!follows_number || extension.starts_with("np"))
-    })
-}
-
-/// Text in UTF-8, or in the UTF-16 with a byte-order mark that Windows tools write.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-}
-
-fn unreadable(file: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::Failed(format!("cannot read {file}: {cause}"))
+/// For a formula, whose inputs take their types from here, or a GraphDef, whose open shapes do.
+fn ports(given: &[Given], offers: &[Offer], dtypes: &[DType]) -> Vec<Port> {
+    offers.iter().zip(dtypes).map(|(offer, &dtype)| Port::new(&offer.name, dtype, &given[offer.given].shape)).collect()
 }

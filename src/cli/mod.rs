@@ -1,11 +1,17 @@
 //! The command line: its grammar, and which command runs.
 
 mod bench;
+mod binding;
 mod commands;
 mod diff;
+mod dtypes;
+mod files;
+mod given;
 mod inputs;
 pub mod output;
 mod records;
+mod value;
+mod words;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -14,6 +20,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use egrad::{DType, Math};
 
 /// Why a command did not finish.
+#[derive(Clone)]
 pub enum Failure {
     Failed(String),
     /// The command line itself is wrong.
@@ -28,11 +35,16 @@ impl From<egrad::Error> for Failure {
 
 type Result<T> = std::result::Result<T, Failure>;
 
+fn unreadable(file: &str, cause: impl std::fmt::Display) -> Failure {
+    Failure::Failed(format!("cannot read {file}: {cause}"))
+}
+
 const EXAMPLES: &str = "\
 Examples:
   egrad diff \"3x^3 - 2x^2 + x\" --at x=2
   egrad diff \"x^2 sin(x y)\" --wrt x --wrt y --format latex
   egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
+  egrad run \"mean((w x + b - y)^2)\" --at points.csv --at w=2 --at b=0 --grad w -o out.json
   egrad run \"x[0]^2 sin(x[1])\" --at x=[1,2] --hessian x
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
@@ -70,7 +82,7 @@ enum Command {
         /// Fail on a NaN or an infinity among the results, and name the op that first made it
         #[arg(long)]
         check: bool,
-        /// Write the results, in order, to this .npz file
+        /// Write the results as the extension says: .csv, .tsv, .json, .npy, .safetensors, or else .npz
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
@@ -116,11 +128,12 @@ struct Source {
     /// or a GraphDef
     #[arg(value_name = "SOURCE", allow_hyphen_values = true)]
     text: String,
-    /// An input: NAME=2.5, NAME=[[1,2],[nan,-inf]], NAME=FILE.npy, or FILE.npz for many by name.
+    /// An input: NAME=2.5, NAME=[[1,2],[nan,-inf]] or NAME=FILE (.npy, .csv, .tsv, .json). Or a FILE of many
+    /// by name: .csv or .tsv with a header, .json, .npz or .safetensors.
     /// It fixes the input's shape; a formula's other inputs are scalars
     #[arg(long, value_name = "NAME=VALUE")]
     at: Vec<String>,
-    /// The dtype of a formula's typed-in inputs
+    /// The dtype of a formula's numbers that are typed in, or come from a table or JSON
     #[arg(long, value_enum, default_value = "f64")]
     dtype: Float,
     /// Make a tensor a result [default: the source's outputs, or the names that nothing reads]
@@ -147,6 +160,9 @@ struct Source {
     /// The most threads that a call uses [default: all cores]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    /// Whether the command takes a derivative even if no option names one, and so needs a float input.
+    #[arg(skip)]
+    always_differentiates: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -221,7 +237,9 @@ impl Source {
 impl Cli {
     pub fn run(self) -> Result<()> {
         match self.command {
-            Command::Diff { source, format, explain } => diff::diff(source, format, explain),
+            Command::Diff { source, format, explain } => {
+                diff::diff(Source { always_differentiates: true, ..source }, format, explain)
+            }
             Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
             Command::Show { source, stage, format, output, logdir } => {
                 commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())

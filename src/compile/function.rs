@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::culprit::Checker;
 use super::{Compiled, Port, Report, Step};
 use crate::error::{Result, error, list, suggestion};
@@ -142,10 +144,8 @@ impl Function {
     /// The same graph with other outputs: any tensors, inputs and outputs included. One that was not [named](Tensor::named)
     /// goes by the name that errors, exports and TensorBoard give it, such as `layer/MatMul` or `gradients/mul_1`.
     pub fn fetch(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let made_up = Names::of_nodes(&self.graph);
-        let output = |name: &str| {
-            Ok(Output { name: Some(name.to_owned()), value: self.find(name, self.named_outputs(), &made_up)? })
-        };
+        let index = NameIndex::new(self, self.named_outputs(), &Names::of_nodes(&self.graph));
+        let output = |name: &str| Ok(Output { name: Some(name.to_owned()), value: index.find(name)? });
         let outputs = names.into_iter().map(|name| output(name.as_ref())).collect::<Result<_>>()?;
         Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
     }
@@ -170,20 +170,39 @@ impl Function {
         let report = Report::new(&self.graph, &graph, log);
         Ok(Self { graph: Arc::new(graph), report: Some(Arc::new(report)) })
     }
+}
 
-    /// A named node, one of `outputs`, or a node of a `made_up` name. TensorFlow's `:0` or `:1` may follow the name.
-    pub(super) fn find(&self, name: &str, outputs: impl Iterator<Item = Output>, made_up: &Names) -> Result<Value> {
-        let nodes = self.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
-        let others = self.graph.iter().filter_map(|(id, _)| Some((made_up.get(id)?.to_string(), id.value())));
+/// A function's tensors by name. It is built once, so that each lookup takes constant time.
+pub(super) struct NameIndex<'f> {
+    function: &'f Function,
+    /// Each name's value, and its rank among the names, by which suggestions are ordered.
+    known: FxHashMap<String, (Value, usize)>,
+}
+
+impl<'f> NameIndex<'f> {
+    /// A name is that of a named node, or else of one of `outputs`, or else a `made_up` one.
+    pub fn new(function: &'f Function, outputs: impl Iterator<Item = Output>, made_up: &Names) -> Self {
+        let nodes = function.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
+        let others = function.graph.iter().filter_map(|(id, _)| Some((made_up.get(id)?.to_string(), id.value())));
         let outputs = outputs.filter_map(|output| Some((output.name?, output.value)));
-        let known: Vec<_> = nodes.chain(outputs).chain(others).collect();
-        let find = |name: &str| known.iter().find(|(known, _)| known == name).map(|&(_, value)| value);
+        let mut known = FxHashMap::default();
+        for (rank, (name, value)) in nodes.chain(outputs).chain(others).enumerate() {
+            known.entry(name).or_insert((value, rank));
+        }
+        Self { function, known }
+    }
+
+    /// TensorFlow's `:0` or `:1` may follow the name.
+    pub fn find(&self, name: &str) -> Result<Value> {
+        let find = |name: &str| self.known.get(name).map(|&(value, _)| value);
         let numbered = || match name.rsplit_once(':')? {
             (op, "0") => find(op),
-            (op, result) => self.graph.results(find(op)?.node).get(result.parse::<usize>().ok()?).copied(),
+            (op, result) => self.function.graph.results(find(op)?.node).get(result.parse::<usize>().ok()?).copied(),
         };
         find(name).or_else(numbered).ok_or_else(|| {
-            let hint = match (suggestion(name, known.iter().map(|(known, _)| known)), self.inputs()) {
+            let mut names: Vec<_> = self.known.keys().collect();
+            names.sort_by_cached_key(|name| self.known[*name].1);
+            let hint = match (suggestion(name, names), self.function.inputs()) {
                 (hint, _) if !hint.is_empty() => hint,
                 (_, inputs) if inputs.is_empty() => "; the function has no inputs".to_owned(),
                 (_, inputs) => format!("; the inputs are {}", list(inputs.iter().take(20).map(Port::name))),

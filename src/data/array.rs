@@ -123,21 +123,15 @@ impl Array {
     }
 
     /// An array of the elements in `bytes`, which must be exactly as many as the type holds.
-    #[cfg(any(feature = "npy", feature = "safetensors", feature = "tensorflow"))]
-    pub(crate) fn from_bytes(ty: &Type, bytes: &[u8], is_big_endian: bool) -> Result<Self> {
+    #[cfg(feature = "tensorflow")]
+    pub(crate) fn from_bytes(ty: &Type, mut bytes: &[u8], is_big_endian: bool) -> Result<Self> {
+        use super::{Encoded, Encoding};
         use crate::error::{count, ensure};
 
         ty.shape.check()?;
         ensure!(bytes.len() == ty.bytes(), Parse, "{ty} needs {}, not {}", count(ty.bytes(), "byte"), bytes.len());
-        let mut bytes = std::borrow::Cow::Borrowed(bytes);
-        if is_big_endian != cfg!(target_endian = "big") {
-            bytes.to_mut().chunks_exact_mut(ty.dtype.size()).for_each(<[u8]>::reverse);
-        }
-        with_element!(ty.dtype, T => {
-            let elements = bytes.chunks_exact(size_of::<T>()).map(bytemuck::checked::try_pod_read_unaligned);
-            let values = elements.collect::<Result<Vec<T>, _>>().map_err(|_| error!(Parse, "a bool is neither 0 nor 1"));
-            Self::new(&ty.shape, values?)
-        })
+        let (encoding, shape) = (Encoding::Native(ty.dtype), ty.shape.clone());
+        Encoded { encoding, shape, is_big_endian, is_column_major: false }.read(&mut bytes)
     }
 
     /// The same array, whose clones share its elements.

@@ -4,6 +4,9 @@ mod array;
 mod buffer;
 mod decoding;
 mod dtype;
+#[cfg(any(feature = "npy", feature = "safetensors", feature = "tensorflow"))]
+#[cfg_attr(not(any(feature = "npy", feature = "safetensors")), allow(dead_code))]
+mod encoding;
 mod printing;
 mod scalar;
 mod shape;
@@ -17,6 +20,8 @@ pub(crate) use buffer::{Readable, Region, Writable};
 pub(crate) use decoding::{Decoding, wrong_dtype_hints};
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Stored, with_element};
+#[cfg(any(feature = "npy", feature = "safetensors", feature = "tensorflow"))]
+pub(crate) use encoding::{Encoded, Encoding};
 pub(crate) use scalar::Scalar;
 pub use shape::Shape;
 pub(crate) use shape::{Dims, Type};

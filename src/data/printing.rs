@@ -8,17 +8,24 @@ use super::{Array, Scalar};
 const PRINT_LIMIT: usize = 1000;
 /// How many items a long axis shows at each end.
 const PRINT_EDGE: usize = 3;
+/// An array without elements prints as `[]` if it would take more empty lists than this.
+const MAX_EMPTY_LISTS: usize = 1 << 20;
 
 type WriteItem = dyn Fn(&mut fmt::Formatter<'_>, Scalar) -> fmt::Result;
 
 impl Array {
     /// The elements as nested lists, such as `[[1, 2], [nan, -inf]]`, with every digit that matters.
+    /// An array without elements that would take over 2²⁰ empty lists prints as `[]`.
     pub fn values(&self) -> impl fmt::Display + '_ {
         fmt::from_fn(|f| self.write_lists(f, false, &|f, value| write!(f, "{value}")))
     }
 
     /// Writes nested lists, leaving out the middle of long axes if `abridged`.
     pub(crate) fn write_lists(&self, f: &mut fmt::Formatter<'_>, abridged: bool, item: &WriteItem) -> fmt::Result {
+        let empty_axis = self.dims().iter().position(|&len| len == 0);
+        if empty_axis.is_some_and(|axis| self.dims()[..axis].iter().product::<usize>() > MAX_EMPTY_LISTS) {
+            return f.write_str("[]");
+        }
         self.write_axis(f, 0, 0, abridged, item)
     }
 
