@@ -60,13 +60,14 @@ pub fn infer(
                 best = Err(error);
             }
         } else if seen.insert((attempt.float, error.to_string())) {
-            let unchanged = named.iter().filter(|&&position| attempt.changes.iter().all(|it| it.0 != position));
-            let changes = unchanged.flat_map(|&position| {
-                let stored = Some(preferred[position]).filter(|dtype| dtype.is_integer());
-                let alternatives = stored.into_iter().chain([DType::I64, DType::I32, DType::Bool, attempt.float]);
-                let current = dtypes[position];
-                alternatives.filter(move |&dtype| dtype != current).map(move |dtype| (position, dtype))
+            // Where either of two operands could change, widening one to a float loses least, so that comes first.
+            let alternatives = [Some(attempt.float), None, Some(DType::I64), Some(DType::I32), Some(DType::Bool)];
+            let changes = alternatives.into_iter().flat_map(|dtype| {
+                let unchanged = named.iter().filter(|&&position| attempt.changes.iter().all(|it| it.0 != position));
+                let preferred = &preferred;
+                unchanged.map(move |&position| (position, dtype.unwrap_or(preferred[position])))
             });
+            let changes = changes.filter(|&(position, dtype)| dtype != dtypes[position]);
             queue.extend(changes.take(MAX_ATTEMPTS).map(|change| attempt.with(change)));
         }
     }
@@ -78,7 +79,6 @@ pub fn preferred(value: Option<&Value>, float: DType) -> DType {
     match value {
         Some(Value::Stored(array)) => array.dtype(),
         Some(value) if value.array().dtype() == DType::Bool => DType::Bool,
-        Some(value @ Value::Decimal(_)) if value.loses_integers_in(float) => DType::I64,
         _ => float,
     }
 }
@@ -109,7 +109,7 @@ impl Attempt {
 fn common_float<'v>(values: impl Iterator<Item = &'v Value>, float: DType) -> DType {
     let needed = |value: &Value| match preferred(Some(value), float) {
         dtype if dtype.is_float() => Some(dtype),
-        _ => value.loses_integers_in(DType::F32).then_some(float),
+        _ => value.has_integer_beyond_f32().then_some(float),
     };
     values.filter_map(needed).max_by_key(|dtype| dtype.size()).unwrap_or(float)
 }

@@ -21,10 +21,9 @@ impl Value {
         }
     }
 
-    /// Whether these are integers, of which `float` would round one.
-    pub fn loses_integers_in(&self, float: DType) -> bool {
-        let digits = if float == DType::F32 { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
-        let is_lost = |n: i64| n.unsigned_abs().checked_shr(n.trailing_zeros()).is_some_and(|odd| odd >> digits > 0);
+    /// Whether these are integers, of which `f32` would round one.
+    pub fn has_integer_beyond_f32(&self) -> bool {
+        let is_lost = |n: i64| f32::from_number(Number::Integer(n), false).is_none();
         self.array().as_slice::<i32>().is_ok_and(|values| values.iter().any(|&n| is_lost(n.into())))
             || self.array().as_slice::<i64>().is_ok_and(|values| values.iter().any(|&n| is_lost(n)))
     }

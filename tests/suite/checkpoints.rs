@@ -93,10 +93,35 @@ fn damaged_files_are_errors() {
         fs::write(&path, &whole[..len]).unwrap();
         assert_eq!(safetensors::load(&path).unwrap_err().kind(), ErrorKind::Parse, "{len} bytes");
     }
-    let header = br#"{"h":{"dtype":"F16","shape":[1],"data_offsets":[0,2]}}"#;
+    let header = br#"{"h":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}}"#;
     fs::write(&path, [&header.len().to_le_bytes()[..], header, &[0, 0]].concat()).unwrap();
-    assert!(message(safetensors::load(&path)).contains("array `h`: its dtype is F16; convert it to one of F32"));
+    assert!(message(safetensors::load(&path)).contains("array `h`: its dtype is F8_E4M3; convert it to one of F32"));
     assert_eq!(safetensors::load(folder.path().join("absent")).unwrap_err().kind(), ErrorKind::Io);
+}
+
+#[test]
+fn narrow_dtypes_are_widened_past_an_array_that_cannot_be_read() {
+    let header =
+        br#"{"c":{"dtype":"C64","shape":[1],"data_offsets":[0,8]},"h":{"dtype":"F16","shape":[],"data_offsets":[8,10]},
+        "b":{"dtype":"BF16","shape":[],"data_offsets":[10,12]},"i":{"dtype":"I8","shape":[],"data_offsets":[12,13]}}"#;
+    let file = [&header.len().to_le_bytes()[..], header, &[0; 8], &[0x00, 0x3e, 0xc0, 0xbf, 0xff]].concat();
+    let arrays = safetensors::read_each(&file[..]).unwrap().into_iter().map(|(_, array)| array.ok());
+    assert_eq!(Vec::from_iter(arrays), [None, Some(1.5f32.into()), Some((-1.5f32).into()), Some((-1).into())]);
+}
+
+#[test]
+fn a_save_removes_abandoned_drafts_and_spares_those_being_written() {
+    let folder = tempfile::tempdir().unwrap();
+    let [abandoned, in_use, other] =
+        [".egrad-a.draft", ".egrad-b.draft", ".other"].map(|name| folder.path().join(name));
+    let [_, writer, _] = [&abandoned, &in_use, &other].map(|path| fs::File::create(path).unwrap());
+    writer.lock().unwrap();
+    let path = folder.path().join("arrays.safetensors");
+    let save = |value: i32| safetensors::save(&path, [("a", &Array::from([value; 100]))]).unwrap();
+    std::thread::scope(|scope| (0..4).for_each(|value| _ = scope.spawn(move || (0..10).for_each(|_| save(value)))));
+    assert_eq!([abandoned.exists(), in_use.exists(), other.exists()], [false, true, true]);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+    assert!((0..4).any(|value| safetensors::load(&path).unwrap()["a"] == Array::from([value; 100])));
 }
 
 #[test]

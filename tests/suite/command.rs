@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{data, snapshot};
 
 /// The exit status, standard output and standard error.
-fn egrad(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
+pub fn egrad(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_egrad"));
     let mut child =
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -23,7 +23,7 @@ fn egrad(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
     )
 }
 
-fn printed(arguments: &[&str]) -> String {
+pub fn printed(arguments: &[&str]) -> String {
     let (status, out, err) = egrad(arguments, b"");
     assert_eq!((status, err.as_str()), (0, ""), "{arguments:?}");
     out

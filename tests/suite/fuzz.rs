@@ -109,3 +109,36 @@ fn records_and_examples() {
     // Past the checksums, which few mutants of a file are.
     fuzz(&records(&whole[0]).unwrap(), |bytes| Example::from_bytes(bytes).map(|example| drop(example.to_bytes())));
 }
+
+#[cfg(all(feature = "npy", feature = "safetensors"))]
+#[test]
+fn array_files() {
+    use egrad::{npy, safetensors};
+
+    fuzz(&files(&["numpy/fortran_big_endian_f64.npy", "numpy/float16.npy"]), |bytes| npy::read(bytes).map(drop));
+    fuzz(&files(&["numpy/compressed.npz"]), |bytes| npy::read_npz(std::io::Cursor::new(bytes)).map(drop));
+    fuzz(&files(&["formats/checkpoint-1.safetensors"]), |bytes| safetensors::read_each(bytes).map(drop));
+}
+
+/// These readers are the command's own, so each mutant is a run of it.
+#[cfg(feature = "cli")]
+#[test]
+fn tables_and_json() {
+    let samples = [
+        "\u{feff}sep=;\r\nPrices\r\n;X;\"a;b\";m[:,0];m[:,1];s[]\r\n0;1,5;\"c\nd\";1;2;7\r\n\r\n1;1.200,25; e ;3;4;\r\n",
+        "m[:2],x,s,note\n1, 2.500,true, \"a, b\"\n3,-4e2,false,Total\n",
+        r#"{"x": [1.5, NaN], "m": [[1, 2], [-Infinity, 4]], "s": {"0": 1, "1": 2}, "note": "a\"b"}"#,
+        r#"{"columns": ["x", "m"], "data": [[1, [2]], [3, [4]]], "rows": [{"s": 1}, {"s": 2}]}"#,
+        r#"{"outputs": [{"name": "x", "dtype": "u8", "shape": [1, 2], "value": [[1, 2]]}], "m": [], "s": 1}"#,
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fuzz(&samples.map(Vec::from), |bytes| {
+        std::fs::write(&file, bytes)?;
+        let arguments = ["show", "a = x; b = m; c = s", "--stage", "traced", "--at", file.path().to_str().unwrap()];
+        match crate::command::egrad(&arguments, b"") {
+            (0, ..) => Ok(()),
+            (1 | 2, _, message) => Err(std::io::Error::other(message).into()),
+            (status, _, message) => panic!("status {status}: {message}"),
+        }
+    });
+}

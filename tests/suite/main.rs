@@ -7,6 +7,8 @@ mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
 mod control_flow;
+#[cfg(feature = "cli")]
+mod data_files;
 #[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
 mod ecosystem;
 mod errors;
