@@ -10,7 +10,8 @@ pub(crate) fn axis(axis: i64, rank: usize) -> Result<usize> {
     position(axis, rank).ok_or_else(|| error!(Shape, "axis {axis} is out of range for rank {rank}"))
 }
 
-fn position(index: i64, len: usize) -> Option<usize> {
+/// A position among `len`, if there is one. Negative indices count from the end.
+pub(crate) fn position(index: i64, len: usize) -> Option<usize> {
     let from_start = if index < 0 { index + len as i64 } else { index };
     usize::try_from(from_start).ok().filter(|&position| position < len)
 }

@@ -6,7 +6,8 @@ use super::source::{Source, Span};
 use super::syntax::{Literal, Name, Node, Syntax};
 use super::usage::Dialect;
 use crate::data::{Array, DType, Shape, Type};
-use crate::error::{Result, ensure, error};
+use crate::error::{Error, Result, ensure, error};
+use crate::ir::resolve::Pick;
 use crate::ir::{Builder, Meta, Op, Value, Values, resolve};
 
 /// What names mean, which is where formulas and graph text differ.
@@ -43,8 +44,12 @@ impl<'t> Lowering<'_, 't> {
     pub fn tensor(&mut self, node: &Node<'t>, hint: DType) -> Result<Value> {
         match self.tensors(node, hint)?[..] {
             [value] => Ok(value),
-            _ => Err(self.source.error(node.span, "this has several results, which need names: `a, b = ...`")),
+            _ => Err(self.several_results(node)),
         }
+    }
+
+    fn several_results(&self, node: &Node<'t>) -> Error {
+        self.source.error(node.span, "this has several results, which need names: `a, b = ...`")
     }
 
     pub fn tensors(&mut self, node: &Node<'t>, hint: DType) -> Result<Values> {
@@ -70,7 +75,15 @@ impl<'t> Lowering<'_, 't> {
                 self.add(resolve::transpose(None, self.b.ty(x).shape.rank())?, &[x], node.span)
             }
             Syntax::Subscript(operand, picks) => {
-                let x = self.tensor(operand, hint)?;
+                let results = self.tensors(operand, hint)?;
+                // Several results are indexed as a tuple is: `slogdet(a)[1]`.
+                let x = match (&results[..], &picks[..]) {
+                    (&[x], _) => x,
+                    (_, &[Pick::At(index)]) if let Some(position) = resolve::position(index, results.len()) => {
+                        return Ok(smallvec::smallvec![results[position]]);
+                    }
+                    _ => return Err(self.several_results(operand)),
+                };
                 let op = resolve::slice(picks, &self.b.ty(x).shape).map_err(|error| here(error.about("slice")))?;
                 self.add(op, &[x], node.span)
             }

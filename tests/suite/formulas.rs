@@ -97,6 +97,20 @@ fn deep_nesting_is_refused_but_long_sums_are_not() {
                 Function::from_formula(&format!("{}x{}", open.repeat(5000), close.repeat(5000)), DType::F64, &[]);
             assert_eq!(error.unwrap_err().kind(), ErrorKind::Parse);
         }
+        for [open, close] in [
+            [r"\frac{1}{1+", "}"],
+            [r"\sin ", ""],
+            ["x^{", "}"],
+            [r"\hat{", "}"],
+            ["np.mod(1, ", ")"],
+            ["Max[1, ", "]"],
+        ] {
+            let nested = |depth| {
+                Function::from_formula(&format!("{}x{}", open.repeat(depth), close.repeat(depth)), DType::F64, &[])
+            };
+            assert!((1..5000).step_by(5).take_while(|&depth| nested(depth).is_ok()).last() > Some(40), "{open}");
+            assert_eq!(nested(5000).unwrap_err().kind(), ErrorKind::Parse);
+        }
         assert_eq!(formula(&format!("{}x{}", "sum(".repeat(80), ")".repeat(80))).inputs().len(), 1);
         for (open, close) in
             [("(", ")"), ("[", "]"), ("-", ""), ("x^", ""), ("x*(1+", ")"), ("where(x<0,x,", ")"), ("√(", ")")]

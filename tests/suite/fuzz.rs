@@ -72,6 +72,8 @@ fn formulas() {
         "3x³ − 2x^2 + sin²(x) * |x - 1| / e^x  # a comment",
         "a = reshape(arange(6) x, [2, -1]); b, c = unstack(a, 0)\nsum(softmax(a, axis=0)[::-1, 1:] @ [[1], [2]]) + max(b, c)",
         "where(x > 0 & !(y <= 1), gather(pad([x, y], [1, 2, 1]), [0, 3]), cast(one_hot(1, 2, i32), f64)) + logdet(eye(3) x)",
+        r"$\frac{\sin^2 x_{1}}{\sqrt[3]{|\bar{y}|}} e^{-2x} + \begin{cases} \max\left(x, 0\right) & x \le 1 \end{cases}$",
+        "np.sum(np.clip([x, 2], None, 1), axis=(0,)) % 2 + Log[2, x].^2 + Piecewise((Pi, x < 0), (Max(x, 1), True))",
     ];
     fuzz(&samples.map(Vec::from), |bytes| {
         used(Function::from_formula(&String::from_utf8_lossy(bytes), DType::F64, &[])?)

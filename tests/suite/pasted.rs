@@ -160,6 +160,55 @@ fn a_word_that_names_a_variable_stays_one() {
 }
 
 #[test]
+fn the_special_functions_have_their_usual_names() {
+    assert_meanings(&[
+        ("arcsinh(x) + arcosh(x) + np.arctanh(x) + sech^2(x)", "asinh(x) + acosh(x) + atanh(x) + sech(x)^2"),
+        ("Γ(x) + Gamma[x] + Sinc[x] + np.sinc(x)", "gamma(x) + gamma(x) + sinc(x/pi) + sinc(x)"),
+        (r"\Gamma(x) \sqrt[3]{x} \det A + \sinh^{-1} x", "gamma(x)*cbrt(x)*det(A) + asinh(x)"),
+        (r"\operatorname{atan}_{2}{\left(y,x \right)}", "atan2(y, x)"),
+        ("det = det(A); 2 det", "2*det(A)"),
+        (r#""gamma"*gamma(x)"#, r#""gamma"*gamma(x)"#),
+        ("gamma*np.linalg.det(A)*math.gamma(x)", r#""gamma"*det(A)*gamma(x)"#),
+        (
+            "np.linalg.slogdet(A)[1]",
+            &read("s, l = slogdet(A); l").unwrap().fetch(["l"]).unwrap().formula().bare().to_string(),
+        ),
+    ]);
+    let f = read("gamma(x)*cbrt(x)*asinh(x)*det(A)").unwrap();
+    assert_eq!(f.formula().unicode().to_string(), "Γ(x)·cbrt(x)·asinh(x)·det(A)");
+    let latex = r"\Gamma\left(x\right) \sqrt[3]{x} \operatorname{arsinh}\left(x\right) \det\left(A\right)";
+    assert_eq!(f.formula().latex().to_string(), latex);
+}
+
+#[test]
+fn a_special_function_leaves_an_input_of_its_name_alone() {
+    let names = "asinh acosh atanh sech coth exp2 hypot cbrt sinc xlogy xlog1py logaddexp log1mexp gamma betaln ndtr \
+                 log_ndtr erfcx erfinv isnan isfinite cumprod dot trace inv slogdet det arcsinh Rational np";
+    for name in names.split_whitespace() {
+        for text in ["@ x", "@^2 x", "@(x + 1) - @", "@ + x"] {
+            assert_eq!(inputs(&text.replace('@', name), &[]), [name, "x"]);
+        }
+        assert_eq!(inputs(&format!("{name}^2(x)"), &[name]), [name, "x"]);
+    }
+    let text = read(r#"gamma("gamma") + det("det"*A)"#).unwrap().to_string();
+    assert!(text.contains("gamma(gamma)"), "{text}");
+    assert_eq!(text.parse::<Function>().unwrap().to_string(), text);
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_reads_constants_unless_it_differentiates_by_them() {
+    let diff = |arguments: &[&str]| {
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_egrad")).arg("diff").args(arguments).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    assert_eq!(diff(&["E^x"]), "exp(x)\n");
+    assert_eq!(diff(&["x*np.pi"]), "pi\n");
+    assert_eq!(diff(&["E^x", "--wrt", "E"]), "x*\"E\"^(x - 1)\n");
+    assert_eq!(diff(&["Pi*x", "--wrt", "Pi"]), "x\n");
+}
+
+#[test]
 fn accents_belong_to_a_name_however_they_are_encoded() {
     assert_eq!(inputs("(x - x̄)*θ̇ + π̂", &[]), ["x", "x̄", "θ̇", "π̂"]);
     assert_eq!(inputs("\u{e9} + e\u{301}", &[]), ["\u{e9}"]);

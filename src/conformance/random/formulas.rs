@@ -47,13 +47,14 @@ fn random_programs_survive_latex_wherever_they_survive_plain_formulas() {
 fn random_formula(rng: &mut Rng, depth: usize) -> String {
     #[rustfmt::skip]
     const LEAVES: &[&str] = &[
-        "x", "x1", "x_1", "y_2", "alpha", "α", "rate", "d", "e", "E", "\"Pi\"", "\"gamma\"", "\"det\"", "Gamma", "x̄", "θ̇", "é", "t1",
+        "x", "x1", "x_1", "y_2", "alpha", "α", "rate", "d", "e", "E", "\"Pi\"", "\"gamma\"", "\"det\"", "Gamma", "\"Γ\"", "\"sech\"", "x̄", "θ̇", "é", "t1",
         "\"a/b c\"", "2", "0.5", "10", "(-3)", "1.5e-9", "pi",
     ];
     #[rustfmt::skip]
     const FORMS: &[&str] = &[
         "(A + B)", "(A - B)", "(A*B)", "(A*B)", "(A/B)", "(A^B)", "(-A)", "(A^2)", "powi(A, -1)", "exp(A)", "sqrt(A)", "abs(A)",
         "floor(A)", "sin(A)", "atan(A)", "log(A)", "erf(A)", "maximum(A, B)", "where(A < B, A, 1)",
+        "gamma(A)", "cbrt(A)", "asinh(A)", "sech(A)", "coth(A)", "hypot(A, B)",
         "where(A == B | !(x >= 1), 0, B)",
     ];
     if depth == 0 {

@@ -224,6 +224,21 @@ impl<'t> Cursor<'t> {
         if text.is_empty() { Err(self.error_at_last("expected a subscript")) } else { Ok(text) }
     }
 
+    /// Whether a group is next that holds one pair of parentheses, and nothing around them.
+    pub fn is_at_braced_parentheses(mut self) -> bool {
+        let mut depth = usize::from(self.eat("{") && self.eat("("));
+        let is_opened = depth > 0;
+        while depth > 0 {
+            match self.advance() {
+                "" => return false,
+                "(" => depth += 1,
+                ")" => depth -= 1,
+                _ => {}
+            }
+        }
+        is_opened && self.eat("}")
+    }
+
     /// Whether the two arguments that are next are those of `\frac{dy}{dx}`.
     pub fn is_at_differentials(mut self) -> bool {
         let mut after_d = || {

@@ -45,6 +45,11 @@ impl Translator<'_> {
     /// A function whose name was just taken, with its scripts and its arguments.
     pub(super) fn function(&mut self, name: &str) -> Result<()> {
         let (at, mut name) = (self.cursor.last, name.to_owned());
+        if name == "atan"
+            && self.cursor.attempt(|it| (it.eat("_") && it.subscript().ok()? == "2").then_some(())).is_some()
+        {
+            name.push('2');
+        }
         let mut exponent = self.exponent()?;
         let base = (name == "log" && self.cursor.eat("_")).then(|| self.base()).transpose()?;
         if exponent.is_none() {
@@ -101,6 +106,12 @@ impl Translator<'_> {
     }
 
     fn arguments(&mut self) -> Result<Vec<Translation>> {
+        // SymPy puts braces around the parentheses.
+        if self.cursor.is_at_braced_parentheses() {
+            self.cursor.advance();
+            let (open, arguments) = (self.cursor.last, self.arguments()?);
+            return self.cursor.close(open, "}").map(|()| arguments);
+        }
         let close = match self.cursor.peek() {
             "(" => ")",
             "[" => "]",
@@ -115,7 +126,7 @@ impl Translator<'_> {
         }
         self.cursor.close(open, close)?;
         // Braces are invisible, so `\sin{x}^2` looks like the sine of a square.
-        if close == "}" && self.cursor.peek() == "^" && !arguments[0].text.trim_start().starts_with('(') {
+        if close == "}" && self.cursor.peek() == "^" {
             return Err(self.cursor.error("it is ambiguous where the argument ends: put it in parentheses"));
         }
         Ok(arguments)

@@ -77,7 +77,7 @@ impl Notation for Latex {
                 return left.followed_by(operator, &right, precedence);
             }
             Op::Unary(Unary::Sqrt) => format!(r"\sqrt{{{}}}", text(0)),
-            op if op.name() == "cbrt" => format!(r"\sqrt[3]{{{}}}", text(0)),
+            Op::Unary(Unary::Cbrt) => format!(r"\sqrt[3]{{{}}}", text(0)),
             Op::Unary(Unary::Abs) => format!(r"\left|{}\right|", text(0)),
             Op::Unary(Unary::Floor) => format!(r"\left\lfloor {}\right\rfloor", text(0)),
             Op::Unary(Unary::Ceil) => format!(r"\left\lceil {}\right\rceil", text(0)),

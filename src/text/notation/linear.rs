@@ -42,7 +42,7 @@ impl Notation for Linear {
                     if is_word && !operand.starts_with_sign() { operand } else { operand.bracketed(PARENTHESES) };
                 Piece::atom("√".to_owned()).followed_by("", &operand, Precedence::Power)
             }
-            Op::Unary(op) if *self == Self::Unicode && op.name() == "gamma" => {
+            Op::Unary(Unary::Gamma) if *self == Self::Unicode => {
                 Piece::around(format!("Γ({})", operands[0].text), &operands)
             }
             Op::Powi(exponent) => self.power(operands.remove(0), self.number(Scalar::I32(*exponent))),
