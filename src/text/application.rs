@@ -18,7 +18,11 @@ impl<'t> Parser<'t> {
         let is_reserved = || vocabulary::is_reserved(name);
         match (self.ahead(1), self.ahead(2), self.ahead(3)) {
             (Kind::Symbol("("), ..) => !self.usage.is_variable(name),
-            (Kind::Symbol("["), ..) => self.usage.is_bracket_function(name),
+            (Kind::Symbol("["), first, _) => {
+                // A name is no index, so `BesselJ[n, x]` is a function, though one that egrad lacks.
+                let is_word = name.len() > 2 && name.starts_with(char::is_uppercase) && !self.usage.has_value(name);
+                self.usage.is_bracket_function(name) || is_word && matches!(first, Kind::Name(_))
+            }
             (Kind::Number(_) | Kind::Name(_) | Kind::Quoted(_), ..) => is_reserved(),
             (Kind::Superscript(_), next, _) | (Kind::Symbol("^"), Kind::Number(_), next) => match next {
                 Kind::Symbol("(") => is_reserved() || !self.usage.is_variable(name) && !self.usage.has_value(name),

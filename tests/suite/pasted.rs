@@ -142,7 +142,12 @@ fn sympy_and_mathematica_read_as_they_print() {
         ("ArcTan[x, y] + ArcTan[x] + Log[2, x]", "atan2(y, x) + atan(x) + log(x)/log(2)"),
         ("If[x > 0, Max[x, y], Sin[0]]", "where(x > 0, maximum(x, y), sin(0))"),
     ]);
-    assert_refusals(&[("Piecewise(x)", "(value, condition)"), ("Erf[x, y]", "is read only as"), ("Max()", "needs")]);
+    assert_refusals(&[
+        ("Piecewise(x)", "(value, condition)"),
+        ("Erf[x, y]", "is read only as"),
+        ("Max()", "needs"),
+        ("BesselJ[k, x]", "unknown function"),
+    ]);
 }
 
 #[test]
@@ -231,6 +236,7 @@ fn latex_reads_as_it_is_typeset() {
         (r"\log_2 x + \log_{b}(x) + \sqrt[4]{x}", "log(x)/log(2) + log(x)/log(b) + x^(1/4)"),
         (r"\exp\left[-2|x - |y||\right] \bigl\lfloor x \bigr\rfloor", "exp(-2*abs(x - abs(y)))*floor(x)"),
         (r"\sigma^2_x + x_{\text{in}} + x_{ij} x_1 + \mathrm{rate}", "sigma_x^2 + x_in + x_ij*x_1 + rate"),
+        (r"\mathbf{v}^2 + \mathbf{v} x^{\mathcal{L}} + x", "v^2 + v*x^L + x"),
         (r"\varphi \phi \varepsilon", "varphi*phi*epsilon"),
         (r"\max\{0, v\} + \operatorname{sgn}(x) + \lVert v \rVert_2^2", "maximum(0, v) + sign(x) + norm(v)^2"),
         (r"v^\top A w + 2 v \odot w", "matmul(matmul(transpose(v), A), w) + 2*v*w"),
@@ -256,6 +262,7 @@ fn latex_reads_as_it_is_typeset() {
         (r"\|v\|_1", "Euclidean"),
         (r"A^{-1} v", "ambiguous"),
         (r"v w^\top", "outer"),
+        (r"\frac{\mathbf{r}}{r^3}", "two fonts"),
         (r"v \times w", "ambiguous"),
         (r"\frac{v}{[1]} + \frac{n}{x}", "\\frac{n}{x}\n                  ^^^^^"),
     ]);

@@ -58,6 +58,9 @@ pub(super) struct Known {
     /// The variables that occur without a `(` right after them, and the places of those that occur with one.
     bare: FxHashSet<String>,
     applied: Vec<(String, Span)>,
+    /// The font of the letter that was last taken, and that of each variable.
+    font: Option<&'static str>,
+    fonts: FxHashMap<String, Option<&'static str>>,
 }
 
 impl Known {
@@ -70,15 +73,13 @@ impl Known {
             plain_greek: spellings.filter(|spelled| source.text.contains(&format!(r"\{spelled}"))).collect(),
             bare: FxHashSet::default(),
             applied: Vec::new(),
+            font: None,
+            fonts: FxHashMap::default(),
         }
     }
 
     pub fn has(&self, name: &str) -> bool {
         self.by_key.contains_key(&key(name))
-    }
-
-    fn resolve(&mut self, name: String) -> String {
-        if self.given.contains(&name) { name } else { self.by_key.entry(key(&name)).or_insert(name).clone() }
     }
 
     /// As in a plain formula, `f(x)` is a product only if something else shows `f` to be a variable.
@@ -127,10 +128,21 @@ impl<'t> Translator<'t> {
         is_styled || is_greek || next == r"\pi" || next.starts_with(char::is_alphabetic) && !self.is_function(word)
     }
 
+    /// The variable that is written as `name`. Two fonts would be two variables of one name, as in `\mathbf{r}/r`.
+    fn resolve(&mut self, name: String, font: Option<&'static str>) -> Result<String> {
+        let Known { given, by_key, fonts, .. } = &mut self.known;
+        let name = if given.contains(&name) { name } else { by_key.entry(key(&name)).or_insert(name).clone() };
+        if *fonts.entry(name.clone()).or_insert(font) != font {
+            return Err(self.cursor.error_at_last(&format!("`{name}` occurs in two fonts; give one another name")));
+        }
+        Ok(name)
+    }
+
     /// Translates one letter without scripts, if one is next.
     pub(super) fn letter(&mut self) -> Result<bool> {
         let Some(stem) = self.stem()? else { return Ok(false) };
-        let name = self.known.resolve(stem);
+        let font = self.known.font.take();
+        let name = self.resolve(stem, font)?;
         self.emit(&in_quotes(&name));
         self.known.bare.insert(name);
         Ok(true)
@@ -138,12 +150,12 @@ impl<'t> Translator<'t> {
 
     /// Translates the variable that begins with `stem`, and an exponent that comes before its subscript.
     pub(super) fn scripted(&mut self, mut stem: String, start: Span, is_first: bool) -> Result<()> {
-        let exponent = self.exponent()?;
+        let (font, exponent) = (self.known.font.take(), self.exponent()?);
         if self.cursor.eat("_") {
             stem = format!("{stem}_{}", self.cursor.subscript()?);
         }
         let (is_euler, span) = (stem == "e" && exponent.is_some(), start.to(self.cursor.last));
-        let name = self.known.resolve(stem);
+        let name = self.resolve(stem, font)?;
         // Without its quotes, the parser decides whether `e` is Euler's number.
         self.out.push(&if is_euler && name == "e" { name.clone() } else { in_quotes(&name) }, span);
         let is_applied = exponent.is_none() && self.cursor.peek() == "(" && self.cursor.is_adjacent();
@@ -191,12 +203,14 @@ impl<'t> Translator<'t> {
     fn stem(&mut self) -> Result<Option<String>> {
         let next = self.cursor.peek();
         let accent = ACCENTS.iter().find(|(command, _)| *command == next).map(|&(_, accent)| accent);
-        if accent.is_none() && !FONTS.contains(&next) {
+        let font = FONTS.into_iter().find(|&font| font == next);
+        if accent.is_none() && font.is_none() {
             let is_letter = next.starts_with(char::is_alphabetic) && next != "π";
             let stem = self.known.letter_of(next).map(|(spelled, _)| spelled).or(is_letter.then(|| next.to_owned()));
             return Ok(stem.filter(|stem| !self.is_gamma_function(stem)).inspect(|_| _ = self.cursor.advance()));
         }
         self.cursor.advance();
+        self.known.font = font.or(self.known.font);
         let (is_grouped, open) = (self.cursor.eat("{"), self.cursor.last);
         let written = self.known.letter_of(self.cursor.peek()).map(|(_, letter)| letter);
         let mut stem = self.nested(Self::stem)?.ok_or_else(|| self.cursor.error("expected a letter"))?;

@@ -51,7 +51,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     // Elementwise functions that every library that has them defines alike.
     row(ALL, "abs Abs fabs absolute sign sgn floor ceil ceiling rint sqrt rsqrt cbrt square exp exp2 expm1 log ln log1p log2
         log10 sin cos tan sec csc cot asin acos atan arcsin arccos arctan sinh cosh tanh sech coth asinh acosh atanh arcsinh
-        arccosh arctanh erf erfc erfcx erfinv ndtr log_ndtr gamma lgamma gammaln loggamma digamma sigmoid expit softplus relu
+        arccosh arctanh erf erfc erfcx erfinv ndtr log_ndtr gamma lgamma gammaln digamma sigmoid expit softplus relu
         isnan isfinite stop_gradient", "x", ""),
     row(ALL, "pow power atan2 arctan2 hypot maximum minimum fmod xlogy xlog1py logaddexp betaln polygamma", "x y", ""),
     row(&[Math, SymPy], "log", "x base", "log(x)/log(base)"),
@@ -60,7 +60,8 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     row(&[SymPy, Mathematica], "sinc Sinc", "x", "sinc(x/pi)"),
     row(&[SciPy, Torch], "psi", "x", "digamma"),
     row(ALL, "trigamma", "x", "polygamma(1, x)"),
-    row(ALL, "factorial", "x", "gamma(x + 1)"),
+    row(&[Common, Math, SymPy], "factorial", "x", "gamma(x + 1)"),
+    row(&[SymPy], "loggamma", "x", ""),
     row(ALL, "trunc", "x", "where(x < 0, ceil(x), floor(x))"),
     row(ALL, "isinf is_inf", "x", "abs(x) == inf"),
     row(&[TensorFlow], "is_nan", "x", "isnan"),
@@ -132,7 +133,7 @@ pub(super) const DEFINITIONS: &[Definition] = &[
     row(&[NumPy, TensorFlow], "solve cross", "a b", ""),
     row(&[SciPy, Torch], "solve", "matrix b", "solve(matrix, b)"),
     row(&[NumPy, Torch], "dot", "a b", ""),
-    row(&[NumPy, Torch], "outer", "vector1 vector2", "outer(vector1, vector2)"),
+    row(&[NumPy, Torch], "outer", "a b", "outer(reshape(a, -1), reshape(b, -1))"),
     row(&[Torch], "cross", "vector1 vector2", "cross(vector1, vector2)"),
     row(&[NumPy, Torch], "trace", "matrix", "trace(matrix)"),
     row(&[TensorFlow], "trace", "a", "sum(diagonal(a), axis=-1)"),
