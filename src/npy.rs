@@ -13,6 +13,7 @@
 
 use std::fmt::Display;
 use std::io::{Read, Seek, Write};
+use std::mem::ManuallyDrop;
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -149,18 +150,19 @@ pub fn read_npz_each(reader: impl Read + Seek) -> Result<Vec<(String, Result<Arr
 
 /// Writes named arrays as an uncompressed archive. The names must differ.
 pub fn write_npz<'a>(
-    writer: impl Write + Seek,
+    mut writer: impl Write + Seek,
     arrays: impl IntoIterator<Item = (impl AsRef<str>, &'a Array)>,
 ) -> Result<()> {
     let failed = |cause: zip::result::ZipError| error!(Io, "cannot write the .npz file: {cause}");
-    let mut archive = ZipWriter::new(writer);
+    // Dropping it after a failure would finish a partial archive, or complain on standard error if that fails too.
+    let mut archive = ManuallyDrop::new(ZipWriter::new(&mut writer));
     let mut names = std::collections::HashSet::new();
     for (name, array) in arrays {
         let name = name.as_ref();
         ensure!(names.insert(name.to_owned()), Argument, "a .npz file cannot hold two arrays named `{name}`");
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         archive.start_file(format!("{name}.npy"), options.large_file(array.ty().bytes() >= 1 << 31)).map_err(failed)?;
-        write(&mut archive, array)?;
+        write(&mut *archive, array)?;
     }
-    Ok(archive.finish().map_err(failed)?.flush()?)
+    Ok(ManuallyDrop::into_inner(archive).finish().map_err(failed)?.flush()?)
 }

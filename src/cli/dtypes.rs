@@ -9,8 +9,9 @@ use egrad::{DType, Error, ErrorKind, Function};
 
 use super::value::Value;
 
-/// Bounds the time that a formula with many inputs and a real mistake takes to fail.
-const MAX_ATTEMPTS: usize = 2000;
+/// The most attempts, times the number of inputs. It bounds the time that a formula with a real mistake takes to fail.
+const BUDGET: usize = 200_000;
+const MIN_ATTEMPTS: usize = 2;
 
 /// The function that `read` makes of the first dtypes that it accepts, one for each of `values`. These are tried:
 ///
@@ -42,7 +43,8 @@ pub fn infer(
 
     let mut queue = VecDeque::from([common, other].map(|float| Attempt { float, changes: Vec::new() }));
     let mut seen = HashSet::new();
-    for _ in 0..MAX_ATTEMPTS {
+    let max_attempts = MIN_ATTEMPTS.max(BUDGET / named.len().max(1));
+    for _ in 0..max_attempts {
         let Some(attempt) = queue.pop_front() else { break };
         let dtypes = attempt.dtypes(&preferred, &named);
         let error = match read(&dtypes) {
@@ -68,7 +70,7 @@ pub fn infer(
                 unchanged.map(move |&position| (position, dtype.unwrap_or(preferred[position])))
             });
             let changes = changes.filter(|&(position, dtype)| dtype != dtypes[position]);
-            queue.extend(changes.take(MAX_ATTEMPTS).map(|change| attempt.with(change)));
+            queue.extend(changes.take(max_attempts).map(|change| attempt.with(change)));
         }
     }
     best

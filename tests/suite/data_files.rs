@@ -128,6 +128,8 @@ fn a_file_for_one_input_is_its_column_or_a_matrix() {
         ("a.csv", "1,2\n3,4\n", "[[1, 2], [3, 4]]"),
         ("b.csv", "# by hand\n1,5;2\n3;4\n", "[[1.5, 2], [3, 4]]"),
         ("c.csv", ",a,b\n0,1,2\n1,3,4\n", "[[1, 2], [3, 4]]"),
+        ("pandas.csv", ",0,1\n0,1,2\n1,3,4\n", "[[1, 2], [3, 4]]"),
+        ("nan.csv", "nan\n2\n", "[nan, 2]"),
         ("d.csv", "1\n2\n", "[1, 2]"),
         ("e.csv", "a,M\nx,2\ny,4\n", "[2, 4]"),
         ("f.json", "[[1, 2], [3, 4]]", "[[1, 2], [3, 4]]"),
@@ -137,13 +139,17 @@ fn a_file_for_one_input_is_its_column_or_a_matrix() {
         let at = format!("m={}", folder.file(name, contents));
         assert_eq!(printed(&["run", "m", "--at", &at]), format!("y = {wanted}\n"), "{name}");
     }
+    assert_fails(
+        &["run", "m", "--at", &format!("m={}", folder.file("g.csv", "1,?\n3,4\n"))],
+        "line 1: column 2 has `?`",
+    );
 }
 
 #[test]
 fn json_is_read_as_python_and_pandas_write_it() {
     let files = [
         "\u{feff}{\"x\": [1.5, -2], \"note\": \"NaN \\\" I\", \"Unit Price\": [1200.5, 4], \"more\": {\"a\": [{}]}}",
-        r#"{"x":{"0":1.5,"1":-2.0},"unit_price":{"0":1200.5,"1":4.0},"note":{"0":"a","1":null}}"#,
+        r#"{"about":{"a":1,"b":2},"x":{"0":1.5,"1":-2.0},"unit_price":{"0":1200.5,"1":4.0},"note":{"0":"a","1":null}}"#,
         r#"[{"x":1.5,"unit_price":1200.5},{"unit_price":4,"x":-2,"note":"a"}]"#,
         r#"{"0":{"x":1.5,"unit_price":1200.5},"1":{"x":-2,"unit_price":4}}"#,
         r#"{"columns":["x","note","unit_price"],"index":[0,1],"data":[[1.5,"a",1200.5],[-2,"b",4]]}"#,
@@ -171,7 +177,7 @@ fn json_is_read_as_python_and_pandas_write_it() {
         ("[1, 2]", "needs a name"),
     ];
     for (json, cause) in bad {
-        assert_fails(&["run", "x", "--at", &folder.file("bad.json", json)], cause);
+        assert_fails(&["run", "x + a", "--at", &folder.file("bad.json", json)], cause);
     }
 }
 

@@ -40,7 +40,7 @@ impl Layout {
     /// The layout of the table that starts with `start`, which is whole lines.
     pub fn find(start: &[u8], words: &Words<'_>) -> Result<Self, String> {
         let rows = first_rows(start);
-        let numbers = rows.iter().filter(|(_, row)| filled(row).all(is_number));
+        let numbers = rows.iter().filter(|(_, row)| filled(row).all(is_number) && !is_numbered_header(row));
         let numbers = numbers.min_by_key(|(_, row)| (row.line, Reverse(row.cells.len())));
         // A line such as `1,a` has a number, although it has none if it is split at semicolons.
         let lines_with_numbers: HashSet<_> =
@@ -62,7 +62,8 @@ impl Layout {
             None => true,
             // A title or a comment above bare numbers has too few cells for them, even with an index.
             Some((_, numbers)) if row.line < numbers.line => {
-                likeness.names_an_input || row.cells.len() >= filled(numbers).count()
+                let is_wide_enough = row.cells.len() >= filled(numbers).count();
+                likeness.names_an_input || is_wide_enough && likeness.has_no_number || is_numbered_header(row)
             }
             // Numbers above the header are a title such as `2024`, and not a first row of data.
             Some((_, numbers)) => likeness.names_an_input && likeness.filled > filled(numbers).count(),
@@ -73,11 +74,14 @@ impl Layout {
                 let headings = headings(row).map(str::to_owned).collect();
                 Ok(Self { separator, line: row.line, headings, has_header: true })
             }
-            (None, Some(&(separator, ref row))) => {
+            (None, Some(&(separator, ref numbers))) => {
+                // A row with a bad cell among its numbers is data too, and must not be skipped as a title.
+                let is_data = |row: &&Row| row.cells.len() >= numbers.cells.len() && filled(row).any(is_number);
+                let row = rows.iter().filter(|it| it.0 == separator).map(|it| &it.1).find(is_data).unwrap_or(numbers);
                 let width = row.cells.iter().rposition(|text| !text.is_empty()).map_or(0, |last| last + 1);
                 Ok(Self { separator, line: row.line, headings: vec![String::new(); width], has_header: false })
             }
-            (None, None) => Err("it is empty, or its first quote is never closed".to_owned()),
+            (None, None) => Err(Rows::new(start, b',').next().err().unwrap_or_else(|| "it is empty".to_owned())),
         }
     }
 }
@@ -104,8 +108,13 @@ fn filled(row: &Row) -> impl Iterator<Item = &str> {
 }
 
 fn is_number(text: &str) -> bool {
-    // `Inf`, `NaN` and `True` could be names.
-    text.contains(|c: char| c.is_ascii_digit()) && cell::parse(text).is_some()
+    cell::parse(text).is_some()
+}
+
+/// pandas heads a matrix with `,0,1,2`.
+fn is_numbered_header(row: &Row) -> bool {
+    let is_position = |(position, text): (usize, &String)| text.parse() == Ok(position);
+    row.cells[0].is_empty() && row.cells[1..].iter().enumerate().all(is_position)
 }
 
 /// NumPy's `savetxt` puts `#` before its header.

@@ -18,7 +18,7 @@ pub fn read(text: impl BufRead, words: &Words<'_>) -> Result<Vec<Entry>, String>
     let mut arrays = Arrays::default();
     match json_events::read(text, |event| arrays.add(&event, words))? {
         0 => Err("it is empty".to_owned()),
-        documents => Ok(arrays.finish(documents)),
+        documents => Ok(arrays.finish(documents, words)),
     }
 }
 
@@ -109,23 +109,24 @@ impl Arrays {
         nested.add(event, depth, row);
     }
 
-    fn finish(mut self, documents: usize) -> Vec<Entry> {
+    fn finish(mut self, documents: usize, words: &Words<'_>) -> Vec<Entry> {
         // A list that only holds records is no array itself.
         self.all.retain(|nested| !nested.holds_objects());
-        let labelled = self.all.iter().filter_map(|it| Some((it.rows, it.labels.as_ref()?.finish(), it.name.clone())));
-        let longest = labelled.min_by_key(|(rows, ..)| std::cmp::Reverse(*rows));
+        // Rows are paired by position, so the arrays that the source names must agree on their labels.
+        let mut first_of_len = HashMap::new();
         let entry = |mut nested: Nested| {
             let name = std::mem::take(&mut nested.name);
-            let rows = match (&nested.records, &nested.labels, &longest) {
-                (Some(key), ..) => self.records.get(key).copied(),
-                (_, Some(labels), Some((_, wanted, other))) => {
-                    if labels.finish() != *wanted {
-                        nested
-                            .numbers
-                            .fail(|| format!("`{name}` and `{other}` do not have the same rows in the same order"));
-                    }
-                    Some(nested.rows)
+            if let Some(labels) = nested.labels.as_ref().map(Hasher::finish).filter(|_| words.may_name(&name)) {
+                let (wanted, other) = first_of_len.entry(nested.rows).or_insert_with(|| (labels, name.clone()));
+                if labels != *wanted {
+                    nested
+                        .numbers
+                        .fail(|| format!("`{name}` and `{other}` do not have the same rows in the same order"));
                 }
+            }
+            let rows = match (&nested.records, &nested.labels) {
+                (Some(key), _) => self.records.get(key).copied(),
+                (_, Some(_)) => Some(nested.rows),
                 _ => Some(documents).filter(|&documents| documents > 1),
             };
             let value = nested.into_value(&name, rows);

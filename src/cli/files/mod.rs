@@ -25,6 +25,10 @@ use super::value::Value;
 use super::words::{Words, folded};
 use super::{Failure, Result, unreadable};
 
+/// Formats that people have data in, and that would make a baffling table.
+const FOREIGN_EXTENSIONS: [&str; 11] =
+    ["xlsx", "xlsm", "xls", "ods", "parquet", "feather", "pkl", "pt", "h5", "mat", "gz"];
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Npy,
@@ -51,18 +55,17 @@ impl Format {
     /// The format of a file that starts with these bytes. They count for more than its extension.
     fn of_file(path: &Path, start: &[u8]) -> std::result::Result<Self, String> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        if matches!(&*extension, "xlsx" | "xlsm" | "xls" | "ods" | "parquet" | "feather" | "pkl" | "h5" | "mat" | "gz")
-        {
-            return match start {
-                // `-o` writes an archive under any name.
-                [b'P', b'K', 3, 4, ..] if start.windows(6).any(|bytes| bytes == b"\x93NUMPY") => Ok(Self::Npz),
-                [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(Self::Npy),
-                _ => Err(format!("egrad does not read .{extension} files; save it as CSV, JSON, .npz or safetensors")),
-            };
-        }
+        let is_foreign = FOREIGN_EXTENSIONS.contains(&extension.as_str());
+        let array_start = start.windows(6).position(|bytes| bytes == b"\x93NUMPY");
         Ok(match start {
-            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Npz,
+            _ if array_start == Some(0) => Self::Npy,
+            // A workbook is a zip archive too.
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] if array_start.is_some() || !is_foreign => Self::Npz,
+            _ if is_foreign => {
+                return Err(format!(
+                    "egrad does not read .{extension} files; save it as CSV, JSON, .npz or safetensors"
+                ));
+            }
             // The length of the header, and its start.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Self::Safetensors,
             _ => Self::of_extension(path).unwrap_or(match start.iter().find(|byte| byte.is_ascii_graphic()) {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Chain, Read, Take};
 use csv::{ReaderBuilder, StringRecord};
 
 /// The longest row, in bytes. A row is held whole, in memory whose allocation cannot fail gracefully.
-const MAX_ROW: u64 = 1 << 24;
+pub const MAX_ROW: u64 = 1 << 22;
 
 /// A last row that is added to every table. The `csv` crate lets a quote that is never closed run to the end of the
 /// file, and then this row goes missing.
@@ -46,7 +46,7 @@ impl<R: Read> Rows<R> {
         let has_record = self.reader.read_record(&mut self.record);
         if self.reader.get_ref().limit() == 0 {
             return Err(format!(
-                "the row after line {} is longer than 16 MiB, or has a quote that is never closed",
+                "the row after line {} is longer than 4 MiB, or has a quote that is never closed",
                 self.last_line
             ));
         }

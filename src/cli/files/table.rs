@@ -7,14 +7,13 @@ use egrad::Shape;
 use super::cell::{self, Evidence, Mark};
 use super::column::Column;
 use super::header::Layout;
-use super::rows::{Row, Rows, UnixLines};
+use super::rows::{MAX_ROW, Row, Rows, UnixLines};
 use super::subscript::{Extent, Heading, index_at};
 use super::{Entry, quoted};
 use crate::cli::words::{Words, folded};
 
-/// How much of a file is searched for the header, in bytes, and how much more may finish the last line.
+/// How much of a file is searched for the header, in bytes. The last line is read to its end.
 const START: u64 = 1 << 16;
-const MAX_LAST_LINE: u64 = 1 << 22;
 
 /// What spreadsheets call a last row of sums, [`folded`].
 const TOTALS: [&str; 7] = ["total", "totals", "grandtotal", "sum", "summe", "gesamt", "all"];
@@ -23,8 +22,7 @@ const TOTALS: [&str; 7] = ["total", "totals", "grandtotal", "sum", "summe", "ges
 pub fn read(text: impl BufRead, words: &Words<'_>, wanted: Option<&str>) -> Result<Vec<Entry>, String> {
     let (mut text, mut start) = (BufReader::new(UnixLines::new(text)), Vec::new());
     let read = (&mut text).take(START).read_to_end(&mut start);
-    read.and_then(|_| (&mut text).take(MAX_LAST_LINE).read_until(b'\n', &mut start))
-        .map_err(|cause| cause.to_string())?;
+    read.and_then(|_| (&mut text).take(MAX_ROW).read_until(b'\n', &mut start)).map_err(|cause| cause.to_string())?;
     let layout = Layout::find(&start, words)?;
     if layout.headings.iter().any(|heading| heading.contains('\0')) {
         return Err("it is not text in UTF-8, nor in UTF-16 with a byte-order mark".to_owned());
@@ -80,11 +78,12 @@ impl<'l> Table<'l> {
         let is_same_array = |(_, a): &(usize, Heading<'_>), (_, b): &(usize, Heading<'_>)| {
             (a.name, a.rows, a.index.len()) == (b.name, b.rows, b.index.len()) && !a.index.is_empty()
         };
-        let mut fields: Vec<_> = headings.chunk_by(is_same_array).map(Field::of_headings).collect();
-        if is_matrix && fields.len() > 1 {
-            let row_shape = vec![headings.len()];
-            fields = vec![Field::new("", headings.iter().map(|it| it.0).collect(), Extent::All, row_shape)];
-        }
+        let arrays = || headings.chunk_by(is_same_array);
+        let fields = if is_matrix && arrays().count() > 1 {
+            vec![Field::new("", headings.iter().map(|it| it.0).collect(), Extent::All, vec![headings.len()])]
+        } else {
+            arrays().map(Field::of_headings).collect()
+        };
         Self { layout, fields, rows: 0, width: None, last_row: None }
     }
 
@@ -110,7 +109,7 @@ impl<'l> Table<'l> {
         let has_semicolons = self.layout.separator == b';' && self.layout.headings.len() > 1;
         let usual = if has_semicolons { Mark::Comma } else { Mark::Point };
         let is_total = |text: &String| TOTALS.contains(&folded(text.trim_end_matches(':')).as_str());
-        let totals = self.last_row.take().filter(|row| self.rows > 2 && row.cells.iter().any(is_total));
+        let totals = self.last_row.take().filter(|row| self.rows > 1 && row.cells.iter().any(is_total));
         let entry = |mut field: Field<'_>| {
             field.check_marks(proven_in_table, usual);
             totals.iter().for_each(|row| field.check_total(row));
