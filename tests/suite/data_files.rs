@@ -129,6 +129,7 @@ fn a_file_for_one_input_is_its_column_or_a_matrix() {
         ("b.csv", "# by hand\n1,5;2\n3;4\n", "[[1.5, 2], [3, 4]]"),
         ("c.csv", ",a,b\n0,1,2\n1,3,4\n", "[[1, 2], [3, 4]]"),
         ("pandas.csv", ",0,1\n0,1,2\n1,3,4\n", "[[1, 2], [3, 4]]"),
+        ("title.csv", "A report,\n,\n1,2\n3,4\n", "[[1, 2], [3, 4]]"),
         ("nan.csv", "nan\n2\n", "[nan, 2]"),
         ("d.csv", "1\n2\n", "[1, 2]"),
         ("e.csv", "a,M\nx,2\ny,4\n", "[2, 4]"),

@@ -62,7 +62,7 @@ impl Layout {
             None => true,
             // A title or a comment above bare numbers has too few cells for them, even with an index.
             Some((_, numbers)) if row.line < numbers.line => {
-                let is_wide_enough = row.cells.len() >= filled(numbers).count();
+                let is_wide_enough = likeness.filled + usize::from(row.cells[0].is_empty()) >= filled(numbers).count();
                 likeness.names_an_input || is_wide_enough && likeness.has_no_number || is_numbered_header(row)
             }
             // Numbers above the header are a title such as `2024`, and not a first row of data.
