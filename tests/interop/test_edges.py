@@ -215,3 +215,10 @@ def test_an_export_that_tensorflow_has_extended_has_the_new_results(tmp_path):
     with graph.as_default():
         tf.square(graph.get_tensor_by_name("y:0"), "loss")
     assert results() == {"loss": 36}
+
+
+def test_a_custom_gradient_neither_adds_nor_hides_a_result(tmp_path):
+    function = tf.function(lambda x: (x, tf.tanh(x))).get_concrete_function(tf.TensorSpec([], tf.float64, "x"))
+    (tmp_path / "graph.pb").write_bytes(function.graph.as_graph_def().SerializeToString())
+    found = egrad_results(tmp_path, tmp_path / "graph.pb", {"x": np.array(0.5)})
+    assert list(found) == [it.op.name for it in function.outputs]

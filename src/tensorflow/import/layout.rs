@@ -86,7 +86,7 @@ ops! {
     },
 }
 
-/// Beside a length of 0, TensorFlow finds the length that is -1 from those that are not 0, so an empty batch can be flattened.
+/// TensorFlow leaves out the lengths of 0 when it works out the one that is -1, so an empty batch can be flattened.
 fn reshape<'a>(x: Expr<'a>, lens: &[i64]) -> Result<Expr<'a>> {
     let mut lens = lens.to_vec();
     if let Some(open) = lens.iter().position(|&len| len == -1).filter(|_| lens.contains(&0)) {

@@ -37,13 +37,10 @@ pub(in crate::tensorflow) fn outputs(nodes: &[NodeDef]) -> Vec<String> {
 /// The positions of the nodes with a result that nothing reads.
 pub(in crate::tensorflow) fn ends(nodes: &[NodeDef]) -> Vec<usize> {
     let read: FxHashSet<_> = nodes.iter().flat_map(|node| &node.input).map(|input| parse_edge(input).0).collect();
-    // `tf.custom_gradient` leaves behind an `Identity` of each result from before it had its gradient.
-    let is_custom = |node: &&NodeDef| node.op == "IdentityN" && node.attr.contains_key(GRADIENT_OVERRIDE);
-    let without_gradient: FxHashSet<_> = nodes.iter().filter(is_custom).flat_map(|node| &node.input).collect();
+    let left_behind = left_behind(nodes);
     let is_end = |node: &NodeDef| {
-        let is_left_behind = node.op == "Identity" && node.input.iter().any(|it| without_gradient.contains(it));
         let is_effect = node.op == "NoOp" || node.op.contains("Summary") || changes_state(&node.op);
-        !read.contains(node.name.as_str()) && !is_effect && !is_left_behind
+        !read.contains(node.name.as_str()) && !is_effect && !left_behind.contains(node.name.as_str())
     };
     // A source that nothing reads is a leftover, unless there is nothing else.
     let is_computed = |node: &NodeDef| {
@@ -53,4 +50,15 @@ pub(in crate::tensorflow) fn ends(nodes: &[NodeDef]) -> Vec<usize> {
     };
     let has_computed = nodes.iter().any(|node| is_end(node) && is_computed(node));
     (0..nodes.len()).filter(|&index| is_end(&nodes[index]) && (!has_computed || is_computed(&nodes[index]))).collect()
+}
+
+/// `tf.custom_gradient` makes an `Identity` of each result, and never reads it. Its `IdentityN` follows right after those.
+fn left_behind(nodes: &[NodeDef]) -> FxHashSet<&str> {
+    let customs =
+        nodes.iter().enumerate().filter(|(_, it)| it.op == "IdentityN" && it.attr.contains_key(GRADIENT_OVERRIDE));
+    let copies = customs.flat_map(|(index, custom)| {
+        let is_copy = |node: &&NodeDef| node.op == "Identity" && node.input.iter().any(|it| custom.input.contains(it));
+        nodes[..index].iter().rev().take_while(is_copy)
+    });
+    copies.map(|node| node.name.as_str()).collect()
 }

@@ -16,9 +16,9 @@ macro_rules! kinds {
             /// As the text form writes it.
             fn field(self) -> String {
                 match self {
-                    $(Self::$one => format!("`{}`", stringify!($field)), Self::$many => format!("a list of {}", Self::$one.field()),)*
+                    $(Self::$one => format!("`{}`", stringify!($field).trim_start_matches("r#")),)*
+                    $(Self::$many => format!("a list of {}", Self::$one.field()),)*
                 }
-                .replace("r#", "")
             }
 
             fn is_list(self) -> bool {
