@@ -8,7 +8,8 @@
 //!
 //! Only a graph that has both a radius and its direction pays for this, so an ordinary first derivative does not.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::Mode;
 use crate::data::DType;
@@ -23,6 +24,8 @@ type Length = (Op, Vec<[Value; 2]>);
 /// All the values of a graph that are one radius, and their directions.
 #[derive(Default)]
 struct Kink<'b> {
+    /// The node of the first radius in the original, whose derivative the missing term is part of.
+    written: Option<NodeId>,
     radii: Vec<Expr<'b>>,
     directions: Vec<Direction<'b>>,
 }
@@ -49,12 +52,12 @@ pub(super) fn limits(
         return Vec::new();
     }
     let (values, shared, kinks, positions) = Default::default();
-    let mut copy = Copier { b, sources, values, shared, kinks, positions };
-    let (context, targets) = (b.context(), copy.of(targets));
-    b.set_context(context);
+    let mut copy = Copier { b, sources: sources.iter().copied().collect(), values, shared, kinks, positions };
+    let targets = copy.of(targets);
     let kinks: Vec<_> = copy.kinks.into_iter().filter(|it| !it.radii.is_empty() && !it.directions.is_empty()).collect();
 
     let limit = |kinks: &[Kink<'_>]| {
+        b.set_context(super::context_of_first(b, kinks[0].written.map(NodeId::value).as_slice()));
         let directions: Vec<_> = kinks.iter().flat_map(|kink| kink.directions.iter().copied()).collect();
         let residues = residues(b, mode, sources, &targets, seeds, &directions);
         let unit_steps = kinks.iter().flat_map(|kink| &kink.radii).map(|r| (r.value, r.eq(0.0).cast(r.dtype()).value));
@@ -116,16 +119,16 @@ fn is_radius(op: &Op) -> bool {
 
 /// Makes a copy of a graph in which the kinks can be told apart and seen through. Its calls are inlined and its equal nodes
 /// merged. Its radii and directions are values of their own, and the masks that hide a norm's kink are lifted.
-struct Copier<'b, 's> {
+struct Copier<'b> {
     b: &'b Builder,
-    sources: &'s [Value],
+    sources: FxHashSet<Value>,
     values: FxHashMap<NodeId, Values>,
     shared: FxHashMap<(Op, Values), Values>,
     kinks: Vec<Kink<'b>>,
     positions: FxHashMap<Length, usize>,
 }
 
-impl<'b> Copier<'b, '_> {
+impl<'b> Copier<'b> {
     fn of(&mut self, targets: &[Value]) -> Vec<Value> {
         let cone = self.b.graph().cone(targets.iter().copied(), |id| self.values.contains_key(&id));
         for id in cone {
@@ -151,26 +154,32 @@ impl<'b> Copier<'b, '_> {
         let key = (node.op.clone(), node.args.iter().map(|&arg| self.value(arg)).collect::<Values>());
         let is_derived = node.meta.origin != Origin::User;
         // A quotient that the user wrote is no direction, even if a derivative has its twin.
-        let is_shared =
-            is_derived || node.op != Op::Binary(Binary::Div) || self.radius(self.b.expr(key.1[1])).is_none();
+        let is_shared = is_derived || node.op != Op::Binary(Binary::Div) || radius(self.b.expr(key.1[1])).is_none();
         if let Some(results) = self.shared.get(&key).filter(|_| is_shared) {
             return results.clone();
         }
         self.b.set_context(node.meta);
         let plain = if key.1 == node.args { original } else { self.b.add(node.op, &key.1) };
-        let replaced = self.replacement(self.b.expr(plain[0]), is_derived);
+        let replaced = self.replacement(self.b.expr(plain[0]), id, is_derived);
         let results = replaced.map_or(plain, |it| smallvec::smallvec![it.value]);
         self.shared.extend(is_shared.then(|| (key, results.clone())));
         results
     }
 
     /// Records a radius or a direction, and gives what stands for it or for a mask.
-    fn replacement(&mut self, y: Expr<'b>, is_derived: bool) -> Option<Expr<'b>> {
+    fn replacement(&mut self, y: Expr<'b>, written: NodeId, is_derived: bool) -> Option<Expr<'b>> {
         let (op, args) = y.definition();
         let (length, direction) = match op {
+            // A radius is its own absolute value, and its sign tends to 1.
+            Op::Unary(Unary::Abs) if radius(args[0]).is_some() => return Some(args[0]),
+            Op::Unary(Unary::Sign) if is_derived && radius(args[0]).is_some() => {
+                return Some(y.number(1.0).broadcast_to(&y.shape()));
+            }
             _ if is_radius(&op) && y.dtype().is_float() => {
                 let alias = y.apply(Op::Unary(Unary::Identity));
-                self.kink(length(&op, &args)).radii.push(alias);
+                let kink = self.kink(length(&op, &args));
+                kink.written.get_or_insert(written);
+                kink.radii.push(alias);
                 return Some(alias);
             }
             Op::Unary(Unary::Sign) if y.dtype().is_float() => {
@@ -179,14 +188,15 @@ impl<'b> Copier<'b, '_> {
             }
             Op::Binary(Binary::Div) if is_derived => {
                 let (op, parts) =
-                    self.radius(args[1]).filter(|(_, parts)| parts.iter().any(|it| it.value == args[0].value))?;
+                    radius(args[1]).filter(|(_, parts)| parts.iter().any(|it| it.value == args[0].value))?;
                 let is_at_kink = args[1].eq(0.0);
                 let value = is_at_kink.select(y.number(0.0), y);
                 (length(&op, &parts), Direction { value, of: args[0].broadcast_to(&y.shape()), is_at_kink })
             }
             Op::Unary(Unary::Singular) => {
                 let (Op::Compare(Compare::Equal), sides) = args[0].definition() else { return None };
-                let hides_kink = self.radius(sides[0]).is_some() && sides[1].literal().is_some_and(|it| it.is(0.0));
+                let hides_kink = radius(sides[0]).is_some_and(|(op, _)| op != Op::Unary(Unary::Abs))
+                    && sides[1].literal().is_some_and(|it| it.is(0.0));
                 return hides_kink.then(|| y.number(0.0).broadcast_to(&y.shape()));
             }
             _ => return None,
@@ -195,19 +205,19 @@ impl<'b> Copier<'b, '_> {
         Some(direction.value)
     }
 
-    /// The op and the operands of a norm or a `hypot` in the copy, which may have been reshaped.
-    fn radius(&self, x: Expr<'b>) -> Option<(Op, Vec<Expr<'b>>)> {
-        match x.definition() {
-            (Op::Reshape(_) | Op::Unary(Unary::Identity), operand) => self.radius(operand[0]),
-            (op, operands) => (is_radius(&op) && op != Op::Unary(Unary::Abs)).then(|| (op, operands.to_vec())),
-        }
-    }
-
     fn kink(&mut self, length: Length) -> &mut Kink<'b> {
         let position = *self.positions.entry(length).or_insert(self.kinks.len());
         self.kinks.resize_with(self.kinks.len().max(position + 1), Kink::default);
         &mut self.kinks[position]
     }
+}
+
+/// The op and the operands of a radius, which may have been reshaped.
+fn radius(mut x: Expr<'_>) -> Option<(Op, SmallVec<[Expr<'_>; 2]>)> {
+    while let (Op::Reshape(_) | Op::Unary(Unary::Identity), operand) = x.definition() {
+        x = operand[0];
+    }
+    Some(x.definition()).filter(|(op, _)| is_radius(op))
 }
 
 /// `a - b` is as long as `b - a`, and `-a` as `a`.

@@ -43,26 +43,22 @@ pub(crate) fn gradients(b: &Builder, target: Value, sources: &[Value]) -> Vec<Va
 /// Reverse mode: the cotangents of `sources`, given those of some targets.
 pub(crate) fn pull_back(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
     let (targets, seeds): (Vec<_>, Vec<_>) = seeded.iter().copied().unzip();
-    with_limits(b, &targets, pull(b, seeded, sources), || kinks::limits(b, Mode::Reverse, sources, &targets, &seeds))
+    with_limits(b, pull(b, seeded, sources), || kinks::limits(b, Mode::Reverse, sources, &targets, &seeds))
 }
 
 /// Forward mode: the tangents of `targets`, given those of some sources.
 pub(crate) fn push_forward(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
     let (sources, seeds): (Vec<_>, Vec<_>) = seeded.iter().copied().unzip();
-    with_limits(b, targets, push(b, seeded, targets), || kinks::limits(b, Mode::Forward, &sources, targets, &seeds))
+    with_limits(b, push(b, seeded, targets), || kinks::limits(b, Mode::Forward, &sources, targets, &seeds))
 }
 
-/// A derivative of `targets`, with the terms added that the rules lack at removable [`kinks`].
+/// A derivative, with the terms added that the rules lack at removable [`kinks`].
 fn with_limits(
     b: &Builder,
-    targets: &[Value],
     by_rules: Vec<Option<Value>>,
     limits: impl FnOnce() -> Vec<Vec<Option<Value>>>,
 ) -> Vec<Option<Value>> {
-    keeping_only(b, || {
-        b.set_context(context_of_first(b, targets));
-        limits().into_iter().fold(by_rules, |sums, terms| control::summed(b, sums, terms))
-    })
+    keeping_only(b, || limits().into_iter().fold(by_rules, |sums, terms| control::summed(b, sums, terms)))
 }
 
 /// [`pull_back`] by the rules alone.

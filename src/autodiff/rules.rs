@@ -79,7 +79,7 @@ fn unary<'a>(op: Unary, x: Expr<'a>, dx: Tangent<'a>, y: Expr<'a>) -> Tangent<'a
         Cosh => dx * x.sinh(),
         Tanh => dx * slope_of(Differentiated::Tanh),
         Sech => -(dx * (y * x.tanh())),
-        Coth => -(dx * (1.0 / x.sinh()).square()),
+        Coth => -(dx * (y.square() * slope_of(Differentiated::Tanh))),
         Asinh => dx / x.dwarfs_one().singular().select(x.abs(), (x.square() + 1.0).sqrt()),
         Acosh => dx / x.dwarfs_one().singular().select(x.abs(), ((x - 1.0) * (x + 1.0)).sqrt()),
         Atanh => dx / ((1.0 - x) * (1.0 + x)),
@@ -116,7 +116,7 @@ fn binary<'a>(op: Binary, (a, da): Dual<'a>, (b, db): Dual<'a>, y: Expr<'a>) -> 
             let (a, b) = (a / scale, b / scale);
             (da * b - db * a) / (a.square() + b.square()) / scale
         }
-        Hypot => (da * (a / y) + db * (b / y)).except_at(y.eq(0.0)),
+        Hypot => (da * cosine(a, b, y) + db * cosine(b, a, y)).except_at(y.eq(0.0)),
         Logaddexp => (da * (a - b).sigmoid() + db * (b - a).sigmoid()).except_at(y.eq(f64::NEG_INFINITY)),
         Xlogy => da * b.log() + (db * (a / b)).except_at(a.eq(0.0) & b.eq(0.0)),
         Xlog1py => da * b.log1p() + (db * (a / (1.0 + b))).except_at(a.eq(0.0) & b.eq(-1.0)),
@@ -159,8 +159,14 @@ fn centred<'a>(dx: Tangent<'a>, weights: Expr<'a>, axes: &[usize]) -> Tangent<'a
     dx - (dx * weights).sum(&rows)
 }
 
+/// `adjacent/hypotenuse`. Near ±1 the slope of that quotient would cancel, so there it comes from the other side.
+fn cosine<'a>(adjacent: Expr<'a>, opposite: Expr<'a>, hypotenuse: Expr<'a>) -> Expr<'a> {
+    let near_one = adjacent.lt(0.0).select(adjacent.number(-1.0), 1.0) / (1.0 + (opposite / adjacent).square()).sqrt();
+    opposite.abs().lt(0.5 * adjacent.abs()).singular().select(near_one, adjacent / hypotenuse)
+}
+
 fn normal_density(x: Expr<'_>) -> Expr<'_> {
-    (-x.square() / 2.0).exp() / (2.0 * x.number(PI)).sqrt()
+    (-x.square() / 2.0).exp() / (x.number(2.0).sqrt() * x.number(PI).sqrt())
 }
 
 /// The normal density over its distribution function, as `-x` plus a correction: in the lower tail both underflow.

@@ -32,16 +32,20 @@ pub fn evaluate(source: &Source, loaded: &Loaded, function: &Function) -> Result
     Ok((function.outputs(), function.compile_with(&source.options())?.call_borrowed(&arguments)?))
 }
 
-/// Pruning would renumber the ops, whose names in the error `--fetch` must find. So unneeded inputs get zeros.
 fn evaluate_checked(source: &Source, loaded: &Loaded, function: &Function) -> Result<(Vec<Port>, Vec<Array>)> {
+    let compiled = function.compile_with(&source.options().check_numerics(true))?;
+    Ok((function.outputs(), compiled.call_borrowed(&all_arguments(loaded, function)?)?))
+}
+
+/// Pruning would renumber the ops, whose names in a message `--fetch` must find. So unneeded inputs get zeros.
+pub fn all_arguments<'l>(loaded: &'l Loaded, function: &Function) -> Result<Vec<Cow<'l, Array>>> {
     let pruned = function.prune();
     let mut needed = pruned.inputs().into_iter().zip(loaded.arguments(&pruned)?).peekable();
     let argument = |port: Port| match needed.next_if(|(needed, _)| *needed == port) {
         Some((_, array)) => Ok(Cow::Borrowed(array)),
         None => Array::zeros(port.dtype(), port.shape()).map(Cow::Owned),
     };
-    let arguments = function.inputs().into_iter().map(argument).collect::<egrad::Result<Vec<_>>>()?;
-    Ok((function.outputs(), function.compile_with(&source.options().check_numerics(true))?.call_borrowed(&arguments)?))
+    Ok(function.inputs().into_iter().map(argument).collect::<egrad::Result<_>>()?)
 }
 
 pub fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use egrad::{Formula, Function, Port};
 
-use super::commands::{encoded, evaluate, print_values, written};
+use super::commands::{all_arguments, encoded, evaluate, print_values, written};
 use super::output::{self, print};
 use super::{Failure, Format, Result, Source};
 
@@ -17,15 +17,22 @@ pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
     if explain {
         print_steps(&derivative, format)?;
     }
+    let formula = derivative.simplify()?;
     if values.is_none() && !explain {
-        return output::write(&encoded(&derivative.simplify()?, format, Formula::bare)?);
+        return output::write(&encoded(&formula, format, Formula::bare)?);
     }
-    print(written(&derivative.simplify()?, format, Formula::bare)?)?;
-    match values {
-        Some((_, arrays)) if arrays.len() == 1 => print(format_args!("= {}", arrays[0].values())),
-        Some((ports, arrays)) => print_values(&ports, &arrays),
-        None => Ok(()),
+    print(written(&formula, format, Formula::bare)?)?;
+    let Some((ports, arrays)) = values else { return Ok(()) };
+    match &arrays[..] {
+        [only] => print(format_args!("= {}", only.values()))?,
+        _ => print_values(&ports, &arrays)?,
     }
+    let arguments = all_arguments(&loaded, &derivative)?;
+    let arguments: Vec<_> = arguments.iter().map(AsRef::as_ref).collect();
+    if let Some(contradiction) = derivative.contradiction(&formula, &arguments, &source.options())? {
+        output::remark(format_args!("warning: {contradiction}"));
+    }
+    Ok(())
 }
 
 /// Two columns: a rule, and what it made. A step that starts from another expression than the last shows that first.

@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::culprit::Checker;
 use super::{Compiled, Port, Report, Step};
-use crate::error::{Result, error, list, suggestion};
+use crate::data::Array;
+use crate::error::{Result, ensure, error, list, suggestion};
 use crate::ir::{Graph, Names, Op, Output, Subgraph, Value};
 use crate::jit;
 use crate::options::Options;
@@ -113,6 +114,29 @@ impl Function {
     pub fn compile_with(&self, options: &Options) -> Result<Compiled> {
         let checker = options.is_checked.then(|| Checker { graph: Arc::clone(&self.graph), math: options.math });
         Compiled::new(&self.graph, super::kernels(&self.graph, options)?, options, checker)
+    }
+
+    /// Calls this function and `formula`, which is what [`simplify`](Self::simplify) made of it, and says where their results
+    /// differ, with the op that overflowed, cancelled or met a special case. It is `None` if they agree, or if it is the
+    /// formula that loses its digits.
+    ///
+    /// ```
+    /// use egrad::prelude::*;
+    ///
+    /// let slope = Function::from_formula("log(sinh(x))", DType::F64, &[])?.derivative("x")?;
+    /// let at = |x: f64| slope.contradiction(&slope.simplify()?, &[&x.into()], &Options::new());
+    /// assert_eq!(at(1.0)?, None);
+    /// assert!(at(800.0)?.is_some_and(|text| text.contains("cosh")));
+    /// # Ok::<(), egrad::Error>(())
+    /// ```
+    pub fn contradiction(&self, formula: &Self, arguments: &[&Array], options: &Options) -> Result<Option<String>> {
+        let types = |function: &Self| {
+            [function.inputs(), function.outputs()].map(|ports| Vec::from_iter(ports.into_iter().map(|port| port.ty)))
+        };
+        ensure!(types(self) == types(formula), Argument, "the formula does not have the function's inputs and outputs");
+        let results = self.compile_with(&options.clone().check_numerics(false))?.call_borrowed(arguments)?;
+        let checker = Checker { graph: Arc::clone(&self.graph), math: options.math };
+        checker.contradiction(&formula.graph, arguments, &results.iter().collect::<Vec<_>>())
     }
 
     /// A late stage of compiling, as text for people. Its form may change between releases.

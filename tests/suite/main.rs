@@ -1,5 +1,6 @@
 //! Tests of the public API and of the command. They are one binary, since linking Cranelift takes a while.
 
+mod branches;
 mod calling;
 mod cheap;
 #[cfg(feature = "safetensors")]
@@ -20,7 +21,9 @@ mod gradients;
 mod graph_def;
 mod graph_text;
 mod graphs;
+mod idioms;
 mod kernels;
+mod kinks;
 mod limits;
 mod linear_algebra;
 mod not_finite;
@@ -32,6 +35,7 @@ mod readable;
 #[cfg(feature = "tensorflow")]
 mod records;
 mod sessions;
+mod special_functions;
 mod stages;
 #[cfg(feature = "tensorboard")]
 mod summaries;

@@ -135,3 +135,29 @@ fn any_tensor_can_be_fetched_by_its_made_up_name() -> Result<()> {
     assert_eq!(message(f.fetch(["mul_1"])), "no tensor is named `mul_1`; did you mean `layer/mul_1`?");
     Ok(())
 }
+
+#[test]
+fn a_value_that_its_formula_contradicts_is_blamed_on_an_op() -> Result<()> {
+    let said = |text: &str, order: usize, x: f64| -> Result<_> {
+        let slope = (0..order).try_fold(crate::support::formula(text), |f, _| f.derivative("x"))?;
+        let said = slope.contradiction(&slope.simplify()?, &[&x.into()], &Options::new())?;
+        Ok(said.map(|text| text.lines().take(2).collect::<Vec<_>>().join("; ")))
+    };
+    let contradicted = [
+        ("log(sinh(x))", 1, 800.0, "1, where the compiled function gives nan; cosh: `gradients/Cosh` made inf"),
+        ("x/(1 + x)", 1, 1e20, "1e-40, where the compiled function gives 0; add: `gradients/add` cancels most of"),
+        ("cos(abs(x))", 2, 0.0, "-0, where the compiled function gives -1; abs: `Abs` is at a special point"),
+    ];
+    for (text, order, x, wanted) in contradicted {
+        let found = said(text, order, x)?.unwrap_or_default();
+        assert!(found.starts_with(&format!("the formula gives {wanted}")), "{found}");
+    }
+    // In the last three, it is the formula that has lost its digits.
+    let quarter = std::f64::consts::FRAC_PI_4;
+    for (text, x) in
+        [("log(cosh(x))", 800.0), ("x^3", 2.0), ("tanh(x)", 21.0), ("log_ndtr(x)", -60.0), ("sin(x)*cos(x)", quarter)]
+    {
+        assert_eq!(said(text, 1, x)?, None, "{text}");
+    }
+    Ok(())
+}

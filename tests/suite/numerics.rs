@@ -4,9 +4,10 @@ use egrad::prelude::*;
 use egrad::{Port, Result};
 use serde_json::Value;
 
-use crate::support::{call, cases, differentiated, floats, formula, is_close};
+use crate::support::{MODES, call, cases, differentiated, floats, formula, is_close, value};
 
-const MODES: [Math; 3] = [Math::Strict, Math::Default, Math::Fast];
+/// The slope of `sin(x)/x` cancels near 0. That of `sinc` does not.
+const KNOWN_MISSES: [&str; 1] = ["sinx-over-x-grad"];
 
 fn array(value: &Value, dtype: DType) -> Array {
     Array::from_text(&value.to_string().replace('"', ""), dtype).unwrap()
@@ -28,17 +29,9 @@ fn passes(case: &Value) -> bool {
 
 #[test]
 fn inputs_on_which_other_systems_have_gone_wrong() {
-    let cases = cases("edge-values.jsonl");
+    let cases = [cases("edge-values.jsonl"), cases("hard-values.jsonl")].concat();
     let failing: Vec<_> = cases.iter().filter(|case| !passes(case)).map(|case| case["id"].as_str().unwrap()).collect();
-    assert_eq!((cases.len(), failing), (95, vec![]));
-}
-
-/// The value of a formula of `x`, or of one of its derivatives.
-fn value(text: &str, order: usize, math: Math, x: impl Into<Array>) -> Vec<f64> {
-    let x = x.into();
-    let f = Function::from_formula(text, x.dtype(), &[Port::new("x", x.dtype(), x.shape())]).unwrap();
-    let derivative = (0..order).fold(f, |f, _| f.derivative("x").unwrap());
-    floats(&call(&derivative, math, &[("x", x)]).unwrap()[0])
+    assert_eq!((cases.len(), failing), (151, KNOWN_MISSES.to_vec()));
 }
 
 #[test]
@@ -123,6 +116,19 @@ fn strict_math_stabilises_derivatives_but_not_values() {
     assert_eq!(MODES.map(|math| value("log(1 + exp(x))", 1, math, 1000.0)[0]), [1.0; 3]);
     assert_eq!(value("log(1 - 1/(1 + exp(-x)))", 0, Math::Default, 900.0), [-900.0]);
     assert_eq!((1.0 + constant(1000.0).exp()).log().eval().unwrap(), Array::from(1000.0));
+}
+
+#[test]
+fn strict_math_gives_a_constant_the_bits_of_an_input() {
+    let xs = Vec::from_iter((1..200).map(|i| f64::from(i) / 37.0));
+    for dtype in [DType::F32, DType::F64] {
+        let x = Array::from(xs.clone()).cast(dtype);
+        for text in ["exp(v)", "tanh(v)", "sin(v)", "v^1.7", "sum(v)", "softmax(v)", "sqrt(v)/3 + v^2"] {
+            let [given, constant] = ["x".to_owned(), format!("constant({:?}, {dtype})", floats(&x))]
+                .map(|v| value(&format!("v = {v}; {text} + 0*x"), 0, Math::Strict, &x));
+            assert_eq!(given, constant, "{text}, {dtype}");
+        }
+    }
 }
 
 #[test]

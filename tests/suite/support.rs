@@ -13,6 +13,8 @@ macro_rules! snapshot {
 
 pub(crate) use snapshot;
 
+pub const MODES: [Math; 3] = [Math::Strict, Math::Default, Math::Fast];
+
 pub fn data(file: &str) -> String {
     format!("{}/tests/data/{file}", env!("CARGO_MANIFEST_DIR"))
 }
@@ -56,6 +58,14 @@ pub fn call(f: &Function, math: Math, at: &[(&str, Array)]) -> Result<Vec<Array>
     let argument =
         |port: &Port| &at.iter().find(|(name, _)| *name == port.name()).unwrap_or_else(|| panic!("{}", port.name())).1;
     f.compile_with(&Options::new().math(math))?.call_borrowed(&f.inputs().iter().map(argument).collect::<Vec<_>>())
+}
+
+/// The value of a formula of `x`, or of one of its derivatives.
+pub fn value(text: &str, order: usize, math: Math, x: impl Into<Array>) -> Vec<f64> {
+    let x = x.into();
+    let f = Function::from_formula(text, x.dtype(), &[Port::new("x", x.dtype(), x.shape())]).unwrap();
+    let derivative = (0..order).fold(f, |f, _| f.derivative("x").unwrap());
+    floats(&call(&derivative, math, &[("x", x)]).unwrap()[0])
 }
 
 pub fn floats(array: &Array) -> Vec<f64> {

@@ -50,7 +50,7 @@ pub(super) fn explain(graph: &Graph, inputs: &[&Array], culprit: Element, result
 }
 
 /// Only the ops of an inlined call and of a stabilised idiom have no name.
-fn name_of(graph: &Graph, id: NodeId) -> String {
+pub(super) fn name_of(graph: &Graph, id: NodeId) -> String {
     match (&graph[id].meta.name, graph[id].meta.scope.path()) {
         (Some(name), _) => format!("`{name}`"),
         (None, "") => "an unnamed op".to_owned(),

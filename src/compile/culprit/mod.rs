@@ -4,6 +4,7 @@
 //! [`blame`] beside each element; and a third time for the culprit's operands.
 
 mod blame;
+mod formula;
 mod message;
 
 use std::sync::Arc;

@@ -34,6 +34,8 @@ pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("tan-together",       Reading, "(/ (sin ?x) (cos ?x))",   "(tan ?x)"),
     ("tanh-apart",         Reading, "(tanh ?x)",               "(/ (sinh ?x) (cosh ?x))"),
     ("tanh-together",      Reading, "(/ (sinh ?x) (cosh ?x))", "(tanh ?x)"),
+    ("coth-apart",         Reading, "(coth ?x)",               "(/ (cosh ?x) (sinh ?x))"),
+    ("sech-apart",         Reading, "(sech ?x)",               "(/ 1 (cosh ?x))"),
 
     ("double-angle-sin",   Reading, "(* (sin ?x) (cos ?x))",   "(/ (sin (* 2 ?x)) 2)"),
     ("double-angle-cos",   Reading, "(square (cos ?x))",       "(+ (cos (* 2 ?x)) (square (sin ?x)))"),
@@ -51,6 +53,7 @@ pub(in crate::rewrite) const TABLE: &[(&str, Tier, &str, &str)] = &[
     ("expm1-apart",        Reading, "(expm1 ?x)",              "(- (exp ?x) 1)"),
     ("exp-hyperbolic",     Reading, "(exp ?x)",                "(+ (cosh ?x) (sinh ?x))"),
     ("exp-tanh",           Reading, "(exp ?x)",                "(/ (+ 1 (tanh (/ ?x 2))) (- 1 (tanh (/ ?x 2))))"),
+    ("ndtr-apart",         Reading, "(ndtr ?x)",               "(/ (erfc (/ (neg ?x) (sqrt 2))) 2)"),
     ("sigmoid-apart",      Reading, "(sigmoid ?x)",            "(/ (exp ?x) (+ (exp ?x) 1))"),
     ("sigmoid-complement", Reading, "(sigmoid ?x)",            "(- 1 (sigmoid (neg ?x)))"),
 ];
