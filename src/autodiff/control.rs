@@ -3,7 +3,7 @@
 use super::loops::{pull_scan, push_loop, step_if_running};
 use super::{linearity, pull_back, push_forward};
 use crate::data::Type;
-use crate::error::{Result, bail};
+use crate::error::{Result, bail, error};
 use crate::ir::{
     Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Scan, Subgraph, Unary, Value, flagged, unflagged,
 };
@@ -68,6 +68,10 @@ fn derive(
         unreachable!("it is on the tape")
     };
     if duals.iter().all(Option::is_none) {
+        return Vec::new();
+    }
+    if let Some(reason) = b.graph()[id].op.refusal() {
+        b.fail(error!(Gradient, "{reason}"));
         return Vec::new();
     }
     rule(control, &bodies, &args).unwrap_or_else(|error| {

@@ -14,7 +14,7 @@ mod meta;
 mod names;
 mod op;
 mod pointwise;
-#[cfg(feature = "tensorflow")]
+#[cfg_attr(not(feature = "tensorflow"), allow(dead_code))]
 mod refusal;
 pub(crate) mod resolve;
 mod roles;

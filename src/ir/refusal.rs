@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Builder, Control, Expr, Meta, Op, Subgraph, Unary};
+use super::{Builder, Control, Expr, Op, Subgraph};
 use crate::error::Result;
 
 const PREFIX: &str = "no derivative: ";
@@ -27,13 +27,8 @@ impl Builder {
             Ok(results.iter().map(|ty| b.number(ty.dtype, f64::NAN).broadcast_to(&ty.shape).value).collect())
         })?;
         Arc::make_mut(&mut rule.graph).outputs[0].name = Some(format!("{PREFIX}{reason}"));
-        let context = self.context();
-        // An error gives the scope of the op that it arose at.
-        self.set_context(Meta { scope: context.scope.nest(reason), ..context.clone() });
-        let refused = self.control(Control::Custom { args: args.len(), is_reverse: false }, [function, rule], &args);
-        self.set_context(context);
-        // The aliases are there to take the caller's names, which come with scopes of their own.
-        Ok(refused?.into_iter().map(|value| self.expr(value).apply(Op::Unary(Unary::Identity))).collect())
+        let refused = self.control(Control::Custom { args: args.len(), is_reverse: false }, [function, rule], &args)?;
+        Ok(refused.into_iter().map(|value| self.expr(value)).collect())
     }
 }
 

@@ -283,8 +283,11 @@ fn a_gradient_that_differs_from_its_ops_is_honoured_or_refused() {
     ] {
         assert_eq!(value(&text, "y").unwrap(), Array::from([1.0, 2.0]));
         let saved: Function = import(&text, "y").unwrap().to_string().parse().unwrap();
-        let error = saved.derivative("x").unwrap_err();
-        assert!(error.kind() == ErrorKind::Gradient && error.to_string().contains("Mine"), "{error}");
+        // This Jacobian is taken in forward mode.
+        for error in [saved.derivative("x"), saved.with_jacobians(["x"])].map(Result::unwrap_err) {
+            let names_cause = error.to_string().starts_with("node `y`") && error.to_string().contains("Mine");
+            assert!(error.kind() == ErrorKind::Gradient && names_cause, "{error}");
+        }
     }
 }
 
