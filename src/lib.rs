@@ -51,6 +51,8 @@ mod autodiff;
 
 mod rewrite;
 
+mod kernel;
+
 mod fuse;
 
 #[allow(unsafe_code)]

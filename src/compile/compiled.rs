@@ -8,9 +8,9 @@ use super::Port;
 use super::culprit::{Checker, first_bad};
 use crate::data::{Array, Buffer, BufferMut, Type};
 use crate::error::Result;
-use crate::fuse::Program;
 use crate::ir::Graph;
 use crate::jit::{Executable, Workspace};
+use crate::kernel::Program;
 use crate::options::Options;
 
 /// A compiled [`Function`](crate::Function). It is cheap to clone, and many threads can call it at once.

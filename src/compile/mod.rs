@@ -20,9 +20,10 @@ use std::borrow::Borrow;
 
 use crate::data::Array;
 use crate::error::{Error, Result};
-use crate::fuse::{self, Program};
+use crate::fuse;
 use crate::interp;
 use crate::ir::Graph;
+use crate::kernel::Program;
 use crate::options::{Math, Options};
 use crate::rewrite::{self, Goal, Log};
 

@@ -4,45 +4,38 @@
 //! 2. [`schedule`] groups them into passes: each over one index space, forward and backward work together.
 //! 3. [`body`] writes a pass as a [`sweep`]: straight-line code for one element, with views as index arithmetic.
 //! 4. [`bands`] joins sweeps through their reductions, and [`blocks`] cuts their [`rows`] into tasks and blocks.
-//! 5. [`nest`] puts loops and accumulators around each sweep, [`tiles`] cuts it at its calls, and [`jam`] joins its rows.
+//! 5. [`nest`] puts loops and accumulators around each sweep and [`jam`] joins its rows.
 //! 6. [`memory`] gives each buffer its place.
 //!
 //! For loops and branches, [`control`] takes each subgraph through the first five.
 
-mod affine;
 mod bands;
 mod blocks;
 mod body;
 mod control;
-mod display;
 mod jam;
-mod kernel;
 mod library;
 mod lower;
 mod memory;
 mod nest;
 mod pack;
 mod pads;
-mod program;
 mod recompute;
 mod rows;
 mod schedule;
 mod sweep;
-mod tiles;
 mod unroll;
 mod view;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::affine::{Affine, Var};
 use self::bands::{Group, Item};
-pub(crate) use self::kernel::*;
 use self::memory::Buffers;
 use self::nest::Around;
-pub(crate) use self::program::*;
 use self::schedule::{Schedule, Work};
 use crate::error::Result;
 use crate::ir::{Binary, Graph, Node, NodeId, Op};
+use crate::kernel::*;
 use crate::options::Options;
 
 /// A size from which a transformation pays. The unit tests lower it, so that what their interpreter can check reaches all of

@@ -4,13 +4,11 @@ use smallvec::smallvec;
 
 use super::memory::Buffers;
 use super::sweep::{Sweep, Sweeps, counting, dense};
-use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, jam, threshold, tiles};
+use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, jam, threshold};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
 
-/// The size of a tile whose intermediate values wait in memory for a call: they should all stay in the L1 cache.
-const TILE_BYTES: usize = threshold(4096, 256);
-/// Elements in a tile otherwise. Each is one block of a sum.
+/// Elements in a tile. Each is one block of a sum.
 const LONG_TILE: usize = threshold(4096, 256);
 
 /// What goes around a kernel's loop over blocks, for the results that are reduced across rows.
@@ -91,8 +89,7 @@ pub(super) fn nest(mut sweep: Sweep, around: &mut Around, buffers: &mut Buffers)
     if let Some(position) = sweep.lane_axis(|_| false) {
         sweep.axes[position..].rotate_left(1);
     }
-    let widest_call = sweep.insts.iter().filter(|inst| inst.is_call()).filter_map(Inst::dtype).map(DType::size).max();
-    let tile = widest_call.map_or(LONG_TILE, |size| TILE_BYTES / size);
+    let tile = LONG_TILE;
     let (before, after) = add_accumulators(&mut sweep, tile, around, buffers);
     before.into_stmts().chain(loops(sweep, tile, buffers)).chain(after.into_stmts()).collect()
 }
@@ -134,8 +131,8 @@ fn add_accumulators(sweep: &mut Sweep, tile: usize, around: &mut Around, buffers
     (before, after)
 }
 
-/// Outermost are the tiles, and then the other axes. The last of those goes in chunks if it has a reason to: so that one
-/// call covers several short runs of lanes, or so that `f32` sums are widened only once for each chunk.
+/// Outermost are the tiles, and then the other axes. The last of those goes in chunks if it has a reason to: so
+/// that `f32` sums are widened only once for each chunk.
 fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
     let Some(last) = sweep.axes.len().checked_sub(1) else { return vec![sweep.into_stmt()] };
     let tiles = sweep.split(last, tile, Var::TILE);
@@ -153,10 +150,7 @@ fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
     if let Some(position) = widening {
         sweep.axes[position..].rotate_left(1);
     }
-    let runs = tile / lanes.extent.max;
-    let shares_calls = last > 0 && sweep.calls() > 0 && lanes.extent.is_fixed() && runs >= 4;
-    let limits = [shares_calls.then_some(runs), widening.map(|_| NARROW_TERMS)];
-    let chunks = limits.into_iter().flatten().min().and_then(|len| sweep.split(last - 1, len, Var::CHUNK));
+    let chunks = widening.and_then(|_| sweep.split(last - 1, NARROW_TERMS, Var::CHUNK));
 
     let (inner, mut insts) = (sweep.axes.pop(), sweep.insts);
     let (mut before, mut after) = (Sweeps::default(), Sweeps::default());
@@ -173,8 +167,7 @@ fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
     }
     let stmts = match inner {
         Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers) => vec![jammed],
-        Some(inner) if !shares_calls => vec![Stmt::Loop(inner, tiles::cut_at_calls(None, lanes, insts, buffers))],
-        inner => tiles::cut_at_calls(inner, lanes, insts, buffers),
+        inner => vec![Sweep { axes: inner.into_iter().chain([lanes]).collect(), insts }.into_stmt()],
     };
     let stmts = before.into_stmts().chain(stmts).chain(after.into_stmts()).collect();
     tiles.into_iter().chain(sweep.axes).chain(chunks).rev().fold(stmts, |inner, outer| vec![Stmt::Loop(outer, inner)])

@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
 use crate::error::Result;
-use crate::fuse::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, leaf_steps};
 use crate::ir::{Linalg, Padding};
+use crate::kernel::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, leaf_steps};
 use crate::options::Options;
 use crate::runtime::{border, factorize, matmul, pool};
 

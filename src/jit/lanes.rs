@@ -11,8 +11,8 @@ use super::loops::{Emitter, Pointer};
 use super::operations::{Order, has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
-use crate::fuse::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 use crate::ir::Binary;
+use crate::kernel::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
 
 /// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
 const NARROW_TRIPS: usize = NARROW_TERMS - 4;

@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use super::lanes;
 use super::operations::Order;
 use crate::data::DType;
-use crate::fuse::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
-use crate::runtime::routines::{routine, sin_cos};
+use crate::kernel::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
 
 /// Writes `stmts` into `function`, with the signature of an [`Entry`](super::executable).
 pub(super) fn translate(
@@ -105,21 +104,6 @@ impl Emitter<'_> {
                 }
                 Stmt::Flow(flow) => self.flow(flow),
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
-                Stmt::Call { function, args, results, extent } => {
-                    let second = if results.len() > 1 { &results[0] } else { &args[args.len() - 1] };
-                    let pointers = [&args[0], second, &results[results.len() - 1]].map(|address| {
-                        let Pointer { base, bytes } = self.pointer(address);
-                        self.b.ins().iadd_imm_s(base, bytes)
-                    });
-                    let len = self.extent(extent);
-                    let dtype = self.program.buffer(results[0].buffer).ty.dtype;
-                    let target = if results.len() > 1 {
-                        sin_cos(dtype, self.is_baseline)
-                    } else {
-                        routine(*function, dtype, self.is_baseline).many
-                    };
-                    self.call(target, &[&pointers[..], &[len]].concat());
-                }
             }
         }
     }

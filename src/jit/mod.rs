@@ -18,7 +18,7 @@ use cranelift_module::{FuncId, Module};
 pub(crate) use self::executable::Executable;
 pub(crate) use self::workspace::Workspace;
 use crate::error::{Error, Result, error};
-use crate::fuse::{Program, Step, Stmt, leaf_steps};
+use crate::kernel::{Program, Step, Stmt, leaf_steps};
 use crate::options::Options;
 
 /// Past this many instructions outside loops, or in all, compiling well costs more time than it is likely to save.
@@ -118,7 +118,6 @@ fn is_large(program: &Program) -> bool {
                 counts.0 += if lanes.is_none() && !is_repeated { insts.len() } else { 0 };
                 counts.1 += insts.len();
             }
-            Stmt::Call { .. } => {}
         }
     }
 

@@ -8,8 +8,8 @@ use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value};
 
 use super::loops::{Emitter, Pointer};
 use crate::data::{DType, Scalar};
-use crate::fuse::{Need, Operation};
 use crate::ir::{Binary, Compare, Unary};
+use crate::kernel::{Need, Operation};
 use crate::runtime::routines::routine;
 
 /// When a load happens.
@@ -59,6 +59,9 @@ impl Emitter<'_> {
             Operation::MulAdd => {
                 let product = self.b.ins().fmul(args[0], args[1]);
                 self.b.ins().fadd(product, args[2])
+            }
+            Operation::Reinterpret | Operation::ShiftLeft(_) | Operation::ShiftRight(_) | Operation::Rare(_) => {
+                unreachable!("only an inlined function has it")
             }
             Operation::Check(site, need) => {
                 let holds = match need {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::executable::{ALIGNMENT, Executable, Pointer};
 use crate::data::{Array, Buffer, BufferMut, Data, Layout, Stored, Type, with_element};
 use crate::error::{Error, Result, count, error};
-use crate::fuse::Place;
+use crate::kernel::Place;
 
 /// The memory for one call at a time.
 pub(crate) struct Workspace {

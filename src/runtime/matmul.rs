@@ -1,7 +1,7 @@
 //! Large matrix products, on the `gemm` crate.
 
 use crate::data::DType;
-use crate::fuse::{Address, Matmul, Var};
+use crate::kernel::{Address, Matmul, Var};
 
 /// The least multiplications that pay for a task.
 const TASK_WORK: usize = 1 << 21;

@@ -4,9 +4,9 @@ use std::slice;
 
 use super::wide::{self, Elementary};
 use crate::data::{DType, Element, Scalar};
-use crate::fuse::Operation;
 use crate::interp::scalar::{real_binary, real_unary};
 use crate::ir::{Binary, Unary};
+use crate::kernel::Operation;
 
 /// Two functions that give the same bits. A function of one argument ignores `b`.
 pub(crate) struct Routine {

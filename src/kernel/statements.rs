@@ -47,14 +47,6 @@ pub(crate) enum Stmt {
     Flow(Box<Flow<Stmt>>),
     /// The innermost loop, which becomes vector code; or, without a loop, one element.
     Lanes(Option<Loop>, Vec<Inst>),
-    /// An elementary function over a tile, at the machine's full vector width.
-    Call {
-        function: Operation,
-        args: Vec<Address>,
-        /// A sine may have the cosine as a second.
-        results: Vec<Address>,
-        extent: Extent,
-    },
 }
 
 /// A variable that counts from zero while it is below the extent.
@@ -152,9 +144,34 @@ pub(crate) enum Operation {
     Cast,
     /// `a*b + c`, rounded once if the machine can.
     MulAdd,
+    /// The same bits, as a float or an integer of the same size.
+    Reinterpret,
+    /// Of an integer, by this many bits.
+    ShiftLeft(u8),
+    /// Fills with zeros.
+    ShiftRight(u8),
+    /// `rare(condition, usual, x, y)` is `usual`; but where the condition holds, it is the routine's value at `x`, or at `x`
+    /// and `y`. That seldom happens, so the routine is called only then.
+    Rare(Routine),
     /// Ends the call with an error unless the first operand is what the site needs, and hands it on.
     /// The second is the value to report.
     Check(SiteId, Need),
+}
+
+/// A function of floats that takes more than an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Routine {
+    Unary(Unary),
+    Binary(Binary),
+}
+
+impl From<Routine> for Operation {
+    fn from(routine: Routine) -> Self {
+        match routine {
+            Routine::Unary(op) => Self::Unary(op),
+            Routine::Binary(op) => Self::Binary(op),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -168,16 +185,21 @@ pub(crate) enum Need {
 pub(crate) struct SiteId(pub u32);
 
 impl Operation {
-    /// Whether the runtime computes it, for want of an instruction.
-    pub fn is_call(self, dtype: DType) -> bool {
+    /// The function that this is, if no instruction gives such a result of `dtype`.
+    pub fn routine(self, dtype: DType) -> Option<Routine> {
         use Unary::*;
         match self {
-            Self::Unary(op) => !matches!(op, Not | Neg | Abs | Sign | Floor | Ceil | Round | Sqrt),
-            Self::Binary(op) => {
-                matches!(op, Binary::Pow | Binary::Atan2 | Binary::Polygamma | Binary::Rem) && dtype.is_float()
+            Self::Unary(Not | Neg | Abs | Sign | Floor | Ceil | Round | Sqrt) => None,
+            Self::Unary(op) => Some(Routine::Unary(op)),
+            Self::Binary(op @ (Binary::Pow | Binary::Atan2 | Binary::Polygamma | Binary::Rem)) if dtype.is_float() => {
+                Some(Routine::Binary(op))
             }
-            _ => false,
+            _ => None,
         }
+    }
+
+    pub fn is_call(self, dtype: DType) -> bool {
+        self.routine(dtype).is_some()
     }
 }
 
@@ -256,7 +278,6 @@ impl Stmt {
                 flow.parts().for_each(|stmt| stmt.for_each_buffer(visit));
             }
             Self::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|it| visit(it.buffer)),
-            Self::Call { args, results, .. } => args.iter().chain(results).for_each(|it| visit(it.buffer)),
         }
     }
 }

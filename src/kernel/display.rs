@@ -100,11 +100,6 @@ impl Program {
                     self.write_insts(f, insts, indent + 2)?;
                 }
                 Stmt::Lanes(None, insts) => self.write_insts(f, insts, indent)?,
-                Stmt::Call { function, args, results, extent } => {
-                    let and = if results.len() > 1 { "_cos" } else { "" };
-                    let [args, results] = [args, results].map(|all| list(all.iter().map(|it| self.address(it))));
-                    writeln!(f, "{:indent$}{results} = call {function}{and}({args}) over {extent}", "")?;
-                }
             }
         }
         Ok(())
@@ -154,6 +149,10 @@ impl fmt::Display for Operation {
             Self::Select => "where",
             Self::Cast => "cast",
             Self::MulAdd => "mul_add",
+            Self::Reinterpret => "reinterpret",
+            Self::ShiftLeft(bits) => return write!(f, "shift_left_{bits}"),
+            Self::ShiftRight(bits) => return write!(f, "shift_right_{bits}"),
+            Self::Rare(routine) => return write!(f, "rare_{}", Self::from(*routine)),
             Self::Check(_, Need::NonzeroDivisor) => "check_nonzero",
             Self::Check(_, Need::TripsUpTo(bound)) => return write!(f, "check_at_most_{bound}"),
             Self::Check(_, Need::IndexBelow(len)) => return write!(f, "check_below_{len}"),
