@@ -39,6 +39,7 @@ mod error;
 
 mod data;
 mod options;
+mod target;
 
 mod ir;
 
@@ -53,7 +54,11 @@ mod rewrite;
 
 mod kernel;
 
-mod fuse;
+mod lower;
+
+mod schedule;
+
+mod memory;
 
 #[allow(unsafe_code)]
 mod jit;

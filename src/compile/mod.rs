@@ -20,12 +20,11 @@ use std::borrow::Borrow;
 
 use crate::data::Array;
 use crate::error::{Error, Result};
-use crate::fuse;
-use crate::interp;
 use crate::ir::Graph;
 use crate::kernel::Program;
 use crate::options::{Math, Options};
 use crate::rewrite::{self, Goal, Log};
+use crate::{interp, lower, memory, schedule};
 
 /// The most elements, over all nodes, for which interpreting is quicker than compiling.
 const MAX_INTERPRETED: usize = 2048;
@@ -35,7 +34,14 @@ fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
 }
 
 fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
-    fuse::fuse(&optimize(graph, options.math)?, options)
+    program(&optimize(graph, options.math)?, options)
+}
+
+/// The pipeline from an optimised graph to what a back end compiles. Each step reads only what the one before it wrote.
+fn program(optimized: &Graph, options: &Options) -> Result<Program> {
+    let lowered = lower::lower(optimized, options)?;
+    let scheduled = schedule::schedule(&lowered, options);
+    memory::plan(scheduled)
 }
 
 /// Computes a graph that will not be called again.
@@ -46,7 +52,7 @@ pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<V
         return interp::run(&optimized, inputs);
     }
     let options = Options::new().math(math);
-    Compiled::new(graph, fuse::fuse(&optimized, &options)?, &options, None)?.call_borrowed(inputs)
+    Compiled::new(graph, program(&optimized, &options)?, &options, None)?.call_borrowed(inputs)
 }
 
 /// Says in `error` how the argument that it counts the elements of was decoded, if only one has that many.

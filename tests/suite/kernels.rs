@@ -63,9 +63,10 @@ fn a_stencil_stores_its_residual_once() -> Result<()> {
 }
 
 #[test]
-fn a_sine_and_its_slope_are_one_call() -> Result<()> {
-    let (_, listing) = gradient("sum(sin(3*x))", &[("x", &[1000])])?;
-    assert!(listing.matches(" call ").count() == 1 && listing.contains("call sin_cos"), "{listing}");
+fn a_sine_and_its_slope_are_one_loop_that_stores_nothing() -> Result<()> {
+    let (compiled, listing) = gradient("sum(sin(3*x))", &[("x", &[1000])])?;
+    assert_eq!(["simd", "= sin(", "= cos("].map(|it| listing.matches(it).count()), [1; 3], "{listing}");
+    assert_eq!(compiled.scratch_bytes(), 0);
     Ok(())
 }
 

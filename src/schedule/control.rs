@@ -6,44 +6,49 @@
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
-use super::memory::Buffers;
+use super::buffers::{Buffers, Ports};
 use super::sweep::{Sweeps, counting};
-use super::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step, Stmt, Var};
-use crate::data::{DType, Scalar, Type};
-use crate::error::Result;
-use crate::ir::{Binary, Compare, Control, Graph, NodeId, Op, Scan, Scope, Subgraph};
+use crate::data::{DType, Scalar};
+use crate::ir::{Binary, Compare, Control, NodeId, Scan, Scope};
+use crate::kernel::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step, Stmt, Var};
+use crate::lower::Lowered;
 use crate::options::Options;
 
 /// A copy of up to this many elements has no loop.
 const MAX_SCALAR_COPY: usize = 4;
 
 /// The steps for a node, in order.
-pub(super) fn steps(graph: &Graph, id: NodeId, options: &Options, buffers: &mut Buffers) -> Result<Vec<Step>> {
-    let Op::Control(control, bodies) = &graph[id].op else { unreachable!("scheduled as control flow") };
+pub(super) fn steps(
+    control: &Control,
+    lowered: &Lowered,
+    id: NodeId,
+    options: &Options,
+    buffers: &mut Buffers,
+) -> Vec<Step> {
+    let (graph, bodies) = (&lowered.graph, &lowered.bodies[&id]);
     let mut args: Vec<_> = graph[id].args.iter().map(|&arg| buffers.of(arg)).collect();
     let results: Vec<_> = graph.results(id).into_iter().map(|result| buffers.of(result)).collect();
     let mut writer = Writer { options, buffers, before: Vec::new() };
     let flow = match *control {
         Control::Cond => {
-            let branches = [0, 1].map(|branch| writer.commit(&bodies[branch].graph, &args[1..], &results));
-            let [first, second] = branches;
-            Flow { is_loop: false, test: Vec::new(), flag: args[0], bodies: [first?, second?] }
+            let bodies = [0, 1].map(|branch| writer.commit(&bodies[branch], &args[1..], &results));
+            Flow { is_loop: false, test: Vec::new(), flag: args[0], bodies }
         }
         Control::While { carries, .. } => {
             writer.start(&mut args[..carries], &results, Vec::new());
-            let (test, flags) = writer.subgraph(&bodies[0].graph, &args)?;
+            let (test, flags) = writer.subgraph(&bodies[0], &args);
             Flow {
                 is_loop: true,
                 test,
                 flag: flags[0],
-                bodies: [writer.commit(&bodies[1].graph, &args, &results)?, Vec::new()],
+                bodies: [writer.commit(&bodies[1], &args, &results), Vec::new()],
             }
         }
-        Control::Scan(scan) => writer.scan(scan, &bodies[0], args, &results)?,
+        Control::Scan(scan) => writer.scan(scan, &bodies[0], args, &results),
         Control::Custom { .. } => unreachable!("composites are expanded"),
     };
     writer.before.push(as_one_kernel(flow, &graph[id].meta.scope).map_or_else(Step::Flow, Step::Kernel));
-    Ok(writer.before)
+    writer.before
 }
 
 struct Writer<'a, 'g> {
@@ -54,13 +59,7 @@ struct Writer<'a, 'g> {
 }
 
 impl Writer<'_, '_> {
-    fn scan(
-        &mut self,
-        scan: Scan,
-        body: &Subgraph,
-        mut args: Vec<BufferId>,
-        results: &[BufferId],
-    ) -> Result<Flow<Step>> {
+    fn scan(&mut self, scan: Scan, body: &Lowered, mut args: Vec<BufferId>, results: &[BufferId]) -> Flow<Step> {
         let (position, flag) = (self.buffers.shared(DType::I64, []), self.buffers.shared(DType::Bool, []));
         let (first, end, step) = if scan.reverse { (scan.len as i64 - 1, -1, -1) } else { (0, scan.len as i64, 1) };
         let cell = |buffer| Address::new(buffer, Affine::default());
@@ -73,21 +72,13 @@ impl Writer<'_, '_> {
         self.start(&mut args[..scan.carries], results, vec![reset]);
 
         args.push(position);
-        let types: Vec<Type> = args.iter().map(|&arg| self.buffers.ty(arg).clone()).collect();
-        let on_rows = Subgraph::build(&types, |b, inputs| {
-            let (mut args, position) = (inputs[..inputs.len() - 1].to_vec(), inputs[inputs.len() - 1]);
-            args[scan.carries..][..scan.scanned]
-                .iter_mut()
-                .for_each(|all| *all = b.add(Op::Gather(0), &[*all, position])[0]);
-            Ok(b.inline(&body.graph, &args).into_vec())
-        })?;
-        let (mut steps, outputs) = self.subgraph(&on_rows.graph, &args)?;
+        let (mut steps, outputs) = self.subgraph(body, &args);
         let rows = (0..results.len()).map(|result| (result >= scan.carries).then_some(position));
         let mut commit = self.copies(&outputs, results, rows);
         commit.push(beside(DType::I64, Operation::Binary(Binary::Add), step, position));
         steps.push(kernel(commit));
         let test = vec![kernel(vec![beside(DType::Bool, Operation::Compare(Compare::NotEqual), end, flag)])];
-        Ok(Flow { is_loop: true, test, flag, bodies: [steps, Vec::new()] })
+        Flow { is_loop: true, test, flag, bodies: [steps, Vec::new()] }
     }
 
     /// Copies the first values of what a loop carries to its results, where they are kept from then on.
@@ -98,18 +89,21 @@ impl Writer<'_, '_> {
     }
 
     /// The steps of a subgraph whose outputs go to `results`.
-    fn commit(&mut self, graph: &Graph, args: &[BufferId], results: &[BufferId]) -> Result<Vec<Step>> {
-        let (mut steps, outputs) = self.subgraph(graph, args)?;
+    fn commit(&mut self, body: &Lowered, args: &[BufferId], results: &[BufferId]) -> Vec<Step> {
+        let (mut steps, outputs) = self.subgraph(body, args);
         steps.push(kernel(self.copies(&outputs, results, std::iter::repeat(None))));
-        Ok(steps)
+        steps
     }
 
     /// The steps of a subgraph, and the buffers of its outputs. No other buffer takes the place of one of its pads while
     /// it runs, so their borders are zeroed only once.
-    fn subgraph(&mut self, graph: &Graph, args: &[BufferId]) -> Result<(Vec<Step>, Vec<BufferId>)> {
-        let (mut steps, outputs) = super::subgraph(graph, args, self.options, self.buffers)?;
+    fn subgraph(&mut self, body: &Lowered, args: &[BufferId]) -> (Vec<Step>, Vec<BufferId>) {
+        let types = body.graph.output_values().map(|value| body.graph.ty(value));
+        let outputs = types.map(|ty| self.buffers.shared(ty.dtype, &ty.shape)).collect();
+        let ports = Ports { inputs: args.to_vec(), outputs };
+        let mut steps = super::steps(body, &ports, self.options, self.buffers.tables);
         self.before.extend(steps.extract_if(.., |step| matches!(step, Step::Border(..))));
-        Ok((steps, outputs))
+        (steps, ports.outputs)
     }
 
     /// Copies each buffer to another; or where a buffer with a position is given, to that row of it.

@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 
-use super::{NARROW_TERMS, pads, recompute, unroll};
 use crate::data::DType;
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Expr, Graph, Node, Op, Origin, Over, Unary, Value, composite};
+use crate::kernel::NARROW_TERMS;
 use crate::options::Options;
 
 /// A product of fewer multiplications than this is not worth a library call, and fuses with its neighbours instead.
@@ -14,12 +14,7 @@ const LIBRARY_PRODUCT: usize = 1 << 13;
 /// Nor is one with an axis this short, which the library's blocks would mostly waste.
 const THIN_PRODUCT: usize = 4;
 
-pub(super) fn lower(graph: &Graph, options: &Options) -> Result<Graph> {
-    let unrolled = unroll::unroll(primitives(graph, options)?.pruned(true))?;
-    recompute::recompute(pads::share(unrolled, options.math)?, options.math)
-}
-
-fn primitives(graph: &Graph, options: &Options) -> Result<Graph> {
+pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
     let mut lowered: Option<Graph> = None;
     loop {
         let mut is_done = true;
@@ -32,7 +27,7 @@ fn primitives(graph: &Graph, options: &Options) -> Result<Graph> {
             replacement.unwrap_or_else(|| b.copy(node, args))
         })?;
         if is_done {
-            return Ok(next);
+            return Ok(next.pruned(true));
         }
         lowered = Some(next);
     }

@@ -1,8 +1,9 @@
 //! Copies of the operands that a sweep would otherwise gather lane by lane, again and again.
 
-use super::memory::Buffers;
+use super::buffers::Buffers;
 use super::sweep::{Sweep, Sweeps, dense};
-use super::{Address, Inst, Reg, threshold};
+use crate::kernel::{Address, Inst, Reg};
+use crate::target::threshold;
 
 /// A copy pays if each of its elements is read this often, in a sweep of this size.
 const MIN_VISITS: usize = 8;

@@ -3,8 +3,9 @@
 
 use smallvec::smallvec;
 
-use super::memory::Buffers;
-use super::{Inst, Loop, Operation, Reg, Stmt, threshold};
+use super::buffers::Buffers;
+use crate::kernel::{Inst, Loop, Operation, Reg, Stmt};
+use crate::target::threshold;
 
 const ROWS: usize = 4;
 /// A longer body has no registers to spare, and a smaller nest is not worth its code.

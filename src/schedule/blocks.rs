@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashMap;
 
-use super::bands::{Item, Member};
-use super::memory::Buffers;
+use super::buffers::Buffers;
+use super::items::{Item, Member};
 use super::nest::{Around, nest};
 use super::rows::Aligned;
-use super::{Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Stmt, Var, threshold};
+use crate::kernel::{Address, Affine, BufferId, Extent, Inst, Kernel, Loop, Stmt, Var};
+use crate::target::threshold;
 
 /// About how much memory a block should touch.
 const BLOCK_BYTES: usize = threshold(64 << 10, 1024);

@@ -3,10 +3,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::threshold;
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Translation, Value, Values};
 use crate::options::Math;
+use crate::target::threshold;
 
 /// A value is too large to keep if it has this many elements, and this many times those of any input or output.
 const MIN_ELEMENTS: usize = threshold(1 << 18, 64);

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::sweep::Sweep;
-use super::{Address, Affine, Loop, Var};
+use crate::kernel::{Address, Affine, Loop, Var};
 
 /// Neighbouring axes of a sweep that run on, taken as its rows.
 #[derive(Clone)]

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
-use super::{Affine, Var};
 use crate::data::Shape;
 use crate::ir::{Cut, Op};
+use crate::kernel::{Affine, Var};
 
 /// An index into a tensor, as one function of the loop variables for each axis. It is zero along unit axes.
 pub(super) type Index = SmallVec<[Affine; 2]>;

@@ -1,17 +1,18 @@
 //! Decides where each value is computed.
 //!
-//! Work is ordered in *stages*. Within a stage, everything over one index space is one *pass*, whether it belongs to
+//! Work is ordered in *stages*. Within a stage, everything over one index space is one *nest*, whether it belongs to
 //! the forward or the backward computation. A value crosses into a later stage only if it has to be complete first:
 //! because it is reduced, or read at other indices than its own. Cheap values are not stored even then, but computed
-//! again by each pass that reads them.
+//! again by each nest that reads them.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Operation, view};
+use super::view;
 use crate::data::Shape;
 use crate::ir::{Binary, Graph, Node, NodeId, Op, Unary, Value};
+use crate::kernel::Operation;
 
-/// The most ops that a pass repeats to avoid loading their result.
+/// The most ops that a nest repeats to avoid loading their result.
 const MAX_INLINE_WEIGHT: u32 = 8;
 /// The most ops in one vector loop, and in one run of scalar code. Cranelift gives each spilled value a stack slot, and
 /// its time grows faster than the code.
@@ -22,13 +23,13 @@ const MAX_SCALAR_WEIGHT: u32 = 1000;
 pub(super) enum Role {
     /// Computed again wherever it is read.
     Inline,
-    /// Computed once, in one pass, and stored if another reads it.
+    /// Computed once, in one nest, and stored if another reads it.
     Computed,
     /// Always in a buffer: an input, a constant, or the result of an op that is not elementwise.
     Stored,
 }
 
-/// One thing that a pass does for each element.
+/// One thing that a nest does for each element.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Job {
     Compute(NodeId),
@@ -38,7 +39,7 @@ pub(super) enum Job {
     Output(usize),
 }
 
-pub(super) struct Pass {
+pub(super) struct Nest {
     /// The lengths of the axes that are longer than 1.
     pub space: Shape,
     /// In topological order.
@@ -46,12 +47,12 @@ pub(super) struct Pass {
 }
 
 pub(super) enum Work {
-    Pass(Pass),
+    Fused(Nest),
     /// An op that fuses with nothing.
-    Alone(NodeId),
+    Unfused(NodeId),
 }
 
-pub(super) struct Schedule {
+pub(super) struct Fusion {
     pub work: Vec<Work>,
     pub uses: Vec<u32>,
     placements: Vec<Placement>,
@@ -62,7 +63,7 @@ struct Placement {
     role: Role,
     /// The ops that computing it takes, with the inlined ones.
     weight: u32,
-    /// The first stage in which a pass over its own shape can read it.
+    /// The first stage in which a nest over its own shape can read it.
     stage: u32,
     /// The first stage in which it can be read at any index.
     settled: u32,
@@ -72,21 +73,21 @@ struct Placement {
 struct Slot {
     stage: u32,
     space: Shape,
-    /// A scatter cannot run in parallel, so it has a pass of its own.
+    /// A scatter cannot run in parallel, so it has a nest of its own.
     alone: Option<NodeId>,
     after: NodeId,
     job: Job,
 }
 
-impl Schedule {
+impl Fusion {
     pub fn new(graph: &Graph) -> Self {
         let uses = graph.use_counts();
         let placements = place(graph, &uses);
-        let mut schedule = Self { work: Vec::new(), uses, placements };
-        let mut slots = schedule.sinks(graph);
-        schedule.add_computations(graph, &mut slots);
-        schedule.work = schedule.order(graph, slots);
-        schedule
+        let mut fusion = Self { work: Vec::new(), uses, placements };
+        let mut slots = fusion.sinks(graph);
+        fusion.add_computations(graph, &mut slots);
+        fusion.work = fusion.order(graph, slots);
+        fusion
     }
 
     pub fn role(&self, id: NodeId) -> Role {
@@ -141,19 +142,19 @@ impl Schedule {
         slots
     }
 
-    /// Adds the computed values. Each moves as late as it can if it joins a pass there, and so need not be stored.
+    /// Adds the computed values. Each moves as late as it can if it joins a nest there, and so need not be stored.
     fn add_computations(&self, graph: &Graph, slots: &mut Vec<Slot>) {
         let mut deadlines = vec![u32::MAX; graph.nodes.len()];
-        let mut passes: FxHashSet<_> = slots.iter().map(|slot| (slot.stage, slot.space.clone())).collect();
+        let mut nests: FxHashSet<_> = slots.iter().map(|slot| (slot.stage, slot.space.clone())).collect();
         graph.output_values().for_each(|value| deadlines[value.node.index()] = self.of(value).stage);
         for (id, node) in self.live(graph).rev() {
             let Placement { role, stage: earliest, .. } = self.placements[id.index()];
             let mut stage = deadlines[id.index()];
             if role == Role::Computed {
                 let space = node.ty().shape.squeezed();
-                if stage < earliest || !passes.contains(&(stage, space.clone())) {
+                if stage < earliest || !nests.contains(&(stage, space.clone())) {
                     stage = earliest;
-                    passes.insert((stage, space.clone()));
+                    nests.insert((stage, space.clone()));
                 }
                 slots.push(Slot { stage, space, alone: None, after: id, job: Job::Compute(id) });
             }
@@ -168,10 +169,11 @@ impl Schedule {
         }
     }
 
-    /// Groups the slots into passes of bounded size, and sorts all work by stage.
+    /// Groups the slots into nests of bounded size, and sorts all work by stage.
     fn order(&self, graph: &Graph, mut slots: Vec<Slot>) -> Vec<Work> {
         let alone = self.live(graph).filter(|(_, node)| runs_alone(&node.op));
-        let mut work: Vec<_> = alone.map(|(id, _)| (self.placements[id.index()].stage - 1, Work::Alone(id))).collect();
+        let mut work: Vec<_> =
+            alone.map(|(id, _)| (self.placements[id.index()].stage - 1, Work::Unfused(id))).collect();
         slots.sort_by_key(|slot| (slot.after, matches!(slot.job, Job::Output(_))));
         let mut open: FxHashMap<_, (usize, u32)> = FxHashMap::default();
         for Slot { stage, space, alone, job, .. } in slots {
@@ -183,11 +185,11 @@ impl Schedule {
             let (position, total) = open.entry((stage, space.clone(), alone)).or_insert((0, limit));
             if *total + weight > limit {
                 (*position, *total) = (work.len(), 0);
-                work.push((stage, Work::Pass(Pass { space, jobs: Vec::new() })));
+                work.push((stage, Work::Fused(Nest { space, jobs: Vec::new() })));
             }
             *total += weight;
-            if let Work::Pass(pass) = &mut work[*position].1 {
-                pass.jobs.push(job);
+            if let Work::Fused(nest) = &mut work[*position].1 {
+                nest.jobs.push(job);
             }
         }
         work.sort_by_key(|&(stage, _)| stage);

@@ -1,28 +1,28 @@
-//! A pass as straight-line code for one element of its index space.
+//! A nest as straight-line code for one element of its index space.
 
 use rustc_hash::FxHashMap;
 
-use super::memory::Buffers;
-use super::schedule::{Job, Pass, Role, Schedule, fed, unreshaped};
+use super::buffers::Buffers;
+use super::fusion::{Fusion, Job, Nest, Role, fed, unreshaped};
 use super::sweep::{Sweep, counting};
 use super::view::{self, Index};
-use super::{Address, Affine, Inst, Need, Operation, Reg, Var};
 use crate::data::DType;
 use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Scope, Unary, Value};
+use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var};
 use crate::options::Math;
 
-/// The pass, with an axis for each of its space, and the scopes of its ops. A reduction accumulates straight into its result
+/// The nest, with an axis for each of its space, and the scopes of its ops. A reduction accumulates straight into its result
 /// here; the loop nest gives it an accumulator.
 pub(super) fn sweep(
     graph: &Graph,
-    schedule: &Schedule,
-    pass: &Pass,
+    fusion: &Fusion,
+    nest: &Nest,
     math: Math,
     buffers: &mut Buffers,
 ) -> (Sweep, Vec<Scope>) {
     let mut writer = Writer {
         graph,
-        schedule,
+        fusion,
         math,
         buffers,
         insts: Vec::new(),
@@ -30,37 +30,37 @@ pub(super) fn sweep(
         inlined: FxHashMap::default(),
         scopes: Vec::new(),
     };
-    pass.jobs.iter().for_each(|&job| writer.job(job));
-    let axes = pass.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
+    nest.jobs.iter().for_each(|&job| writer.job(job));
+    let axes = nest.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
     (Sweep { axes, insts: without_dead_code(writer.insts) }, writer.scopes)
 }
 
 /// Where an element of `value` is in memory, if it is stored or a view of something stored.
 pub(super) fn address(
     graph: &Graph,
-    schedule: &Schedule,
+    fusion: &Fusion,
     buffers: &mut Buffers,
     value: Value,
     index: &[Affine],
 ) -> Address {
     let node = &graph[value.node];
     let position = Affine::dot(index, &graph.shape(value).strides());
-    if schedule.role(value.node) != Role::Inline {
+    if fusion.role(value.node) != Role::Inline {
         return Address::new(buffers.of(value), position);
     }
     match view::through(&node.op, index, graph.shape(node.args[0])) {
-        Some(index) => address(graph, schedule, buffers, node.args[0], &index),
+        Some(index) => address(graph, fusion, buffers, node.args[0], &index),
         None => Address::new(buffers.of(node.args[0]), position),
     }
 }
 
 struct Writer<'a, 'g> {
     graph: &'a Graph,
-    schedule: &'a Schedule,
+    fusion: &'a Fusion,
     math: Math,
     buffers: &'a mut Buffers<'g>,
     insts: Vec<Inst>,
-    /// The values whose home is this pass.
+    /// The values whose home is this nest.
     computed: FxHashMap<NodeId, Reg>,
     inlined: FxHashMap<(Value, Index), Reg>,
     scopes: Vec<Scope>,
@@ -73,7 +73,7 @@ impl<'a> Writer<'a, '_> {
                 let index = view::identity(&self.graph[id].ty().shape);
                 let reg = self.compute(id, &index);
                 self.computed.insert(id, reg);
-                if self.buffers.exists_for(id.value()) {
+                if self.buffers.get(id.value()).is_some() {
                     let address = self.element(id.value(), &index);
                     self.push(Inst::Store(address, reg));
                 }
@@ -82,7 +82,7 @@ impl<'a> Writer<'a, '_> {
                 let value = unreshaped(self.graph, self.graph.outputs[position].value);
                 let (reg, index) = self.whole(value);
                 let offset = Affine::dot(&index, &self.graph.shape(value).strides());
-                self.push(Inst::Store(Address::new(self.buffers.outputs[position], offset), reg));
+                self.push(Inst::Store(Address::new(self.buffers.ports.outputs[position], offset), reg));
             }
             Job::Feed(id, position) => self.feed(id, position),
         }
@@ -129,7 +129,7 @@ impl<'a> Writer<'a, '_> {
         self.push(Inst::Store(address, value));
     }
 
-    /// A value whose shape is the pass's space, and the index at which it is read.
+    /// A value whose shape is the nest's space, and the index at which it is read.
     fn whole(&mut self, value: Value) -> (Reg, Index) {
         let index = view::identity(self.graph.shape(value));
         (self.read(value, &index), index)
@@ -144,7 +144,7 @@ impl<'a> Writer<'a, '_> {
         if let Some(&reg) = self.computed.get(&value.node).or_else(|| self.inlined.get(&key)) {
             return reg;
         }
-        let reg = match self.schedule.role(value.node) {
+        let reg = match self.fusion.role(value.node) {
             Role::Inline => self.compute(value.node, index),
             Role::Computed | Role::Stored => {
                 let address = self.element(value, index);
@@ -205,8 +205,8 @@ impl<'a> Writer<'a, '_> {
         let may_contract = |node: &Node| node.meta.is_algebra(self.math);
         let is_product = |id: NodeId| {
             let node = &self.graph[id];
-            let is_at_hand = self.schedule.role(id) == Role::Inline || self.computed.contains_key(&id);
-            let is_private = self.schedule.uses[id.index()] == 1 && node.ty() == sum.ty();
+            let is_at_hand = self.fusion.role(id) == Role::Inline || self.computed.contains_key(&id);
+            let is_private = self.fusion.uses[id.index()] == 1 && node.ty() == sum.ty();
             node.op == Op::Binary(Binary::Mul) && may_contract(node) && is_private && is_at_hand
         };
         let side = (0..2).find(|&side| dtype.is_float() && may_contract(sum) && is_product(sum.args[side].node))?;
@@ -242,7 +242,7 @@ impl<'a> Writer<'a, '_> {
         Address::new(self.buffers.of(value), Affine::dot(index, &self.graph.shape(value).strides()))
     }
 
-    /// The node, with its scope noted as part of this pass.
+    /// The node, with its scope noted as part of this nest.
     fn enter(&mut self, id: NodeId) -> &'a Node {
         let node = &self.graph[id];
         if !node.meta.scope.path().is_empty() && self.scopes.last() != Some(&node.meta.scope) {

@@ -2,11 +2,13 @@
 
 use smallvec::smallvec;
 
-use super::memory::Buffers;
+use super::buffers::Buffers;
+use super::jam;
 use super::sweep::{Sweep, Sweeps, counting, dense};
-use super::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var, jam, threshold};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
+use crate::kernel::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var};
+use crate::target::threshold;
 
 /// Elements in a tile. Each is one block of a sum.
 const LONG_TILE: usize = threshold(4096, 256);

@@ -3,17 +3,18 @@
 use smallvec::smallvec;
 
 use super::body::address;
-use super::memory::Buffers;
-use super::schedule::Schedule;
+use super::buffers::Buffers;
+use super::fusion::Fusion;
 use super::sweep::counting;
-use super::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Stmt, Var, view};
-use crate::ir::{Binary, Graph, NodeId};
+use super::view;
+use crate::ir::{Binary, Graph, Linalg, NodeId};
+use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Step, Stmt, Var};
 
 /// How many running sums go side by side.
 const TILE: usize = 512;
 
 /// Walks along the axis with a tile of running sums or products, one for each position behind the axis.
-pub(super) fn running(combine: Binary, axis: usize, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Kernel {
+pub(super) fn cumulative(combine: Binary, axis: usize, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Step {
     let node = &graph[id];
     let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, node.ty().dtype.for_sums());
     let (len, width) = (shape[axis], shape.strides()[axis]);
@@ -38,11 +39,11 @@ pub(super) fn running(combine: Binary, axis: usize, graph: &Graph, id: NodeId, b
         Stmt::Loop(Loop { step: tile_len, ..counting(tile, width) }, vec![Stmt::Lanes(Some(lanes), start), walk]);
     let body = vec![Stmt::Loop(counting(row, shape.size() / (len * width)), vec![tiles])];
     let scopes = Some(node.meta.scope.clone()).filter(|scope| !scope.path().is_empty()).into_iter().collect();
-    Kernel { tasks: 1, body, finish: Vec::new(), scopes }
+    Step::Kernel(Kernel { tasks: 1, body, finish: Vec::new(), scopes })
 }
 
 /// Describes a product by strides, so that transposed, sliced and broadcast operands are not copied.
-pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &mut Buffers) -> Matmul {
+pub(super) fn matmul(graph: &Graph, fusion: &Fusion, id: NodeId, buffers: &mut Buffers) -> Step {
     let node = &graph[id];
     let shape = &node.ty().shape;
     let inner = graph.shape(node.args[0]).last().copied();
@@ -52,8 +53,13 @@ pub(super) fn matmul(graph: &Graph, schedule: &Schedule, id: NodeId, buffers: &m
     let [left, right] = [(0, [row, inner]), (1, [inner, column])].map(|(position, matrix)| {
         let index: Vec<_> = batch.iter().chain(matrix).cloned().collect();
         let operand = node.args[position];
-        address(graph, schedule, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
+        address(graph, fusion, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
     });
     let result = Address::new(buffers.of(id.value()), Affine::dot(&vars, &shape.strides()));
-    Matmul { dtype: node.ty().dtype, lens, left, right, result, scope: node.meta.scope.clone() }
+    Step::Matmul(Box::new(Matmul { dtype: node.ty().dtype, lens, left, right, result, scope: node.meta.scope.clone() }))
+}
+
+pub(super) fn linalg(op: Linalg, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Step {
+    let args = &graph[id].args;
+    Step::Linalg(op, [args[0], args[args.len() - 1], id.value()].map(|value| buffers.of(value)))
 }

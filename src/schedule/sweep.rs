@@ -1,6 +1,6 @@
 //! Straight-line code for one element, and the axes that it runs over. The loop transformations work on this form.
 
-use super::{Address, Affine, Extent, Inst, Loop, Reg, Stmt, Var};
+use crate::kernel::{Address, Affine, Extent, Inst, Loop, Reg, Stmt, Var};
 
 /// The cost of a call, in ops on one element.
 const CALL_WORK: usize = 8;

@@ -8,11 +8,12 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::Blocking;
-use super::memory::Buffers;
+use super::buffers::Buffers;
+use super::items::{Item, Member};
 use super::rows::Rows;
 use super::sweep::Sweep;
-use super::{BufferId, Inst, Step, threshold};
-use crate::ir::Scope;
+use crate::kernel::{BufferId, Inst};
+use crate::target::threshold;
 
 /// A sweep of fewer elements starts no band: all that it touches stays in the cache anyway.
 const MIN_SEED: usize = threshold(4096, 24);
@@ -21,49 +22,18 @@ const MAX_INSTRUCTIONS: usize = 1500;
 /// How many sweeps that could run are looked at, so that a wide graph takes linear time.
 const MAX_CANDIDATES: usize = 64;
 
-/// One piece of work.
-pub(super) enum Item {
-    Sweep(Sweep, Vec<Scope>),
-    /// Steps that fuse with nothing, and the buffers of their results.
-    Steps(Vec<Step>, Vec<BufferId>),
-}
-
-/// A sweep of a band, by its position among the items, and its rows.
-pub(super) type Member = (usize, Rows);
-
 pub(super) enum Group {
     Alone(usize),
     Band(Vec<Member>),
 }
 
-impl Item {
-    pub fn sweep(&self) -> &Sweep {
-        let Self::Sweep(sweep, _) = self else { unreachable!("only sweeps are in bands") };
-        sweep
-    }
-
-    /// Calls `visit` with each buffer, and whether it is read and whether it is written.
-    pub fn for_each_access(&self, mut visit: impl FnMut(BufferId, bool, bool)) {
-        match self {
-            Self::Steps(steps, results) => {
-                let mut visit = |buffer| visit(buffer, !results.contains(&buffer), results.contains(&buffer));
-                steps.iter().for_each(|step| step.for_each_buffer(&mut visit));
-            }
-            Self::Sweep(sweep, _) => {
-                for (inst, address) in sweep.insts.iter().filter_map(|inst| Some((inst, inst.address()?))) {
-                    visit(address.buffer, !matches!(inst, Inst::Store(..)), !matches!(inst, Inst::Load(..)));
-                }
-            }
-        }
-    }
-
-    /// Small sweeps and steps go first, since any band may be waiting for them. A scatter cannot run in parallel.
-    fn seed_size(&self) -> usize {
-        let scatters = |inst: &Inst| matches!(inst, Inst::Accumulate(_, address, _) if address.indirect.is_some());
-        match self {
-            Self::Sweep(sweep, _) if sweep.size() >= MIN_SEED && !sweep.insts.iter().any(scatters) => sweep.size(),
-            _ => 0,
-        }
+/// The size of an item that can start a band, or else 0. Items are taken in this order, so that small sweeps and unfused steps
+/// run before any band that may be waiting for them. A scatter starts no band, since it cannot run in parallel.
+fn seed_size(item: &Item) -> usize {
+    let scatters = |inst: &Inst| matches!(inst, Inst::Accumulate(_, address, _) if address.indirect.is_some());
+    match item {
+        Item::Sweep(sweep, _) if sweep.size() >= MIN_SEED && !sweep.insts.iter().any(scatters) => sweep.size(),
+        _ => 0,
     }
 }
 
@@ -81,7 +51,7 @@ pub(super) fn group(items: &[Item], buffers: &Buffers) -> Vec<Group> {
         waiting.push(sources.len());
         sources.into_iter().for_each(|source: usize| readers[source].push(position));
     }
-    let ready = (0..items.len()).filter(|&it| waiting[it] == 0).map(|it| (items[it].seed_size(), it)).collect();
+    let ready = (0..items.len()).filter(|&it| waiting[it] == 0).map(|it| (seed_size(&items[it]), it)).collect();
     let mut grouper = Grouper { items, buffers, readers, waiting, ready };
     std::iter::from_fn(|| grouper.next()).collect()
 }
@@ -111,10 +81,10 @@ impl Grouper<'_, '_> {
     }
 
     fn run(&mut self, item: usize) {
-        self.ready.remove(&(self.items[item].seed_size(), item));
+        self.ready.remove(&(seed_size(&self.items[item]), item));
         for &reader in &self.readers[item] {
             self.waiting[reader] -= 1;
-            self.ready.extend((self.waiting[reader] == 0).then(|| (self.items[reader].seed_size(), reader)));
+            self.ready.extend((self.waiting[reader] == 0).then(|| (seed_size(&self.items[reader]), reader)));
         }
     }
 

@@ -1,0 +1,55 @@
+//! Lowering: from an optimised graph to a graph of the primitives that kernels implement, in a form that fuses well.
+//!
+//! It takes a graph that may have composite ops, and gives a [`Lowered`] one with the same inputs and outputs. For example,
+//! `mean(x, 1)` of an `x` of shape `[n, 3]` becomes a sum and a division, and then `(x[:, 0] + x[:, 1] + x[:, 2])/3`, which
+//! is elementwise along the long axis.
+
+mod pads;
+mod primitives;
+mod recompute;
+mod unroll;
+
+use rustc_hash::FxHashMap;
+
+use crate::data::{DType, Type};
+use crate::error::Result;
+use crate::ir::{Control, Graph, Node, NodeId, Op, Scan, Subgraph};
+use crate::options::Options;
+
+/// A graph of primitives.
+pub(crate) struct Lowered {
+    pub graph: Graph,
+    /// The lowered subgraphs of each loop and branch, which take the place of those in its node. The body of a scan takes
+    /// the scanned operands whole, and the number of the current row as one more input.
+    pub bodies: FxHashMap<NodeId, Vec<Lowered>>,
+}
+
+pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
+    let graph = primitives::expand(graph, options)?;
+    let graph = unroll::unroll(graph)?;
+    let graph = pads::share(graph, options.math)?;
+    let graph = recompute::recompute(graph, options.math)?;
+    let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
+    let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;
+    Ok(Lowered { graph, bodies })
+}
+
+fn bodies(graph: &Graph, node: &Node, options: &Options) -> Result<Vec<Lowered>> {
+    let lower_body = |body: &Subgraph| match node.op {
+        Op::Control(Control::Scan(scan), _) => lower(&indexing_rows(graph, node, scan, body)?.graph, options),
+        _ => lower(&body.graph, options),
+    };
+    node.op.subgraphs().iter().map(lower_body).collect()
+}
+
+/// The body of a scan, made to gather its own rows. The gathers then fuse with their readers, so no row is copied.
+fn indexing_rows(graph: &Graph, node: &Node, scan: Scan, body: &Subgraph) -> Result<Subgraph> {
+    let types: Vec<_> = node.args.iter().map(|&arg| graph.ty(arg).clone()).chain([Type::new(DType::I64, [])]).collect();
+    Subgraph::build(&types, |b, inputs| {
+        let (mut args, row) = (inputs[..node.args.len()].to_vec(), inputs[node.args.len()]);
+        for scanned in &mut args[scan.carries..][..scan.scanned] {
+            *scanned = b.add(Op::Gather(0), &[*scanned, row])[0];
+        }
+        Ok(b.inline(&body.graph, &args).into_vec())
+    })
+}

@@ -1,0 +1,142 @@
+//! The tables of a program, and the buffer that holds each value of a graph.
+//!
+//! A buffer gets a type and a kind of place here. Its offset is left at zero, for [`memory`](crate::memory) to fill in.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::fusion::Fusion;
+use crate::data::{Array, DType, Shape, Type};
+use crate::ir::{Graph, Node, NodeId, Op, Value};
+use crate::kernel::{Buffer, BufferId, Need, Place, Program, Site, SiteId, Step};
+
+/// Buffers that threads write side by side start on separate cache lines.
+const CACHE_LINE: usize = 64;
+
+/// What the steps of a program refer to by number. A graph shares them with its subgraphs.
+#[derive(Default)]
+pub(super) struct Tables {
+    buffers: Vec<Buffer>,
+    constants: Vec<Arc<Array>>,
+    sites: Vec<Site>,
+}
+
+/// The buffers of a graph's inputs and outputs.
+pub(super) struct Ports {
+    pub inputs: Vec<BufferId>,
+    pub outputs: Vec<BufferId>,
+}
+
+impl Tables {
+    /// Adds the buffers that the caller of the program provides.
+    pub fn add_ports(&mut self, graph: &Graph) -> Ports {
+        let input = |(position, (_, node)): (usize, (NodeId, &Node))| {
+            self.add(node.meta.full_name(), node.ty().clone(), Place::Input(position))
+        };
+        let inputs = graph.inputs().enumerate().map(input).collect();
+        let output = |(position, (value, name))| self.add(Some(name), graph.ty(value).clone(), Place::Output(position));
+        let outputs = graph.output_values().zip(graph.output_names()).enumerate().map(output).collect();
+        Ports { inputs, outputs }
+    }
+
+    pub fn into_program(self, graph: &Graph, steps: Vec<Step>) -> Program {
+        Program {
+            steps,
+            inputs: graph.inputs().map(|(_, node)| node.ty().clone()).collect(),
+            outputs: graph.output_values().map(|value| graph.ty(value).clone()).collect(),
+            buffers: self.buffers,
+            constants: self.constants,
+            sites: self.sites,
+            scratch_bytes: 0,
+            local_bytes: 0,
+        }
+    }
+
+    fn add(&mut self, name: Option<String>, ty: Type, place: Place) -> BufferId {
+        self.buffers.push(Buffer { name, ty, place });
+        BufferId(self.buffers.len() as u32 - 1)
+    }
+}
+
+/// The buffers of one graph.
+pub(super) struct Buffers<'g> {
+    graph: &'g Graph,
+    of_value: FxHashMap<Value, BufferId>,
+    pub ports: &'g Ports,
+    pub tables: &'g mut Tables,
+}
+
+impl<'g> Buffers<'g> {
+    pub fn new(graph: &'g Graph, fusion: &Fusion, ports: &'g Ports, tables: &'g mut Tables) -> Self {
+        let mut of_value: FxHashMap<_, _> =
+            graph.inputs().map(|(id, _)| id.value()).zip(ports.inputs.iter().copied()).collect();
+        for (value, &buffer) in graph.output_values().zip(&ports.outputs) {
+            if fusion.owns_output(graph, value.node) {
+                of_value.entry(value).or_insert(buffer);
+            }
+        }
+        Self { graph, of_value, ports, tables }
+    }
+
+    /// The buffer that holds a value. Asking for it is what makes the value be stored.
+    pub fn of(&mut self, value: Value) -> BufferId {
+        *self.of_value.entry(value).or_insert_with(|| {
+            let place = match &self.graph[value.node].op {
+                Op::Constant(constant) => {
+                    self.tables.constants.push(constant.0.clone());
+                    Place::Constant(self.tables.constants.len() - 1)
+                }
+                _ => Place::Scratch(0),
+            };
+            self.tables.add(None, self.graph.ty(value).clone(), place)
+        })
+    }
+
+    /// The buffer that holds a value, if anything has asked for one.
+    pub fn get(&self, value: Value) -> Option<BufferId> {
+        self.of_value.get(&value).copied()
+    }
+
+    pub fn ty(&self, buffer: BufferId) -> &Type {
+        &self.tables.buffers[buffer.0 as usize].ty
+    }
+
+    pub fn is_scratch(&self, buffer: BufferId) -> bool {
+        matches!(self.tables.buffers[buffer.0 as usize].place, Place::Scratch(_))
+    }
+
+    /// Whether all threads see the buffer.
+    pub fn is_whole(&self, buffer: BufferId) -> bool {
+        !matches!(self.tables.buffers[buffer.0 as usize].place, Place::Local(_))
+    }
+
+    pub fn shared(&mut self, dtype: DType, shape: impl Into<Shape>) -> BufferId {
+        self.tables.add(None, Type::new(dtype, shape), Place::Scratch(0))
+    }
+
+    pub fn local(&mut self, dtype: DType, len: usize) -> BufferId {
+        self.tables.add(None, Type::new(dtype, [len]), Place::Local(0))
+    }
+
+    /// A buffer with `len` elements for each task, and the distance between those of two tasks.
+    pub fn for_each_task(&mut self, dtype: DType, len: usize, tasks: usize) -> (BufferId, usize) {
+        let stride = len.next_multiple_of(CACHE_LINE / dtype.size());
+        if tasks == 1 { (self.shared(dtype, [len]), 0) } else { (self.shared(dtype, [tasks, stride]), stride) }
+    }
+
+    /// Makes a buffer of `rows` a local one of `block` rows, and returns the number of elements in a row.
+    pub fn shrink(&mut self, buffer: BufferId, rows: usize, block: usize) -> usize {
+        let Buffer { ty, place, .. } = &mut self.tables.buffers[buffer.0 as usize];
+        let width = ty.shape.size() / rows;
+        (*ty, *place) = (ty.with_shape([block * width]), Place::Local(0));
+        width
+    }
+
+    pub fn site(&mut self, id: NodeId, need: Need) -> SiteId {
+        let node = &self.graph[id];
+        let operands = node.args.iter().map(|&arg| self.graph.ty(arg).clone()).collect();
+        self.tables.sites.push(Site { need, op: node.op.name(), operands, meta: node.meta.clone() });
+        SiteId(self.tables.sites.len() as u32 - 1)
+    }
+}

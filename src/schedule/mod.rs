@@ -1,0 +1,124 @@
+//! Scheduling: from a graph of primitives to kernels.
+//!
+//! It takes a [`Lowered`] graph, and decides which values share a loop nest, which are stored, and how each nest is cut into
+//! tasks and tiles. It gives a [`Program`] whose scratch buffers have no offsets yet. `docs/architecture.md` has a glossary.
+//!
+//! For example, `y = x/sum(x, 1, keepdims=true)` of a large matrix needs two sweeps, since a row's sum must be complete before
+//! anything is divided by it. Each row depends only on itself, so the two form a band, which is one kernel:
+//!
+//! ```text
+//! for each task, in parallel
+//!   for each block of the task's rows                   (s holds one block, and is local to the thread)
+//!     for i in the block: s[i] = sum of x[i, j] over j
+//!     for i in the block: for j: y[i, j] = x[i, j]/s[i]
+//! ```
+
+mod bands;
+mod blocks;
+mod body;
+mod buffers;
+mod control;
+mod fusion;
+mod items;
+mod jam;
+mod nest;
+mod pack;
+mod rows;
+mod sweep;
+mod unfused;
+mod view;
+
+use rustc_hash::FxHashMap;
+
+use self::bands::Group;
+use self::buffers::{Buffers, Ports, Tables};
+use self::fusion::{Fusion, Work};
+use self::items::Item;
+use crate::ir::{Binary, Graph, Node, NodeId, Op};
+use crate::kernel::{Program, Step};
+use crate::lower::Lowered;
+use crate::options::Options;
+
+pub(crate) fn schedule(lowered: &Lowered, options: &Options) -> Program {
+    let mut tables = Tables::default();
+    let ports = tables.add_ports(&lowered.graph);
+    let steps = steps(lowered, &ports, options, &mut tables);
+    tables.into_program(&lowered.graph, steps)
+}
+
+/// The steps that compute a graph, or the body of a loop or a branch.
+fn steps(lowered: &Lowered, ports: &Ports, options: &Options, tables: &mut Tables) -> Vec<Step> {
+    let graph = &lowered.graph;
+    // Choose the values that share a loop nest.
+    let fusion = Fusion::new(graph);
+    // Write the straight-line code of each nest.
+    let mut buffers = Buffers::new(graph, &fusion, ports, tables);
+    let items = write_items(lowered, &fusion, options, &mut buffers);
+    // Join the nests that can run together, block by block.
+    let groups = bands::group(&items, &buffers);
+    // Cut each group into tasks and tiles, and put the loops around its code.
+    let steps = write_steps(groups, items, graph, &mut buffers);
+    with_borders(steps, graph, &buffers)
+}
+
+fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &mut Buffers) -> Vec<Item> {
+    let (graph, mut items) = (&lowered.graph, Vec::new());
+    // Readers are written before the values that they read, so a sweep knows which of its values it must store.
+    for work in fusion.work.iter().rev() {
+        match *work {
+            Work::Fused(ref nest) => {
+                let (mut sweep, scopes) = body::sweep(graph, fusion, nest, options.math, buffers);
+                sweep.sort_axes();
+                let copies = pack::pack(&mut sweep, buffers);
+                items.push(Item::Sweep(sweep, scopes));
+                items.extend(copies.into_iter().map(|copy| Item::Sweep(copy, Vec::new())));
+            }
+            Work::Unfused(id) => {
+                let steps = match graph[id].op {
+                    Op::Cumsum(axis) => vec![unfused::cumulative(Binary::Add, axis, graph, id, buffers)],
+                    Op::Cumprod(axis) => vec![unfused::cumulative(Binary::Mul, axis, graph, id, buffers)],
+                    Op::Matmul => vec![unfused::matmul(graph, fusion, id, buffers)],
+                    Op::Linalg(op) => vec![unfused::linalg(op, graph, id, buffers)],
+                    Op::Control(ref control, _) => control::steps(control, lowered, id, options, buffers),
+                    ref op => unreachable!("`{}` is fused", op.name()),
+                };
+                items.push(Item::Steps(steps, graph.results(id).into_iter().map(|it| buffers.of(it)).collect()));
+            }
+        }
+    }
+    items.reverse();
+    items
+}
+
+fn write_steps(groups: Vec<Group>, mut items: Vec<Item>, graph: &Graph, buffers: &mut Buffers) -> Vec<Step> {
+    // The caller uses the ports, and a step of its own zeroes the border of each pad.
+    let pads = graph.iter().filter(|(_, node)| matches!(node.op, Op::Pad(_)));
+    let used_elsewhere = buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied();
+    let users = items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
+    let write = |group| match group {
+        Group::Band(band) => vec![Step::Kernel(blocks::kernel(&band, &items, &users, buffers))],
+        Group::Alone(item) => match &mut items[item] {
+            Item::Steps(steps, _) => std::mem::take(steps),
+            Item::Sweep(sweep, scopes) => {
+                let mut around = nest::Around::new(1, false);
+                let stmts = nest::nest(std::mem::take(sweep), &mut around, buffers);
+                vec![Step::Kernel(around.kernel(stmts, &*scopes))]
+            }
+        },
+    };
+    groups.into_iter().flat_map(write).collect()
+}
+
+/// Zeroes the border of each pad just before the first step that uses its buffer, which keeps the live range short.
+fn with_borders(steps: Vec<Step>, graph: &Graph, buffers: &Buffers) -> Vec<Step> {
+    let border = |(id, node): (NodeId, &Node)| match &node.op {
+        Op::Pad(padding) => Some((buffers.get(id.value())?, padding.clone())),
+        _ => None,
+    };
+    let (mut borders, mut all) = (graph.iter().filter_map(border).collect::<FxHashMap<_, _>>(), Vec::new());
+    for step in steps {
+        step.for_each_buffer(&mut |buffer| all.extend(borders.remove(&buffer).map(|it| Step::Border(buffer, it))));
+        all.push(step);
+    }
+    all
+}
