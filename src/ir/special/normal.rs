@@ -59,8 +59,7 @@ pub(super) fn textbook_erfcx_derivative(x: Expr<'_>, order: u32) -> Expr<'_> {
 ///
 /// With yₙ = (-1)ⁿ·n!·uₙ/(√π·xⁿ⁺¹), it is uₙ₋₁ = uₙ + (n + 1)·uₙ₊₁/(2x²), which only adds, and ends at u₋₁ = 1.
 fn decaying(x: Expr<'_>, order: u32, start: u32) -> Expr<'_> {
-    let inverse = 1.0 / x;
-    let weight = 0.5 * inverse.square();
+    let weight = 0.5 * (1.0 / x).square();
     // High up, the ratio of neighbours hardly changes, which makes it the root of a quadratic.
     let mut above = 2.0 / (1.0 + (1.0 + 4.0 * f64::from(start + 1) * weight).sqrt());
     let (mut u, mut wanted) = (x.number(1.0), None);
@@ -72,6 +71,7 @@ fn decaying(x: Expr<'_>, order: u32, start: u32) -> Expr<'_> {
             (above, wanted, u) = (above / u, wanted.map(|wanted| wanted / u), x.number(1.0));
         }
     }
-    let leading = (1..=order).fold(0.5 * FRAC_2_SQRT_PI * inverse, |product, n| product * (-f64::from(n) * inverse));
+    // Each factor divides for itself, since the error of one shared reciprocal would grow with the order.
+    let leading = (1..=order).fold(0.5 * FRAC_2_SQRT_PI / x, |product, n| product * (-f64::from(n) / x));
     leading * wanted.expect("the recurrence starts above the order")
 }

@@ -15,7 +15,7 @@ pub(super) fn derivative(x: Expr<'_>, order: u32) -> Expr<'_> {
     let radius = (n / 2.5).max(2.0);
     // The derivative is πⁿ times the integral of sⁿ·cos(s·angle + nπ/2) over 0 ≤ s ≤ 1, which is taken term by term.
     let (mut coefficients, mut power) = (Vec::new(), f64::from(order % 2));
-    let mut term = PI.powi(order as i32) * if order.div_ceil(2) % 2 == 0 { 1.0 } else { -1.0 };
+    let mut term = PI.powi(order as i32) * if order.div_ceil(2).is_multiple_of(2) { 1.0 } else { -1.0 };
     let negligible = term.abs() * f64::EPSILON / 16.0;
     while term.abs() * radius.powf(power) > negligible {
         coefficients.push(term / (power + n + 1.0));
