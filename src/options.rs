@@ -55,6 +55,8 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) is_checked: bool,
     pub(crate) is_baseline: bool,
+    /// Leaves every loop to Cranelift, as on other processors. The tests compare the two.
+    pub(crate) is_narrow: bool,
 }
 
 impl Options {

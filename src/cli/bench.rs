@@ -28,16 +28,20 @@ pub fn bench(source: &Source, calls: Option<NonZeroUsize>, json: bool) -> Result
     let call_seconds = median_seconds(calls, || runner.call_into(&inputs, &mut outputs))?;
 
     let (kernels, scratch_bytes) = (compiled.kernel_count(), compiled.scratch_bytes());
+    let vectors = source.options().instruction_set();
     if json {
         return print(serde_json::json!({
             "compile_seconds": compile_seconds,
             "call_seconds": call_seconds,
             "kernels": kernels,
             "scratch_bytes": scratch_bytes,
+            "instruction_set": vectors,
         }));
     }
     let [compile, call] = [compile_seconds, call_seconds].map(readable);
-    print(format_args!("compile  {compile}\ncall     {call}\nkernels  {kernels}\nscratch  {scratch_bytes} bytes"))
+    print(format_args!(
+        "compile  {compile}\ncall     {call}\nkernels  {kernels}\nscratch  {scratch_bytes} bytes\nvectors  {vectors}"
+    ))
 }
 
 /// The median cost of a call. One call that is not timed goes first, to fault the buffers in.

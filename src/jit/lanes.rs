@@ -1,40 +1,31 @@
-//! The innermost loop as explicit vector code, with a scalar tail. Cranelift has no auto-vectoriser.
+//! An innermost loop in Cranelift: a call of its wide leaf; or explicit vector code with a scalar tail, since Cranelift has no
+//! auto-vectoriser.
 //!
 //! What does not vary along the loop is computed once before it. What has no vector instruction is done lane by lane.
 
 use cranelift_codegen::ir::types::{I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, Type, Value};
 use cranelift_frontend::Variable;
-use rustc_hash::FxHashSet;
 
+use super::inner_loop::{InnerLoop, Total};
 use super::loops::{Emitter, Pointer};
 use super::operations::{Order, has_vector_form, scalar_type};
 use super::vectors::{PACK, Vectors, vector_type};
 use crate::data::DType;
 use crate::ir::Binary;
-use crate::kernel::{Address, BufferId, Extent, Inst, Loop, NARROW_TERMS, Operation, Reg, Var};
+use crate::kernel::{Address, Extent, Inst, Loop, Operation, Place, Reg};
 
-/// How many trips an `f32` sum goes on for before it is widened. The packs of a trip and the lanes each add two terms more.
-const NARROW_TRIPS: usize = NARROW_TERMS - 4;
 /// About how many vector instructions one trip of an unrolled loop should have.
 const UNROLLED_INSTRUCTIONS: usize = 64;
 
 pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst]) {
-    let Some(Loop { var, extent, .. }) = lanes.filter(|lanes| lanes.extent.max > 1) else {
-        return Body::new(f, insts, lanes.map(|lanes| lanes.var), false).scalar_trip(f, None);
+    let Some(lanes) = lanes.filter(|lanes| lanes.extent.max > 1) else {
+        return Body::new(f, insts, None).scalar_trip(f, None);
     };
-    let mut body = Body::new(f, insts, Some(*var), true);
-    let (mut index, end) = (f.int(0), f.extent(extent));
-    // The most lanes that may be left.
-    let mut left = extent.max;
-    for width in [width(extent, insts), PACK] {
-        if left >= width && (left == extent.max || left >= 2 * PACK) {
-            index = body.vector_loop(f, [index, end], width, left / width, !extent.is_fixed());
-            left = if extent.is_fixed() { left % width } else { width - num_integer::gcd(width, extent.granule) };
-        }
-    }
-    if left > 0 {
-        f.repeat(index, end, 1, !extent.is_fixed(), |f, index| body.scalar_trip(f, Some(index)));
+    let inner = InnerLoop::new(lanes, insts, f.program, f.has_elementary());
+    let mut body = Body::new(f, &inner.insts, Some(&inner));
+    if body.call_leaf(f, &inner).is_none() {
+        if inner.totals.is_empty() || inner.lanes < PACK { body.map(f, &inner) } else { body.reduce(f, &inner) }
     }
     body.store_totals(f);
 }
@@ -61,113 +52,182 @@ enum Cell {
     Vectors(Vectors),
 }
 
-/// A reduction along the loop, which stays in registers until the loop ends.
-struct Total {
-    position: usize,
-    combine: Binary,
+/// The variables of a reduction along the loop.
+struct Accumulator {
+    total: Total,
+    /// Where the result goes.
     cell: Pointer,
-    /// The dtype of the values and of `vector`; and that of `scalar`, which may be wider.
-    dtype: DType,
-    wide: DType,
-    vector: Variable,
+    /// The partial result of each lane, and the total so far.
+    vectors: Vec<Variable>,
     scalar: Variable,
+    /// In the tail, where its elements wait to be combined as the lanes of a trip are, with the index that it starts at.
+    tail: Option<(Value, Value)>,
 }
 
-impl Total {
+impl Accumulator {
     fn add(&self, f: &mut Emitter<'_>, value: Value) {
-        let value = f.apply(Operation::Cast, self.dtype, self.wide, &[value]);
-        update(f, self.combine, self.wide, self.scalar, value);
+        let value = f.apply(Operation::Cast, self.total.dtype, self.total.wide, &[value]);
+        update(f, self.total.combine, self.total.wide, self.scalar, value);
+    }
+
+    fn identity(&self, f: &mut Emitter<'_>) -> Vectors {
+        let Total { combine, dtype, .. } = self.total;
+        vec![f.vector_literal(vector_type(dtype), combine.identity(dtype)); self.vectors.len()]
+    }
+
+    /// Combines the lanes, the upper half with the lower again and again, and adds the result to the total.
+    fn fold(&self, f: &mut Emitter<'_>, mut vectors: Vectors) {
+        let (Total { combine, dtype, .. }, ty) = (self.total, vector_type(self.total.dtype));
+        while let half @ 1.. = vectors.len() / 2 {
+            vectors = combine_all(f, combine, dtype, &vectors[..half], &vectors[half..]);
+        }
+        for swap in [[2, 3, 0, 1], [1, 0, 3, 2]].iter().take(ty.lane_count().ilog2() as usize) {
+            let swapped = f.shuffle(ty, [vectors[0]; 2], 4, swap);
+            vectors = combine_all(f, combine, dtype, &vectors, &[swapped]);
+        }
+        let value = f.lane(dtype, &vectors, 0);
+        self.add(f, value);
     }
 }
 
 struct Body<'k> {
     insts: &'k [Inst],
-    var: Option<Var>,
-    written: FxHashSet<BufferId>,
-    is_invariant: Vec<bool>,
+    /// `None` for code that runs once.
+    inner: Option<&'k InnerLoop<'k>>,
     /// For each instruction with index arithmetic, its value at the first lane.
     starts: Vec<Option<Pointer>>,
     cells: Vec<Cell>,
-    totals: Vec<Total>,
+    accumulators: Vec<Accumulator>,
 }
 
 impl<'k> Body<'k> {
-    /// If there `is_loop`, emits what goes before it.
-    fn new(f: &mut Emitter<'_>, insts: &'k [Inst], var: Option<Var>, is_loop: bool) -> Self {
-        let len = insts.len();
-        let (is_invariant, starts, cells) = (vec![false; len], vec![None; len], vec![Cell::Nothing; len]);
-        let writers = insts.iter().filter(|inst| !matches!(inst, Inst::Load(..)));
-        let written = writers.filter_map(Inst::address).map(|address| address.buffer).collect();
-        let mut body = Self { insts, var, written, is_invariant, starts, cells, totals: Vec::new() };
-        for (position, inst) in insts.iter().enumerate().filter(|_| is_loop) {
+    /// Emits what goes before the loop, if there is one.
+    fn new(f: &mut Emitter<'_>, insts: &'k [Inst], inner: Option<&'k InnerLoop<'k>>) -> Self {
+        let (starts, cells) = (vec![None; insts.len()], vec![Cell::Nothing; insts.len()]);
+        let mut body = Self { insts, inner, starts, cells, accumulators: Vec::new() };
+        let Some(inner) = inner else { return body };
+        for (position, inst) in insts.iter().enumerate() {
             body.starts[position] = body.start(f, position);
-            let is_fixed = |reg: &Reg| body.is_invariant[reg.index()];
-            match inst {
-                _ if body.step(inst) != 0 => {}
-                Inst::Accumulate(combine, address, value) | Inst::Reduce(combine, address, value)
-                    if address.indirect.is_none_or(|(index, _)| is_fixed(&index)) =>
-                {
-                    let (combine, dtype, cell) = (*combine, body.dtype(*value), body.pointer(f, position, None, 0));
-                    let (wide, so_far) = match (inst, f.program.buffer(address.buffer).ty.dtype) {
-                        (Inst::Accumulate(..), wide) => (wide, f.load_element(wide, cell, Order::Fixed)),
-                        _ => {
-                            let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
-                            (wide, f.literal(combine.identity(wide)))
-                        }
-                    };
-                    let [vector, scalar] = [vector_type(dtype), scalar_type(wide)].map(|ty| f.b.declare_var(ty));
-                    f.b.def_var(scalar, so_far);
-                    body.totals.push(Total { position, combine, cell, dtype, wide, vector, scalar });
-                }
-                Inst::Store(..) | Inst::Accumulate(..) => {}
-                _ if inst.operands().iter().all(is_fixed) => {
-                    body.cells[position] = body.one_lane(f, position, None, 0).map_or(Cell::Nothing, Cell::Scalar);
-                    body.is_invariant[position] = true;
-                }
-                _ => {}
+            if inner.is_invariant[position] {
+                body.cells[position] = body.one_lane(f, position, None, 0).map_or(Cell::Nothing, Cell::Scalar);
             }
+            let Some(&total) = inner.total(position) else { continue };
+            let (cell, ty) = (body.pointer(f, position, None, 0), vector_type(total.dtype));
+            let so_far = match inst {
+                Inst::Accumulate(..) => f.load_element(total.wide, cell, Order::Fixed),
+                _ => f.literal(total.combine.identity(total.wide)),
+            };
+            let vectors = (0..inner.lanes / ty.lane_count() as usize).map(|_| f.b.declare_var(ty)).collect();
+            let scalar = f.b.declare_var(scalar_type(total.wide));
+            f.b.def_var(scalar, so_far);
+            body.accumulators.push(Accumulator { total, cell, vectors, scalar, tail: None });
         }
         body
     }
 
+    /// Runs the loop as a wide leaf, unless there is none for it.
+    #[cfg(target_arch = "x86_64")]
+    fn call_leaf(&self, f: &mut Emitter<'_>, inner: &InnerLoop<'_>) -> Option<()> {
+        use super::inner_loop::Argument;
+        let is_wanted = f.vectors == super::target::Vectors::Avx2;
+        let leaf = is_wanted.then(|| super::wide::compile(inner, f.program, f.leaves.is_some()))??;
+        let scalar_of = |position| self.accumulator(position).expect("it is a reduction").scalar;
+        let argument = |argument: &Argument| {
+            let (value, dtype) = match *argument {
+                Argument::Length => return f.extent(inner.extent),
+                Argument::Start(position) => {
+                    let Pointer { base, bytes } = self.pointer(f, position, None, 0);
+                    return f.b.ins().iadd_imm_s(base, bytes);
+                }
+                Argument::Scalar(reg) => (self.scalar(f, reg, 0), self.dtype(reg)),
+                Argument::Total(position) => {
+                    (f.b.use_var(scalar_of(position)), self.dtype(self.insts[position].operands()[0]))
+                }
+            };
+            if dtype == DType::Bool { f.b.ins().bmask(I32X4.lane_type(), value) } else { value }
+        };
+        let arguments: Vec<_> = leaf.arguments.iter().map(argument).collect();
+        let memory = f.call_leaf(&leaf, &arguments).map_err(|error| _ = f.error.get_or_insert(error)).ok()?;
+        for Accumulator { total, scalar, .. } in &self.accumulators {
+            let number =
+                leaf.arguments.iter().position(|&it| it == Argument::Total(total.position)).expect("it is an argument");
+            let result = f.load_element(total.wide, Pointer { base: memory, bytes: 8 * number as i64 }, Order::Fixed);
+            let result = if total.wide == DType::Bool { f.b.ins().band_imm_u(result, 1) } else { result };
+            f.b.def_var(*scalar, result);
+        }
+        Some(())
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn call_leaf(&self, _: &mut Emitter<'_>, _: &InnerLoop<'_>) -> Option<()> {
+        None
+    }
+
+    /// A loop whose trips may have any width: an unrolled one, one of single packs, and a scalar one for the rest.
+    fn map(&mut self, f: &mut Emitter<'_>, InnerLoop { extent, .. }: &InnerLoop<'_>) {
+        let (mut index, end) = (f.int(0), f.extent(extent));
+        // The most lanes that may be left.
+        let mut left = extent.max;
+        for width in [width(extent, self.insts), PACK] {
+            if left >= width && (left == extent.max || left >= 2 * PACK) {
+                let last = f.b.ins().iadd_imm_s(end, 1 - width as i64);
+                index = f.repeat(index, last, width, !extent.is_fixed(), |f, index| self.vector_trip(f, index, width));
+                left = if extent.is_fixed() { left % width } else { width - num_integer::gcd(width, extent.granule) };
+            }
+        }
+        if left > 0 {
+            f.repeat(index, end, 1, !extent.is_fixed(), |f, index| self.scalar_trip(f, Some(index)));
+        }
+    }
+
+    /// A loop with reductions, in the [order](super::inner_loop) that every back end keeps.
+    fn reduce(&mut self, f: &mut Emitter<'_>, inner: &InnerLoop<'_>) {
+        let (start, end, may_skip) = (f.int(0), f.extent(inner.extent), !inner.extent.is_fixed());
+        let last = f.b.ins().iadd_imm_s(end, 1 - inner.lanes as i64);
+        let rest = f.advance(start, last, may_skip, |f, start| {
+            let stop = inner.chunk().map_or(last, |len| {
+                let stop = f.b.ins().iadd_imm_s(start, len as i64);
+                f.b.ins().smin(stop, last)
+            });
+            for accumulator in &self.accumulators {
+                accumulator.vectors.iter().zip(accumulator.identity(f)).for_each(|(&lanes, it)| f.b.def_var(lanes, it));
+            }
+            let stop = f.repeat(start, stop, inner.lanes, false, |f, index| self.vector_trip(f, index, inner.lanes));
+            for accumulator in &self.accumulators {
+                let vectors = accumulator.vectors.iter().map(|&lanes| f.b.use_var(lanes)).collect();
+                accumulator.fold(f, vectors);
+            }
+            stop
+        });
+        if !inner.has_tail() {
+            return;
+        }
+        // Only floats have a result that depends on the order.
+        for accumulator in self.accumulators.iter_mut().filter(|it| it.total.dtype.is_float()) {
+            let (base, identity) =
+                (f.stack_memory(inner.lanes * accumulator.total.dtype.size()), accumulator.identity(f));
+            f.store_vectors(accumulator.total.dtype, &identity, Pointer { base, bytes: 0 });
+            accumulator.tail = Some((base, rest));
+        }
+        f.repeat(rest, end, 1, may_skip, |f, index| self.scalar_trip(f, Some(index)));
+        for (accumulator, (base, _)) in self.accumulators.iter().filter_map(|it| Some((it, it.tail?))) {
+            let vectors =
+                f.load_vectors(accumulator.total.dtype, Pointer { base, bytes: 0 }, inner.lanes, Order::Fixed);
+            accumulator.fold(f, vectors);
+        }
+    }
+
     fn scalar_trip(&mut self, f: &mut Emitter<'_>, index: Option<Value>) {
         for position in 0..self.insts.len() {
-            if !self.is_invariant[position] {
+            if !self.is_invariant(position) {
                 self.cells[position] = self.one_lane(f, position, index, 0).map_or(Cell::Nothing, Cell::Scalar);
             }
         }
     }
 
-    /// At most `trips` of `width` lanes, for as long as they fit between `start` and `end`. Returns where it stops.
-    fn vector_loop(
-        &mut self,
-        f: &mut Emitter<'_>,
-        [start, end]: [Value; 2],
-        width: usize,
-        trips: usize,
-        may_skip: bool,
-    ) -> Value {
-        let end = f.b.ins().iadd_imm_s(end, 1 - width as i64);
-        let is_widened = self.totals.iter().any(|total| total.dtype != total.wide);
-        let mut run = |f: &mut Emitter<'_>, start, end, may_skip| {
-            self.start_vector_totals(f);
-            let stop = f.repeat(start, end, width, may_skip, |f, index| self.vector_trip(f, index, width));
-            self.fold_vector_totals(f);
-            stop
-        };
-        if !is_widened || trips <= NARROW_TRIPS {
-            return run(f, start, end, may_skip);
-        }
-        f.advance(start, end, may_skip, |f, start| {
-            let stop = f.b.ins().iadd_imm_s(start, (NARROW_TRIPS * width) as i64);
-            let stop = f.b.ins().smin(stop, end);
-            run(f, start, stop, false)
-        })
-    }
-
     fn vector_trip(&mut self, f: &mut Emitter<'_>, index: Value, width: usize) {
         for position in 0..self.insts.len() {
-            if !self.is_invariant[position] {
+            if !self.is_invariant(position) {
                 self.cells[position] = self.all_lanes(f, position, index, width).unwrap_or_else(|| {
                     let lanes: Vec<_> =
                         (0..width).filter_map(|lane| self.one_lane(f, position, Some(index), lane)).collect();
@@ -187,15 +247,23 @@ impl<'k> Body<'k> {
             }
             Inst::Load(dtype, address) => {
                 let pointer = self.pointer(f, position, index, lane);
-                Some(f.load_element(*dtype, pointer, index.map_or(Order::Fixed, |_| self.order(address))))
+                let order = index.map_or(Order::Fixed, |_| self.order(f, &self.insts[position], address));
+                Some(f.load_element(*dtype, pointer, order))
             }
             Inst::Apply(dtype, operation, args) => {
                 let values: smallvec::SmallVec<[_; 3]> = args.iter().map(|&arg| self.scalar(f, arg, lane)).collect();
                 Some(f.apply(*operation, self.dtype(args[args.len() - 1]), *dtype, &values))
             }
-            Inst::Accumulate(.., reg) | Inst::Reduce(.., reg) if let Some(total) = self.total(position) => {
+            Inst::Accumulate(.., reg) | Inst::Reduce(.., reg) if let Some(accumulator) = self.accumulator(position) => {
                 let value = self.scalar(f, *reg, lane);
-                total.add(f, value);
+                match accumulator.tail.zip(index) {
+                    Some(((lanes, start), index)) => {
+                        let lane = f.b.ins().isub(index, start);
+                        let base = f.add_multiple(lanes, lane, accumulator.total.dtype.size() as i64);
+                        f.store(value, Pointer { base, bytes: 0 });
+                    }
+                    None => accumulator.add(f, value),
+                }
                 None
             }
             Inst::Store(_, reg) | Inst::Reduce(.., reg) => {
@@ -220,7 +288,7 @@ impl<'k> Body<'k> {
     /// An instruction for `width` elements from `index` on, if it has a vector form.
     fn all_lanes(&self, f: &mut Emitter<'_>, position: usize, index: Value, width: usize) -> Option<Cell> {
         let inst = &self.insts[position];
-        let is_direct = |address: &Address| address.indirect.is_none_or(|(index, _)| self.is_invariant[index.index()]);
+        let is_direct = |address: &Address| address.indirect.is_none_or(|(index, _)| self.is_invariant(index.index()));
         let is_contiguous = self.step(inst) == 1 && inst.address().is_some_and(is_direct);
         Some(match inst {
             Inst::Index(_) => {
@@ -233,7 +301,7 @@ impl<'k> Body<'k> {
             }
             Inst::Load(dtype, address) if is_contiguous => {
                 let pointer = self.pointer(f, position, Some(index), 0);
-                Cell::Vectors(f.load_vectors(*dtype, pointer, width, self.order(address)))
+                Cell::Vectors(f.load_vectors(*dtype, pointer, width, self.order(f, inst, address)))
             }
             Inst::Apply(dtype, Operation::Cast, args) => {
                 let values = self.natural(f, args[0], width);
@@ -248,15 +316,11 @@ impl<'k> Body<'k> {
                 Cell::Nothing
             }
             Inst::Accumulate(combine, _, reg) | Inst::Reduce(combine, _, reg)
-                if let Some(total) = self.total(position) =>
+                if let Some(accumulator) = self.accumulator(position) =>
             {
-                // Adding the vectors pairwise first shortens the chain that runs from trip to trip.
-                let mut values = self.natural(f, *reg, width);
-                while values.len() > 1 {
-                    let (low, high) = values.split_at(values.len() / 2);
-                    values = combine_all(f, *combine, total.dtype, low, high);
+                for (&lanes, value) in accumulator.vectors.iter().zip(self.natural(f, *reg, width)) {
+                    update(f, *combine, accumulator.total.dtype, lanes, value);
                 }
-                update(f, *combine, total.dtype, total.vector, values[0]);
                 Cell::Nothing
             }
             Inst::Accumulate(combine, address, reg) if is_contiguous => {
@@ -290,31 +354,12 @@ impl<'k> Body<'k> {
         (0..operands[0].len()).map(one_vector).collect()
     }
 
-    fn start_vector_totals(&self, f: &mut Emitter<'_>) {
-        for &Total { combine, dtype, vector, .. } in &self.totals {
-            let identity = f.vector_literal(vector_type(dtype), combine.identity(dtype));
-            f.b.def_var(vector, identity);
-        }
-    }
-
-    fn fold_vector_totals(&self, f: &mut Emitter<'_>) {
-        for total @ &Total { combine, dtype, .. } in &self.totals {
-            let (ty, mut vector) = (vector_type(dtype), f.b.use_var(total.vector));
-            for swap in [[2, 3, 0, 1], [1, 0, 3, 2]].iter().take(ty.lane_count().ilog2() as usize) {
-                let swapped = f.shuffle(ty, [vector; 2], 4, swap);
-                vector = f.apply(Operation::Binary(combine), dtype, dtype, &[vector, swapped]);
-            }
-            let value = f.lane(dtype, &[vector], 0);
-            total.add(f, value);
-        }
-    }
-
     fn store_totals(&self, f: &mut Emitter<'_>) {
-        for total in &self.totals {
+        for &Accumulator { total, cell, scalar, .. } in &self.accumulators {
             let dtype = if let Inst::Reduce(..) = self.insts[total.position] { total.dtype } else { total.wide };
-            let value = f.b.use_var(total.scalar);
+            let value = f.b.use_var(scalar);
             let value = f.apply(Operation::Cast, total.wide, dtype, &[value]);
-            f.store_element(dtype, value, total.cell);
+            f.store_element(dtype, value, cell);
         }
     }
 
@@ -345,7 +390,7 @@ impl<'k> Body<'k> {
 
     /// How far an instruction's index moves from one lane to the next.
     fn step(&self, inst: &Inst) -> i64 {
-        inst.affine().zip(self.var).map_or(0, |(affine, var)| affine.coefficient(var))
+        self.inner.map_or(0, |inner| inner.step(inst))
     }
 
     fn scalar(&self, f: &mut Emitter<'_>, reg: Reg, lane: usize) -> Value {
@@ -373,16 +418,19 @@ impl<'k> Body<'k> {
         self.vectors(f, reg, vector_type(self.dtype(reg)), width)
     }
 
-    /// A load in the loop is free if the loop does not write its buffer. Its address must also follow the loop's index, so
-    /// that it cannot be hoisted out of its trip, and must not wait for an index to be checked.
-    fn order(&self, address: &Address) -> Order {
-        let is_written = self.written.contains(&address.buffer);
-        let moves = self.var.is_some_and(|var| address.offset.coefficient(var) != 0);
-        if moves && address.indirect.is_none() && !is_written { Order::Free } else { Order::Fixed }
+    /// Cranelift may move a load only if nothing in the function writes its memory. The address must also follow the loop's index,
+    /// so that it cannot be hoisted out of its trip, and must not wait for an index to be checked.
+    fn order(&self, f: &Emitter<'_>, inst: &Inst, address: &Address) -> Order {
+        let is_read_only = matches!(f.program.buffer(address.buffer).place, Place::Input(_) | Place::Constant(_));
+        if is_read_only && self.step(inst) != 0 && address.indirect.is_none() { Order::Free } else { Order::Fixed }
     }
 
-    fn total(&self, position: usize) -> Option<&Total> {
-        self.totals.iter().find(|total| total.position == position)
+    fn is_invariant(&self, position: usize) -> bool {
+        self.inner.is_some_and(|inner| inner.is_invariant[position])
+    }
+
+    fn accumulator(&self, position: usize) -> Option<&Accumulator> {
+        self.accumulators.iter().find(|it| it.total.position == position)
     }
 
     fn dtype(&self, reg: Reg) -> DType {

@@ -2,60 +2,20 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, Type, Value};
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::ir::{
+    AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, StackSlotData, StackSlotKind, Type, Value,
+};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_jit::JITModule;
+use cranelift_module::Module;
 use rustc_hash::FxHashMap;
 
 use super::lanes;
 use super::operations::Order;
+use super::target::Vectors;
 use crate::data::DType;
+use crate::error::{Error, Result};
 use crate::kernel::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
-
-/// Writes `stmts` into `function`, with the signature of an [`Entry`](super::executable).
-pub(super) fn translate(
-    program: &Program,
-    stmts: &[Stmt],
-    isa: &dyn TargetIsa,
-    is_baseline: bool,
-    function: &mut Function,
-    context: &mut FunctionBuilderContext,
-) {
-    function.signature.params = vec![AbiParam::new(I64); 4];
-    function.signature.returns = vec![AbiParam::new(I64)];
-    let mut b = FunctionBuilder::new(function, context);
-    let entry = b.create_block();
-    b.append_block_params_for_function_params(entry);
-    b.switch_to_block(entry);
-    let &[table, task, local, offender] = b.block_params(entry) else { unreachable!("declared above") };
-    let is_x86 = isa.name() == "x64";
-    let lacks = |name| is_x86 && !isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
-    let mut f = Emitter {
-        b,
-        program,
-        has_fma: !lacks("has_fma"),
-        is_sse: lacks("has_avx"),
-        is_baseline,
-        is_x86,
-        table,
-        local,
-        vars: vec![(Var::TASK, task)],
-        slots: FxHashMap::default(),
-        signatures: FxHashMap::default(),
-        failure: None,
-    };
-    f.stmts(stmts);
-    let success = f.int(0);
-    f.b.ins().return_(&[success]);
-    if let Some(failure) = f.failure {
-        f.b.switch_to_block(failure);
-        let &[site, value] = f.b.block_params(failure) else { unreachable!("declared with the block") };
-        f.b.ins().store(MemFlagsData::trusted(), value, offender, 0);
-        f.b.ins().return_(&[site]);
-    }
-    f.b.seal_all_blocks();
-    f.b.finalize(isa.frontend_config());
-}
 
 /// A register and a displacement, as loads and stores take them.
 #[derive(Clone, Copy)]
@@ -64,16 +24,21 @@ pub(super) struct Pointer {
     pub bytes: i64,
 }
 
+/// Writes one function.
 pub(super) struct Emitter<'a> {
     pub b: FunctionBuilder<'a>,
     pub program: &'a Program,
+    pub module: &'a mut JITModule,
+    pub vectors: Vectors,
     pub has_fma: bool,
     /// On x86 without AVX.
     pub is_sse: bool,
-    pub is_baseline: bool,
     pub is_x86: bool,
-    table: Value,
-    local: Value,
+    pub parameters: Vec<Value>,
+    /// The text of each leaf that the function calls, if that is wanted.
+    pub leaves: Option<Vec<String>>,
+    /// The first error, which [`finish`](Self::finish) reports.
+    pub error: Option<Error>,
     /// Outermost first.
     vars: Vec<(Var, Value)>,
     /// The entries of the table that the current statement has loaded.
@@ -82,7 +47,70 @@ pub(super) struct Emitter<'a> {
     failure: Option<Block>,
 }
 
-impl Emitter<'_> {
+/// The positions of the parameters of an [`Entry`](super::executable).
+const TABLE: usize = 0;
+const TASK: usize = 1;
+const LOCAL: usize = 2;
+const OFFENDER: usize = 3;
+
+impl<'a> Emitter<'a> {
+    /// `function` must have its signature already.
+    pub fn new(
+        program: &'a Program,
+        module: &'a mut JITModule,
+        vectors: Vectors,
+        function: &'a mut Function,
+        context: &'a mut FunctionBuilderContext,
+    ) -> Self {
+        let mut b = FunctionBuilder::new(function, context);
+        let entry = b.create_block();
+        b.append_block_params_for_function_params(entry);
+        b.switch_to_block(entry);
+        let (is_x86, flags) = (module.isa().name() == "x64", module.isa().isa_flags());
+        let lacks = |name| is_x86 && !flags.iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+        Self {
+            parameters: b.block_params(entry).to_vec(),
+            b,
+            program,
+            module,
+            vectors,
+            has_fma: !lacks("has_fma"),
+            is_sse: lacks("has_avx"),
+            is_x86,
+            leaves: None,
+            error: None,
+            vars: Vec::new(),
+            slots: FxHashMap::default(),
+            signatures: FxHashMap::default(),
+            failure: None,
+        }
+    }
+
+    /// Writes `stmts` as the body of an [`Entry`](super::executable).
+    pub fn kernel(&mut self, stmts: &[Stmt]) {
+        self.trip(Var::TASK, self.parameters[TASK], stmts);
+        let success = self.int(0);
+        self.b.ins().return_(&[success]);
+        if let Some(failure) = self.failure {
+            self.b.switch_to_block(failure);
+            let &[site, value] = self.b.block_params(failure) else { unreachable!("declared with the block") };
+            self.b.ins().store(MemFlagsData::trusted(), value, self.parameters[OFFENDER], 0);
+            self.b.ins().return_(&[site]);
+        }
+    }
+
+    /// Returns the text of the leaves.
+    pub fn finish(mut self) -> Result<Vec<String>> {
+        self.b.seal_all_blocks();
+        self.b.finalize(self.module.isa().frontend_config());
+        self.error.map_or(Ok(self.leaves.unwrap_or_default()), Err)
+    }
+
+    /// Whether the elementary functions are egrad's own, and not `libm`'s.
+    pub fn has_elementary(&self) -> bool {
+        self.has_fma && self.vectors != Vectors::Baseline
+    }
+
     fn stmts(&mut self, stmts: &[Stmt]) {
         for stmt in stmts {
             self.slots.clear();
@@ -197,7 +225,7 @@ impl Emitter<'_> {
     pub fn pointer(&mut self, address: &Address) -> Pointer {
         let (slot, offset) = self.program.locate(address.buffer);
         let size = self.program.buffer(address.buffer).ty.dtype.size() as i64;
-        let start = slot.map_or(self.local, |slot| self.slot(slot));
+        let start = slot.map_or(self.parameters[LOCAL], |slot| self.slot(slot));
         Pointer {
             base: self.add_terms(start, &address.offset, size),
             bytes: offset as i64 + address.offset.constant * size,
@@ -206,7 +234,7 @@ impl Emitter<'_> {
 
     fn slot(&mut self, slot: usize) -> Value {
         let start = self.slots.get(&slot).copied().unwrap_or_else(|| {
-            let entry = self.displaced(Pointer { base: self.table, bytes: 8 * slot as i64 });
+            let entry = self.displaced(Pointer { base: self.parameters[TABLE], bytes: 8 * slot as i64 });
             self.b.ins().load(I64, MemFlagsData::trusted().with_readonly().with_can_move(), entry.0, entry.1)
         });
         *self.slots.entry(slot).or_insert(start)
@@ -233,18 +261,45 @@ impl Emitter<'_> {
         i32::try_from(bytes).map_or_else(|_| (self.b.ins().iadd_imm_s(base, bytes), 0), |bytes| (base, bytes))
     }
 
-    /// Calls a routine: on two floats, for a float; or on pointers and a length, for nothing.
-    pub fn call(&mut self, target: *const (), args: &[Value]) -> Option<Value> {
+    /// Calls a function of two floats.
+    pub fn call(&mut self, target: *const (), args: [Value; 2]) -> Value {
         let ty = self.b.func.dfg.value_type(args[0]);
         let signature = *self.signatures.entry(ty).or_insert_with(|| {
             let mut signature = Signature::new(self.b.func.signature.call_conv);
-            signature.params = vec![AbiParam::new(ty); args.len()];
-            signature.returns.extend(ty.is_float().then(|| AbiParam::new(ty)));
+            (signature.params, signature.returns) = (vec![AbiParam::new(ty); 2], vec![AbiParam::new(ty)]);
             self.b.import_signature(signature)
         });
         let target = self.int(target.expose_provenance() as i64);
-        let call = self.b.ins().call_indirect(signature, target, args);
-        self.b.inst_results(call).first().copied()
+        let call = self.b.ins().call_indirect(signature, target, &args);
+        self.b.inst_results(call)[0]
+    }
+
+    /// Calls a leaf on these values of its arguments, and returns the memory in which it has left its totals.
+    #[cfg(target_arch = "x86_64")]
+    pub fn call_leaf(&mut self, leaf: &super::inner_loop::Leaf, arguments: &[Value]) -> Result<Value> {
+        use super::failure;
+        let mut signature = Signature::new(cranelift_codegen::isa::CallConv::SystemV);
+        signature.params.push(AbiParam::new(I64));
+        let id = self.module.declare_anonymous_function(&signature).map_err(failure)?;
+        self.module.define_function_bytes(id, super::wide::ALIGNMENT, &leaf.bytes, &[]).map_err(failure)?;
+        let callee = self.module.declare_func_in_func(id, self.b.func);
+        // The module's memory may be in pieces that are too far apart for a relative call.
+        self.b.func.dfg.ext_funcs[callee].colocated = false;
+        if let (Some(leaves), Some(text)) = (&mut self.leaves, &leaf.listing) {
+            leaves.push(format!("\n; wide loop {}, in AVX2\n{text}", leaves.len()));
+        }
+
+        let memory = self.stack_memory(8 * arguments.len());
+        for (position, &value) in arguments.iter().enumerate() {
+            self.store(value, Pointer { base: memory, bytes: 8 * position as i64 });
+        }
+        self.b.ins().call(callee, &[memory]);
+        Ok(memory)
+    }
+
+    pub fn stack_memory(&mut self, bytes: usize) -> Value {
+        let slot = self.b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes as u32, 4));
+        self.b.ins().stack_addr(I64, slot, 0)
     }
 
     /// Ends the kernel with `site`'s error unless `holds`.

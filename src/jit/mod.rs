@@ -1,21 +1,33 @@
-//! Machine code for a program's kernels. This is the only user of Cranelift.
+//! The back end: from a program's kernels to machine code that can be called. This is the only user of Cranelift.
+//!
+//! Each kernel becomes one Cranelift function, with its outer [`loops`] and its control flow. An innermost loop is analysed once
+//! ([`inner_loop`]). The [`wide`] emitter then makes a leaf function of it, which the kernel calls; or else it becomes Cranelift's
+//! own vector code, in [`lanes`]. The two give the same bits.
 
 mod executable;
+mod inner_loop;
 mod lanes;
 mod loops;
 mod operations;
+mod routines;
 mod target;
 mod vectors;
+#[cfg(target_arch = "x86_64")]
+mod wide;
 mod workspace;
 
 use std::fmt::Display;
 
 use cranelift_codegen::Context;
+use cranelift_codegen::ir::AbiParam;
+use cranelift_codegen::ir::types::I64;
 use cranelift_frontend::FunctionBuilderContext;
 use cranelift_jit::JITModule;
 use cranelift_module::{FuncId, Module};
 
 pub(crate) use self::executable::Executable;
+use self::loops::Emitter;
+use self::target::Vectors;
 pub(crate) use self::workspace::Workspace;
 use crate::error::{Error, Result, error};
 use crate::kernel::{Program, Step, Stmt, leaf_steps};
@@ -50,7 +62,7 @@ impl Drop for Code {
 /// Compiles the kernels of one program into one module.
 struct Compiler<'p> {
     program: &'p Program,
-    is_baseline: bool,
+    vectors: Vectors,
     code: Code,
     context: Context,
     builder: FunctionBuilderContext,
@@ -61,7 +73,7 @@ impl<'p> Compiler<'p> {
         let module = target::module(!is_large(program), options.is_baseline)?;
         Ok(Self {
             program,
-            is_baseline: options.is_baseline,
+            vectors: Vectors::of(options),
             context: module.make_context(),
             code: Code(Some(module)),
             builder: FunctionBuilderContext::new(),
@@ -72,19 +84,17 @@ impl<'p> Compiler<'p> {
     fn define(&mut self, stmts: &[Stmt], listing: Option<Listing>) -> Result<(FuncId, Option<String>)> {
         let module = self.code.0.as_mut().expect("present until dropped");
         module.clear_context(&mut self.context);
-        loops::translate(
-            self.program,
-            stmts,
-            module.isa(),
-            self.is_baseline,
-            &mut self.context.func,
-            &mut self.builder,
-        );
+        self.context.func.signature.params = vec![AbiParam::new(I64); 4];
+        self.context.func.signature.returns = vec![AbiParam::new(I64)];
+        let mut emitter = Emitter::new(self.program, module, self.vectors, &mut self.context.func, &mut self.builder);
+        emitter.leaves = (listing == Some(Listing::Assembly)).then(Vec::new);
+        emitter.kernel(stmts);
+        let leaves = emitter.finish()?;
         let clif = (listing == Some(Listing::Clif)).then(|| self.context.func.display().to_string());
         self.context.set_disasm(listing == Some(Listing::Assembly));
         let id = module.declare_anonymous_function(&self.context.func.signature).map_err(failure)?;
         module.define_function(id, &mut self.context).map_err(|cause| failure(format_args!("{cause:?}")))?;
-        Ok((id, clif.or_else(|| self.context.compiled_code()?.vcode.clone())))
+        Ok((id, clif.or_else(|| Some(self.context.compiled_code()?.vcode.clone()? + &leaves.concat()))))
     }
 }
 

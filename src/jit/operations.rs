@@ -7,17 +7,18 @@ use cranelift_codegen::ir::types::{F32, F64, I8, I8X16, I32, I64};
 use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Type, Value};
 
 use super::loops::{Emitter, Pointer};
+use super::routines;
+use super::vectors::vector_type;
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Unary};
-use crate::kernel::{Need, Operation};
-use crate::runtime::routines::routine;
+use crate::kernel::{Need, Operation, Routine, elementary};
 
 /// When a load happens.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Order {
     /// Where it is written.
     Fixed,
-    /// Where its value is first needed, which spares a register until then.
+    /// Where its value is first needed, which spares a register until then. Nothing in the function may write its memory.
     Free,
 }
 
@@ -44,11 +45,11 @@ impl Emitter<'_> {
     /// `operation` on operands of dtype `from` (for a select, that of its branches), giving a `to`.
     pub fn apply(&mut self, operation: Operation, from: DType, to: DType, args: &[Value]) -> Value {
         let result = match operation {
-            _ if operation.is_call(to) => {
-                let args = [args[0], args[args.len() - 1]];
-                return self
-                    .call(routine(operation, to, self.is_baseline).one, &args)
-                    .expect("a scalar routine has a result");
+            _ if let Some(routine) = operation.routine(to) => {
+                return self.routine(routine, to, [args[0], args[args.len() - 1]]);
+            }
+            Operation::Rare(routine) => {
+                return self.rare(routine, to, args[0], args[1], [args[2], args[args.len() - 1]]);
             }
             Operation::Unary(op) => self.unary(op, to, args[0]),
             Operation::Binary(op) => self.binary(op, to, args[0], args[1]),
@@ -60,9 +61,12 @@ impl Emitter<'_> {
                 let product = self.b.ins().fmul(args[0], args[1]);
                 self.b.ins().fadd(product, args[2])
             }
-            Operation::Reinterpret | Operation::ShiftLeft(_) | Operation::ShiftRight(_) | Operation::Rare(_) => {
-                unreachable!("only an inlined function has it")
+            Operation::Reinterpret => {
+                let ty = if self.type_of(args[0]).is_vector() { vector_type(to) } else { scalar_type(to) };
+                self.reinterpret(ty, args[0])
             }
+            Operation::ShiftLeft(bits) => self.b.ins().ishl_imm_u(args[0], i64::from(bits)),
+            Operation::ShiftRight(bits) => self.b.ins().ushr_imm_u(args[0], i64::from(bits)),
             Operation::Check(site, need) => {
                 let holds = match need {
                     Need::IndexBelow(len) => self.b.ins().icmp_imm_s(IntCC::UnsignedLessThan, args[0], len as i64),
@@ -81,6 +85,38 @@ impl Emitter<'_> {
         }
         let low_byte = self.like(result, 255.0);
         self.b.ins().band(result, low_byte)
+    }
+
+    /// A function of one element.
+    fn routine(&mut self, routine: Routine, dtype: DType, args: [Value; 2]) -> Value {
+        let own = (self.has_elementary() && elementary::is_defined(routine)).then(|| routines::scalar(routine, dtype));
+        let own = own.and_then(|own| own.map_err(|error| _ = self.error.get_or_insert(error)).ok());
+        self.call(own.unwrap_or_else(|| routines::libm(routine, dtype).one), args)
+    }
+
+    /// `usual`, but `libm`'s value where the condition holds.
+    fn rare(&mut self, routine: Routine, dtype: DType, condition: Value, usual: Value, args: [Value; 2]) -> Value {
+        let (ty, target) = (self.type_of(usual), routines::libm(routine, dtype).one);
+        let [detour, next] = [(); 2].map(|()| self.b.create_block());
+        let result = self.b.append_block_param(next, ty);
+        let any = if ty.is_vector() { self.b.ins().vany_true(condition) } else { condition };
+        self.b.ins().brif(any, detour, &[], next, &[usual.into()]);
+        self.b.set_cold_block(detour);
+        self.b.switch_to_block(detour);
+        let value = if ty.is_vector() {
+            let of_lane = |lane| {
+                let args = args.map(|arg| self.lane(dtype, &[arg], lane));
+                self.call(target, args)
+            };
+            let lanes: Vec<_> = (0..ty.lane_count() as usize).map(of_lane).collect();
+            let all = self.pack(dtype, &lanes)[0];
+            self.select(condition, all, usual)
+        } else {
+            self.call(target, args)
+        };
+        self.b.ins().jump(next, &[value.into()]);
+        self.b.switch_to_block(next);
+        result
     }
 
     fn unary(&mut self, op: Unary, dtype: DType, x: Value) -> Value {

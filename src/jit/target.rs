@@ -8,6 +8,42 @@ use cranelift_jit::{JITBuilder, JITModule};
 
 use super::failure;
 use crate::error::{Result, ensure};
+use crate::options::Options;
+
+/// Which code the innermost loops get.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Vectors {
+    /// Cranelift's, with the instructions that every processor of the architecture has, and `libm`'s functions.
+    Baseline,
+    /// Cranelift's, with this processor's instructions.
+    Narrow,
+    /// The [wide emitter's](super::wide), where it does not decline.
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+}
+
+impl Vectors {
+    pub fn of(options: &Options) -> Self {
+        match options {
+            Options { is_baseline: true, .. } => Self::Baseline,
+            #[cfg(target_arch = "x86_64")]
+            Options { is_narrow: false, .. } if super::wide::is_supported() => Self::Avx2,
+            _ => Self::Narrow,
+        }
+    }
+}
+
+impl Options {
+    /// What vector loops are compiled to with these options on this machine, such as `AVX2` or `SSE2`.
+    pub fn instruction_set(&self) -> &'static str {
+        match Vectors::of(self) {
+            #[cfg(target_arch = "x86_64")]
+            Vectors::Avx2 => "AVX2",
+            Vectors::Baseline if cfg!(target_arch = "x86_64") => "SSE2",
+            Vectors::Baseline | Vectors::Narrow => "128-bit vectors",
+        }
+    }
+}
 
 pub(super) fn module(is_optimizing: bool, is_baseline: bool) -> Result<JITModule> {
     static TARGETS: [OnceLock<Result<OwnedTargetIsa>>; 4] = [const { OnceLock::new() }; 4];

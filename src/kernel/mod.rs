@@ -2,6 +2,7 @@
 
 mod affine;
 mod display;
+pub(crate) mod elementary;
 mod program;
 mod statements;
 

@@ -7,6 +7,7 @@ use crate::ir::{Linalg, Meta, Padding, Scope};
 use std::sync::Arc;
 
 /// Everything that a call does.
+#[derive(Default)]
 pub(crate) struct Program {
     pub steps: Vec<Step>,
     pub buffers: Vec<Buffer>,

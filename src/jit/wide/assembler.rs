@@ -1,0 +1,296 @@
+//! Encodes a leaf, through `iced-x86`. The leaf's bytes are a jump, its constants, its code, and then its calls of routines, which
+//! are out of the loop's way.
+
+use std::fmt::Write;
+
+use iced_x86::Code::{self, *};
+use iced_x86::Register::{self, *};
+use iced_x86::{Decoder, DecoderOptions, Encoder, Formatter, Instruction, IntelFormatter, OpKind};
+
+use super::block::{BYTES, Place, Stream, Transfer};
+use super::opcodes::{Action, Width};
+use super::registers::{REGISTERS, Step};
+use crate::data::DType;
+
+/// What a leaf's first byte must be aligned to, so that no constant straddles two cache lines.
+pub(in crate::jit) const ALIGNMENT: u64 = BYTES as u64;
+
+const ARGUMENTS: Register = RDI;
+/// The element that the trip starts at.
+pub(super) const INDEX: Register = RCX;
+/// The index at which the loop stops; or in the tail, the number of its lanes.
+pub(super) const LIMIT: Register = RDX;
+pub(super) const SCRATCH: Register = RAX;
+/// Those of the first streams. Any others are loaded into [`SCRATCH`] at each use.
+pub(super) const POINTERS: [Register; 9] = [RSI, R8, R9, R10, RBX, R12, R13, R14, R15];
+/// An even number, which keeps the stack aligned.
+const CALLER_SAVED: [Register; 8] = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
+
+#[derive(Clone, Copy)]
+pub(super) enum Operand {
+    Register(Register),
+    /// `base + INDEX*scale + bytes`, without the index if the scale is 0.
+    Memory {
+        base: Register,
+        scale: u32,
+        bytes: i64,
+    },
+    Immediate(i64),
+}
+
+impl From<Register> for Operand {
+    fn from(register: Register) -> Self {
+        Self::Register(register)
+    }
+}
+
+impl From<i32> for Operand {
+    fn from(value: i32) -> Self {
+        Self::Immediate(value.into())
+    }
+}
+
+fn at(base: Register, bytes: impl TryInto<i64>) -> Operand {
+    Operand::Memory { base, scale: 0, bytes: bytes.try_into().ok().expect("an offset is small") }
+}
+
+fn vector(number: u8, width: Width) -> Operand {
+    Operand::Register(if width == Width::Whole { YMM0 } else { XMM0 } + u32::from(number))
+}
+
+/// A jump whose target is not known yet, by the position behind it.
+pub(super) struct Jump(usize);
+
+/// A call of a routine that is still to be written.
+struct Detour {
+    jump: Jump,
+    routine: *const (),
+    dtype: DType,
+    /// The registers of the result, of the mask and of the arguments.
+    registers: [Operand; 4],
+}
+
+pub(super) struct Assembler<'s> {
+    encoder: Encoder,
+    position: usize,
+    code_start: usize,
+    streams: &'s [Stream],
+    lanes: usize,
+    detours: Vec<Detour>,
+    /// Where each forward jump ends, and its target.
+    patches: Vec<(usize, usize)>,
+}
+
+impl<'s> Assembler<'s> {
+    pub fn new(constants: &[[u8; BYTES]], streams: &'s [Stream], lanes: usize) -> Self {
+        let code_start = (1 + constants.len()) * BYTES;
+        let mut a = Self {
+            encoder: Encoder::new(64),
+            position: 0,
+            code_start,
+            streams,
+            lanes,
+            detours: Vec::new(),
+            patches: Vec::new(),
+        };
+        a.jump(Jmp_rel32_64, code_start);
+        (a.position..BYTES).map(|_| &0).chain(constants.as_flattened()).for_each(|&byte| a.encoder.write_u8(byte));
+        Self { position: code_start, ..a }
+    }
+
+    pub fn position(&self) -> usize {
+        self.position
+    }
+
+    fn encode(&mut self, instruction: &Instruction) {
+        self.position += self.encoder.encode(instruction, self.position as u64).expect("its operands fit its code");
+    }
+
+    pub fn emit(&mut self, code: Code, operands: &[Operand]) {
+        let mut instruction = Instruction::with(code);
+        for (number, &operand) in (0..).zip(operands) {
+            match operand {
+                Operand::Register(register) => instruction.set_op_register(number, register),
+                Operand::Memory { base, scale, bytes } => {
+                    instruction.set_op_kind(number, OpKind::Memory);
+                    instruction.set_memory_base(base);
+                    instruction.set_memory_index(if scale == 0 { Register::None } else { INDEX });
+                    instruction.set_memory_index_scale(scale.max(1));
+                    instruction.set_memory_displacement64(bytes as u64);
+                    // 1 asks for the shortest form that fits.
+                    instruction.set_memory_displ_size(if base == RIP { 8 } else { u32::from(bytes != 0) });
+                }
+                Operand::Immediate(value) => {
+                    let kind = match code {
+                        Mov_r64_imm64 => OpKind::Immediate64,
+                        Add_rm64_imm8 | Cmp_rm64_imm8 => OpKind::Immediate8to64,
+                        Add_rm64_imm32 | Sub_rm64_imm32 | And_rm64_imm32 | Imul_r64_rm64_imm32 => {
+                            OpKind::Immediate32to64
+                        }
+                        _ => OpKind::Immediate8,
+                    };
+                    instruction.set_op_kind(number, kind);
+                    instruction.set_immediate_i64(number, value);
+                }
+            }
+        }
+        self.encode(&instruction);
+    }
+
+    pub fn jump(&mut self, code: Code, target: usize) {
+        self.encode(&Instruction::with_branch(code, target as u64).expect("it is a jump"));
+    }
+
+    /// `code` must have a 32-bit displacement.
+    pub fn jump_forward(&mut self, code: Code) -> Jump {
+        self.jump(code, 0);
+        Jump(self.position)
+    }
+
+    /// Makes this the target of a jump.
+    pub fn land(&mut self, jump: Jump) {
+        self.patches.push((jump.0, self.position));
+    }
+
+    pub fn load(&mut self, register: Register, place: Place) {
+        let from = self.operand(place, Width::Whole);
+        self.emit(Mov_r64_rm64, &[register.into(), from]);
+    }
+
+    pub fn store(&mut self, place: Place, register: Register) {
+        let to = self.operand(place, Width::Whole);
+        self.emit(Mov_rm64_r64, &[to, register.into()]);
+    }
+
+    fn operand(&mut self, place: Place, width: Width) -> Operand {
+        match place {
+            Place::Register(number) => vector(number, width),
+            Place::Frame(slot) => at(RSP, slot * BYTES),
+            Place::Constant(slot) => at(RIP, (1 + slot) * BYTES),
+            Place::Argument(number) => at(ARGUMENTS, 8 * number),
+            Place::Elements { stream, bytes } => {
+                let Stream { argument, size, .. } = self.streams[stream];
+                let base = POINTERS.get(stream).copied().unwrap_or_else(|| {
+                    self.load(SCRATCH, Place::Argument(argument));
+                    SCRATCH
+                });
+                Operand::Memory { base, scale: size as u32, bytes: bytes.into() }
+            }
+        }
+    }
+
+    pub fn steps(&mut self, steps: &[Step], is_tail: bool) {
+        for step in steps {
+            match *step {
+                Step::Move { to, from } => {
+                    let code =
+                        if let Place::Register(_) = to { VEX_Vmovups_ymm_ymmm256 } else { VEX_Vmovups_ymmm256_ymm };
+                    let operands = [to, from].map(|place| self.operand(place, Width::Whole));
+                    self.emit(code, &operands);
+                }
+                Step::Transfer(transfer) => self.transfer(transfer, is_tail),
+                Step::Compute { opcode, layout, result, ref operands } => {
+                    let width =
+                        |position| if position + 1 == operands.len() { opcode.last_operand } else { Width::Whole };
+                    let result = result.zip(opcode.result).filter(|_| !opcode.layouts[layout].is_tied);
+                    let mut all =
+                        smallvec::SmallVec::<[_; 5]>::from_iter(result.map(|(number, width)| vector(number, width)));
+                    all.extend(
+                        operands.iter().enumerate().map(|(position, &place)| self.operand(place, width(position))),
+                    );
+                    all.extend(opcode.immediate.map(|value| Operand::Immediate(value.into())));
+                    match opcode.action {
+                        Action::Machine(codes) => self.emit(codes[layout / 2], &all),
+                        Action::Rare { routine, dtype } => {
+                            self.emit(VEX_Vtestps_ymm_ymmm256, &[all[1], all[1]]);
+                            let (jump, registers) =
+                                (self.jump_forward(Jne_rel32_64), std::array::from_fn(|it| all[it]));
+                            self.detours.push(Detour { jump, routine, dtype, registers });
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Each element goes through `r11`.
+    fn transfer(&mut self, Transfer { stream, bytes, slot, is_store }: Transfer, is_tail: bool) {
+        let Stream { argument, size, stride } = self.streams[stream];
+        self.emit(Imul_r64_rm64_imm32, &[SCRATCH.into(), INDEX.into(), stride.into()]);
+        self.emit(Add_r64_rm64, &[SCRATCH.into(), at(ARGUMENTS, 8 * argument)]);
+        let (lane, load_lane, store_lane) = match size {
+            8 => (R11, Mov_r64_rm64, Mov_rm64_r64),
+            _ => (R11D, Mov_r32_rm32, Mov_rm32_r32),
+        };
+        let mut exits = Vec::new();
+        for number in 0..self.lanes {
+            if is_tail && number > 0 {
+                self.emit(Cmp_rm64_imm8, &[LIMIT.into(), (number as i32).into()]);
+                exits.push(self.jump_forward(Jle_rel32_64));
+            }
+            let (element, staged) =
+                (at(SCRATCH, bytes + number as i32 * stride), at(RSP, slot * BYTES + number * size.max(4)));
+            let (from, to) = if is_store { (staged, element) } else { (element, staged) };
+            self.emit(if size == 1 && !is_store { Movzx_r32_rm8 } else { load_lane }, &[lane.into(), from]);
+            match size == 1 && is_store {
+                true => self.emit(Mov_rm8_r8, &[to, R11L.into()]),
+                false => self.emit(store_lane, &[to, lane.into()]),
+            }
+        }
+        exits.into_iter().for_each(|exit| self.land(exit));
+    }
+
+    /// Saves every register, calls the routine on all lanes of one, and blends the results in.
+    fn detour(&mut self, Detour { jump, routine, dtype, registers: [result, mask, x, y] }: Detour) {
+        let resume = jump.0;
+        self.land(jump);
+        let slot = |number: u8| at(RSP, usize::from(number) * BYTES);
+        let ([x_slot, y_slot, out], room) =
+            ([0, 1, 2].map(|it| slot(REGISTERS + it)), i32::from(REGISTERS + 3) * BYTES as i32);
+        let saved = || (0..REGISTERS).map(|number| [slot(number), vector(number, Width::Whole)]);
+        CALLER_SAVED.into_iter().for_each(|register| self.emit(Push_r64, &[register.into()]));
+        self.emit(Sub_rm64_imm32, &[RSP.into(), room.into()]);
+        saved().chain([[x_slot, x], [y_slot, y]]).for_each(|operands| self.emit(VEX_Vmovups_ymmm256_ymm, &operands));
+        self.emit(VEX_Vzeroupper, &[]);
+
+        [(RDI, x_slot), (RSI, y_slot), (RDX, out)]
+            .into_iter()
+            .for_each(|(to, slot)| self.emit(Lea_r64_m, &[to.into(), slot]));
+        self.emit(Mov_r64_imm64, &[RCX.into(), Operand::Immediate((BYTES / dtype.size()) as i64)]);
+        self.emit(Mov_r64_imm64, &[RAX.into(), Operand::Immediate(routine.expose_provenance() as i64)]);
+        self.emit(Call_rm64, &[RAX.into()]);
+
+        saved().for_each(|[slot, register]| self.emit(VEX_Vmovups_ymm_ymmm256, &[register, slot]));
+        self.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[result, result, out, mask]);
+        self.emit(Add_rm64_imm32, &[RSP.into(), room.into()]);
+        CALLER_SAVED.into_iter().rev().for_each(|register| self.emit(Pop_r64, &[register.into()]));
+        self.jump(Jmp_rel32_64, resume);
+    }
+
+    /// The bytes, and on request the code as text, without the calls of routines.
+    pub fn finish(mut self, is_listed: bool) -> (Vec<u8>, Option<String>) {
+        let code = self.code_start..self.position;
+        std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.detour(detour));
+        let mut bytes = self.encoder.take_buffer();
+        for (end, target) in self.patches {
+            bytes[end - 4..end].copy_from_slice(&((target - end) as i32).to_le_bytes());
+        }
+        let listing = is_listed.then(|| disassembled(&bytes[code.clone()], code.start));
+        (bytes, listing)
+    }
+}
+
+fn disassembled(code: &[u8], start: usize) -> String {
+    let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
+    let options = formatter.options_mut();
+    options.set_space_after_operand_separator(true);
+    options.set_branch_leading_zeros(false);
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    for instruction in Decoder::with_ip(64, code, start as u64, DecoderOptions::NONE) {
+        let _ = write!(text, "  {:#06X}  ", instruction.ip());
+        formatter.format(&instruction, &mut text);
+        text.push('\n');
+    }
+    text
+}

@@ -1,0 +1,76 @@
+//! Straight-line code on whole vector registers, in SSA form.
+
+use smallvec::SmallVec;
+
+use super::opcodes::Opcode;
+
+/// The size of a register, and of a slot in memory for one.
+pub(super) const BYTES: usize = 32;
+
+/// The result of a node, by its position.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Value(pub usize);
+
+/// Where a register's worth of lanes can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Register(u8),
+    /// A slot of the leaf's stack frame.
+    Frame(usize),
+    /// A slot of the constants, which lie before the code.
+    Constant(usize),
+    /// One of the leaf's arguments. It holds a single lane.
+    Argument(usize),
+    /// This many bytes behind the element of a [`Stream`] that the trip starts at.
+    Elements {
+        stream: usize,
+        bytes: i32,
+    },
+}
+
+/// The elements that one pointer reaches as the loop goes on.
+#[derive(Clone, Copy)]
+pub(super) struct Stream {
+    /// The argument that holds the pointer.
+    pub argument: usize,
+    /// The bytes of an element, and those from one lane's element to the next's.
+    pub size: usize,
+    pub stride: i32,
+}
+
+/// Copies lanes one at a time between a stream that is not contiguous and consecutive slots of the frame. Bytes take 32 bits there.
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub stream: usize,
+    pub bytes: i32,
+    pub slot: usize,
+    pub is_store: bool,
+}
+
+pub(super) enum Node {
+    /// What is in a place, which does not change before the value's last use. It is loaded only when it has to be.
+    At(Place),
+    Compute(Opcode, SmallVec<[Value; 4]>),
+    Store(Place, Value),
+    Transfer(Transfer),
+}
+
+impl Node {
+    pub fn operands(&self) -> &[Value] {
+        match self {
+            Self::Compute(_, operands) => operands,
+            Self::Store(_, value) => std::slice::from_ref(value),
+            Self::At(_) | Self::Transfer(_) => &[],
+        }
+    }
+
+    pub fn has_effect(&self) -> bool {
+        match self {
+            Self::At(_) => false,
+            Self::Compute(opcode, _) => opcode.result.is_none(),
+            Self::Store(..) | Self::Transfer(_) => true,
+        }
+    }
+}
+
+pub(super) type Block = Vec<Node>;

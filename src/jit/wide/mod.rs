@@ -1,0 +1,42 @@
+//! Innermost loops in AVX2, since Cranelift's vectors stop at 128 bits.
+//!
+//! It takes an [`InnerLoop`] and gives the bytes of a leaf function that runs it, or declines. Cranelift's code computes what
+//! does not vary along the loop, puts that into an array of [`Argument`]s, and calls the leaf. For `y[i] = a*x[i]` in `f32`, one trip is:
+//!
+//! ```text
+//! vmovups ymm0, [rsp]               ; a, in every lane
+//! vmulps  ymm1, ymm0, [rsi+rcx*4]
+//! vmulps  ymm0, ymm0, [rsi+rcx*4+32]
+//! vmovups [r8+rcx*4], ymm1
+//! vmovups [r8+rcx*4+32], ymm0
+//! ```
+//!
+//! 1. [`select`] turns the loop's body into [`blocks`](block) of straight-line code on whole registers, of the [`opcodes`] that
+//!    [`arithmetic`] chooses.
+//! 2. [`registers`] allocates registers for each block. It knows no encoding.
+//! 3. [`leaf`] puts the loops around the blocks, and [`assembler`] encodes them.
+
+mod arithmetic;
+mod assembler;
+mod block;
+mod leaf;
+mod opcodes;
+mod registers;
+mod select;
+
+pub(super) use self::assembler::ALIGNMENT;
+use super::inner_loop::{Argument, InnerLoop, Leaf};
+use crate::kernel::Program;
+
+/// Calling a leaf and broadcasting its arguments takes about as long as Cranelift's code takes for this many ops on one element.
+const MIN_WORK: usize = 128;
+
+pub(super) fn is_supported() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
+/// `None` for a loop that is too short, that is mostly scattered loads and stores, or that has an op without a vector form.
+pub(super) fn compile(inner: &InnerLoop<'_>, program: &Program, is_listed: bool) -> Option<Leaf> {
+    let work = inner.extent.max.saturating_mul(inner.varying().count());
+    (inner.lanes >= 8 && work >= MIN_WORK).then(|| leaf::assemble(select::blocks(inner, program)?, inner, is_listed))?
+}
