@@ -31,7 +31,7 @@ pub(super) struct Total {
 
 pub(super) struct InnerLoop<'k> {
     pub insts: Cow<'k, [Inst]>,
-    pub var: Var,
+    var: Option<Var>,
     pub extent: &'k Extent,
     /// A power of two.
     pub lanes: usize,
@@ -45,8 +45,7 @@ impl<'k> InnerLoop<'k> {
     /// If the machine `has_fma`, the elementary functions are inlined.
     pub fn new(Loop { var, extent, .. }: &'k Loop, insts: &'k [Inst], program: &Program, has_fma: bool) -> Self {
         let widest = if insts.iter().any(|inst| inst.dtype() == Some(DType::F64)) { LANES / 2 } else { LANES };
-        let is_inlined = has_fma && insts.iter().any(Inst::is_call);
-        let insts = if is_inlined { Cow::Owned(elementary::inlined(insts)) } else { Cow::Borrowed(insts) };
+        let insts = inlined(insts, has_fma);
         let writers = insts.iter().filter(|inst| inst.dtype().is_none());
         let mut inner = Self {
             written: writers.filter_map(Inst::address).map(|address| address.buffer).collect(),
@@ -54,7 +53,7 @@ impl<'k> InnerLoop<'k> {
             is_invariant: vec![false; insts.len()],
             totals: Vec::new(),
             insts,
-            var: *var,
+            var: Some(*var),
             extent,
         };
         for (position, inst) in inner.insts.iter().enumerate() {
@@ -79,6 +78,23 @@ impl<'k> InnerLoop<'k> {
         inner
     }
 
+    /// Straight-line code, as a loop of one trip and one lane. Only its literals are taken out of it.
+    #[cfg(target_arch = "x86_64")]
+    pub fn once(insts: &'k [Inst]) -> Self {
+        static ONE: Extent = Extent { max: 1, limits: Vec::new(), granule: 1 };
+        let insts = inlined(insts, true);
+        let is_invariant = insts.iter().map(|inst| matches!(inst, Inst::Literal(_))).collect();
+        Self {
+            insts,
+            var: None,
+            extent: &ONE,
+            lanes: 1,
+            is_invariant,
+            totals: Vec::new(),
+            written: FxHashSet::default(),
+        }
+    }
+
     /// The instructions that run in each trip, with their positions.
     pub fn varying(&self) -> impl Iterator<Item = (usize, &Inst)> {
         self.insts.iter().enumerate().filter(|&(position, _)| !self.is_invariant[position])
@@ -86,7 +102,7 @@ impl<'k> InnerLoop<'k> {
 
     /// How far an instruction's index moves from one lane to the next.
     pub fn step(&self, inst: &Inst) -> i64 {
-        inst.affine().map_or(0, |affine| affine.coefficient(self.var))
+        inst.affine().zip(self.var).map_or(0, |(affine, var)| affine.coefficient(var))
     }
 
     pub fn total(&self, position: usize) -> Option<&Total> {
@@ -109,6 +125,14 @@ impl<'k> InnerLoop<'k> {
 
     pub fn has_tail(&self) -> bool {
         !self.extent.granule.is_multiple_of(self.lanes)
+    }
+}
+
+fn inlined(insts: &[Inst], has_fma: bool) -> Cow<'_, [Inst]> {
+    if has_fma && insts.iter().any(Inst::is_call) {
+        Cow::Owned(elementary::inlined(insts))
+    } else {
+        Cow::Borrowed(insts)
     }
 }
 

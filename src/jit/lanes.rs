@@ -20,7 +20,7 @@ const UNROLLED_INSTRUCTIONS: usize = 64;
 
 pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst]) {
     let Some(lanes) = lanes.filter(|lanes| lanes.extent.max > 1) else {
-        return Body::new(f, insts, None).scalar_trip(f, None);
+        return straight_line(f, insts);
     };
     let inner = InnerLoop::new(lanes, insts, f.program, f.has_elementary());
     let mut body = Body::new(f, &inner.insts, Some(&inner));
@@ -28,6 +28,17 @@ pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst
         if inner.totals.is_empty() || inner.lanes < PACK { body.map(f, &inner) } else { body.reduce(f, &inner) }
     }
     body.store_totals(f);
+}
+
+fn straight_line(f: &mut Emitter<'_>, insts: &[Inst]) {
+    #[cfg(target_arch = "x86_64")]
+    if f.vectors == super::target::Vectors::Avx2 && insts.len() >= super::wide::MIN_WORK {
+        let inner = InnerLoop::once(insts);
+        if Body::new(f, &inner.insts, None).call_leaf(f, &inner).is_some() {
+            return;
+        }
+    }
+    Body::new(f, insts, None).scalar_trip(f, None);
 }
 
 /// The lanes in one trip: several packs if the body is short, unless that would leave a long tail.

@@ -3,6 +3,7 @@
 //! A `u8` takes 32 bits. A `bool` is a mask of 32 or 64 bits, and keeps the size that its comparison gave it for as long as it can.
 
 use iced_x86::Code::{self, *};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::block::{BYTES, Block, Node, Place, Value};
@@ -42,9 +43,14 @@ pub(super) struct Writer {
     pub lanes: usize,
     pub block: Block,
     pub constants: Vec<[u8; BYTES]>,
+    slots_of_constants: FxHashMap<[u8; BYTES], usize>,
 }
 
 impl Writer {
+    pub fn new(lanes: usize) -> Self {
+        Self { lanes, block: Block::new(), constants: Vec::new(), slots_of_constants: FxHashMap::default() }
+    }
+
     pub fn push(&mut self, node: Node) -> Value {
         self.block.push(node);
         Value(self.block.len() - 1)
@@ -58,7 +64,7 @@ impl Writer {
     pub fn vector(&mut self, dtype: DType, mut part: impl FnMut(&mut Self, usize) -> Value) -> Vector {
         let size = lane_size(dtype);
         Vector {
-            parts: (0..self.lanes * size / BYTES).map(|number| part(self, number)).collect(),
+            parts: (0..(self.lanes * size).div_ceil(BYTES)).map(|number| part(self, number)).collect(),
             dtype,
             size,
             literal: None,
@@ -70,7 +76,7 @@ impl Writer {
         let size = lane_size(dtype);
         self.vector(dtype, |w, part| {
             let bytes = std::array::from_fn(|byte| bits((part * BYTES + byte) / size).to_le_bytes()[byte % size]);
-            let slot = w.constants.iter().position(|known| *known == bytes).unwrap_or(w.constants.len());
+            let slot = *w.slots_of_constants.entry(bytes).or_insert(w.constants.len());
             w.constants.extend((slot == w.constants.len()).then_some(bytes));
             w.push(Node::At(Place::Constant(slot)))
         })
@@ -293,9 +299,11 @@ impl Writer {
         match (x.size, size) {
             _ if x.size == size => x.clone(),
             // A mask that is the same in all lanes has the same bits at either size.
-            _ if x.dtype == DType::Bool && x.literal.is_some() => {
-                Vector { parts: std::iter::repeat_n(x.parts[0], x.parts.len() * size / x.size).collect(), size, ..*x }
-            }
+            _ if x.dtype == DType::Bool && x.literal.is_some() => Vector {
+                parts: std::iter::repeat_n(x.parts[0], (self.lanes * size).div_ceil(BYTES)).collect(),
+                size,
+                ..*x
+            },
             (4, _) => self.widened(VEX_Vpmovsxdq_ymm_xmmm128, x),
             _ => self.narrowed(x, |w, pair| {
                 // The shuffle works within each half of a register, so the middle quarters then change places.
@@ -307,19 +315,16 @@ impl Writer {
 
     fn widened(&mut self, code: Code, x: &Vector) -> Vector {
         let upper_half = Opcode::new(VEX_Vextractf128_xmmm128_ymm_imm8, UNARY_IN_REGISTER).to_half().with(1);
-        let halves: SmallVec<[_; 4]> =
-            x.parts.iter().flat_map(|&part| [part, self.compute(upper_half, &[part])]).collect();
+        let both_halves = |&part: &Value| [part, self.compute(upper_half, &[part])];
+        let mut halves: SmallVec<[_; 4]> = x.parts.iter().flat_map(both_halves).collect();
+        halves.truncate((self.lanes * 8).div_ceil(BYTES));
         let parts = halves.into_iter().map(|half| self.compute(Opcode::new(code, UNARY).of_half(), &[half])).collect();
         Vector { parts, size: 8, literal: None, ..*x }
     }
 
     fn narrowed(&mut self, x: &Vector, mut join: impl FnMut(&mut Self, [Value; 2]) -> Value) -> Vector {
-        Vector {
-            parts: x.parts.as_chunks().0.iter().map(|&pair| join(self, pair)).collect(),
-            size: 4,
-            literal: None,
-            ..*x
-        }
+        let parts = x.parts.chunks(2).map(|pair| join(self, [pair[0], pair[pair.len() - 1]])).collect();
+        Vector { parts, size: 4, literal: None, ..*x }
     }
 
     /// All lanes combined, in the [order](crate::jit::inner_loop) that every back end keeps: one register with the result in each lane.
@@ -341,12 +346,18 @@ impl Writer {
         })
     }
 
-    /// One of the leaf's arguments in every lane of a register.
+    /// One element in every lane of a register.
     pub fn broadcast(&mut self, place: Place, dtype: DType) -> Value {
         let (code, at) = (
             if lane_size(dtype) == 4 { VEX_Vbroadcastss_ymm_m32 } else { VEX_Vbroadcastsd_ymm_m64 },
             self.push(Node::At(place)),
         );
         self.compute(Opcode::new(code, opcodes::LOAD), &[at])
+    }
+
+    pub fn store_lane(&mut self, place: Place, x: &Vector) {
+        let (store, at) =
+            (Opcode::new(x.pick(VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm), opcodes::STORE), self.push(Node::At(place)));
+        self.compute(store.of_half().without_result(), &[at, x.parts[0]]);
     }
 }

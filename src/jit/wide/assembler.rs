@@ -10,6 +10,7 @@ use iced_x86::{Decoder, DecoderOptions, Encoder, Formatter, Instruction, IntelFo
 use super::block::{BYTES, Place, Stream, Transfer};
 use super::opcodes::{Action, Width};
 use super::registers::{REGISTERS, Step};
+use super::select::ROUTINE_SLOTS;
 use crate::data::DType;
 
 /// What a leaf's first byte must be aligned to, so that no constant straddles two cache lines.
@@ -23,8 +24,7 @@ pub(super) const LIMIT: Register = RDX;
 pub(super) const SCRATCH: Register = RAX;
 /// Those of the first streams. Any others are loaded into [`SCRATCH`] at each use.
 pub(super) const POINTERS: [Register; 9] = [RSI, R8, R9, R10, RBX, R12, R13, R14, R15];
-/// An even number, which keeps the stack aligned.
-const CALLER_SAVED: [Register; 8] = [RCX, RDX, RSI, RDI, R8, R9, R10, R11];
+const CALLER_SAVED: [Register; 7] = [RCX, RDX, RSI, RDI, R8, R9, R10];
 
 #[derive(Clone, Copy)]
 pub(super) enum Operand {
@@ -169,12 +169,12 @@ impl<'s> Assembler<'s> {
             Place::Constant(slot) => at(RIP, (1 + slot) * BYTES),
             Place::Argument(number) => at(ARGUMENTS, 8 * number),
             Place::Elements { stream, bytes } => {
-                let Stream { argument, size, .. } = self.streams[stream];
+                let Stream { argument, size, stride } = self.streams[stream];
                 let base = POINTERS.get(stream).copied().unwrap_or_else(|| {
                     self.load(SCRATCH, Place::Argument(argument));
                     SCRATCH
                 });
-                Operand::Memory { base, scale: size as u32, bytes: bytes.into() }
+                Operand::Memory { base, scale: if stride == 0 { 0 } else { size as u32 }, bytes: bytes.into() }
             }
         }
     }
@@ -240,37 +240,48 @@ impl<'s> Assembler<'s> {
         exits.into_iter().for_each(|exit| self.land(exit));
     }
 
-    /// Saves every register, calls the routine on all lanes of one, and blends the results in.
-    fn detour(&mut self, Detour { jump, routine, dtype, registers: [result, mask, x, y] }: Detour) {
-        let resume = jump.0;
+    /// Calls the routine on all lanes of a register, and blends the results in.
+    fn detour(&mut self, Detour { jump, routine, dtype, registers: [result, mask, x, y] }: Detour, trampoline: usize) {
+        let (resume, [x_slot, y_slot, out]) = (jump.0, ROUTINE_SLOTS.map(|slot| at(RSP, slot * BYTES)));
         self.land(jump);
-        let slot = |number: u8| at(RSP, usize::from(number) * BYTES);
-        let ([x_slot, y_slot, out], room) =
-            ([0, 1, 2].map(|it| slot(REGISTERS + it)), i32::from(REGISTERS + 3) * BYTES as i32);
-        let saved = || (0..REGISTERS).map(|number| [slot(number), vector(number, Width::Whole)]);
+        [[x_slot, x], [y_slot, y]].iter().for_each(|operands| self.emit(VEX_Vmovups_ymmm256_ymm, operands));
+        self.emit(Mov_r64_imm64, &[R11.into(), Operand::Immediate((BYTES / dtype.size()) as i64)]);
+        self.emit(Mov_r64_imm64, &[RAX.into(), Operand::Immediate(routine.expose_provenance() as i64)]);
+        self.jump(Call_rel32_64, trampoline);
+        self.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[result, result, out, mask]);
+        self.jump(Jmp_rel32_64, resume);
+    }
+
+    /// Calls the routine in `rax` on `r11` elements of the frame's slots for that, and keeps every other register as it is.
+    fn trampoline(&mut self) {
+        let saved =
+            || (0..REGISTERS).map(|number| [at(RSP, usize::from(number) * BYTES), vector(number, Width::Whole)]);
+        // With the return address, the pushes come to a multiple of 16 bytes, as a call needs.
+        let (pushed, room) = (8 * (1 + CALLER_SAVED.len()), usize::from(REGISTERS) * BYTES);
         CALLER_SAVED.into_iter().for_each(|register| self.emit(Push_r64, &[register.into()]));
-        self.emit(Sub_rm64_imm32, &[RSP.into(), room.into()]);
-        saved().chain([[x_slot, x], [y_slot, y]]).for_each(|operands| self.emit(VEX_Vmovups_ymmm256_ymm, &operands));
+        self.emit(Sub_rm64_imm32, &[RSP.into(), (room as i32).into()]);
+        saved().for_each(|operands| self.emit(VEX_Vmovups_ymmm256_ymm, &operands));
         self.emit(VEX_Vzeroupper, &[]);
 
-        [(RDI, x_slot), (RSI, y_slot), (RDX, out)]
-            .into_iter()
-            .for_each(|(to, slot)| self.emit(Lea_r64_m, &[to.into(), slot]));
-        self.emit(Mov_r64_imm64, &[RCX.into(), Operand::Immediate((BYTES / dtype.size()) as i64)]);
-        self.emit(Mov_r64_imm64, &[RAX.into(), Operand::Immediate(routine.expose_provenance() as i64)]);
+        for (register, slot) in [RDI, RSI, RDX].into_iter().zip(ROUTINE_SLOTS) {
+            self.emit(Lea_r64_m, &[register.into(), at(RSP, room + pushed + slot * BYTES)]);
+        }
+        self.emit(Mov_r64_rm64, &[RCX.into(), R11.into()]);
         self.emit(Call_rm64, &[RAX.into()]);
 
         saved().for_each(|[slot, register]| self.emit(VEX_Vmovups_ymm_ymmm256, &[register, slot]));
-        self.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &[result, result, out, mask]);
-        self.emit(Add_rm64_imm32, &[RSP.into(), room.into()]);
+        self.emit(Add_rm64_imm32, &[RSP.into(), (room as i32).into()]);
         CALLER_SAVED.into_iter().rev().for_each(|register| self.emit(Pop_r64, &[register.into()]));
-        self.jump(Jmp_rel32_64, resume);
+        self.emit(Retnq, &[]);
     }
 
     /// The bytes, and on request the code as text, without the calls of routines.
     pub fn finish(mut self, is_listed: bool) -> (Vec<u8>, Option<String>) {
         let code = self.code_start..self.position;
-        std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.detour(detour));
+        if !self.detours.is_empty() {
+            self.trampoline();
+        }
+        std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.detour(detour, code.end));
         let mut bytes = self.encoder.take_buffer();
         for (end, target) in self.patches {
             bytes[end - 4..end].copy_from_slice(&((target - end) as i32).to_le_bytes());

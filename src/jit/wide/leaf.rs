@@ -5,7 +5,7 @@ use iced_x86::Register::{self, *};
 
 use super::assembler::{Assembler, INDEX, LIMIT, POINTERS, SCRATCH};
 use super::block::{BYTES, Block, Place};
-use super::registers::allocate;
+use super::registers::{Step, allocate};
 use super::select::{Blocks, LANES_LEFT, LENGTH};
 use crate::jit::inner_loop::{InnerLoop, Leaf};
 
@@ -39,6 +39,24 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
     }
     pointers().for_each(|(register, stream)| a.load(register, Place::Argument(stream.argument)));
     a.steps(&prologue, false);
+    if inner.lanes == 1 {
+        a.steps(&trip, false);
+    } else {
+        loops(&mut a, inner, [&start, &trip, &fold], tail.as_deref());
+    }
+    a.steps(&epilogue, false);
+    // Code that uses only the lower halves of the registers would otherwise have to preserve the upper ones.
+    a.emit(VEX_Vzeroupper, &[]);
+    a.emit(Mov_r64_rm64, &[RSP.into(), RBP.into()]);
+    [RBP].iter().chain(saved.iter().rev()).for_each(|&register| a.emit(Pop_r64, &[register.into()]));
+    a.emit(Retnq, &[]);
+
+    let (bytes, listing) = a.finish(is_listed);
+    Some(Leaf { bytes, arguments: blocks.arguments, listing })
+}
+
+/// The whole trips, in chunks if the sums need those, and then the tail.
+fn loops(a: &mut Assembler<'_>, inner: &InnerLoop<'_>, [start, trip, fold]: [&[Step]; 3], tail: Option<&[Step]>) {
     a.emit(Xor_r64_rm64, &[INDEX.into(), INDEX.into()]);
 
     let lanes = inner.lanes as i32;
@@ -53,13 +71,13 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
         a.emit(Cmp_r64_rm64, &[SCRATCH.into(), LIMIT.into()]);
         a.emit(Cmovl_r64_rm64, &[LIMIT.into(), SCRATCH.into()]);
     }
-    a.steps(&start, false);
+    a.steps(start, false);
     let head = a.position();
-    a.steps(&trip, false);
+    a.steps(trip, false);
     a.emit(Add_rm64_imm8, &[INDEX.into(), lanes.into()]);
     a.emit(Cmp_r64_rm64, &[INDEX.into(), LIMIT.into()]);
     a.jump(Jl_rel32_64, head);
-    a.steps(&fold, false);
+    a.steps(fold, false);
     inner.chunk().into_iter().for_each(|_| a.jump(Jmp_rel32_64, chunk));
     a.land(to_tail);
 
@@ -68,16 +86,7 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
         a.emit(Sub_r64_rm64, &[LIMIT.into(), INDEX.into()]);
         let to_end = a.jump_forward(Jle_rel32_64);
         a.store(Place::Frame(LANES_LEFT), LIMIT);
-        a.steps(&tail, true);
+        a.steps(tail, true);
         a.land(to_end);
     }
-    a.steps(&epilogue, false);
-    // Code that uses only the lower halves of the registers would otherwise have to preserve the upper ones.
-    a.emit(VEX_Vzeroupper, &[]);
-    a.emit(Mov_r64_rm64, &[RSP.into(), RBP.into()]);
-    [RBP].iter().chain(saved.iter().rev()).for_each(|&register| a.emit(Pop_r64, &[register.into()]));
-    a.emit(Retnq, &[]);
-
-    let (bytes, listing) = a.finish(is_listed);
-    Some(Leaf { bytes, arguments: blocks.arguments, listing })
 }

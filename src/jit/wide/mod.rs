@@ -11,6 +11,9 @@
 //! vmovups [r8+rcx*4+32], ymm0
 //! ```
 //!
+//! Long straight-line code is compiled in the same way, for the sake of the register allocator: it is a loop of one lane, whose
+//! values fill their registers with copies.
+//!
 //! 1. [`select`] turns the loop's body into [`blocks`](block) of straight-line code on whole registers, of the [`opcodes`] that
 //!    [`arithmetic`] chooses.
 //! 2. [`registers`] allocates registers for each block. It knows no encoding.
@@ -26,10 +29,10 @@ mod select;
 
 pub(super) use self::assembler::ALIGNMENT;
 use super::inner_loop::{Argument, InnerLoop, Leaf};
-use crate::kernel::Program;
+use crate::kernel::{Inst, Program};
 
 /// Calling a leaf and broadcasting its arguments takes about as long as Cranelift's code takes for this many ops on one element.
-const MIN_WORK: usize = 128;
+pub(super) const MIN_WORK: usize = 128;
 
 pub(super) fn is_supported() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
@@ -38,5 +41,10 @@ pub(super) fn is_supported() -> bool {
 /// `None` for a loop that is too short, that is mostly scattered loads and stores, or that has an op without a vector form.
 pub(super) fn compile(inner: &InnerLoop<'_>, program: &Program, is_listed: bool) -> Option<Leaf> {
     let work = inner.extent.max.saturating_mul(inner.varying().count());
-    (inner.lanes >= 8 && work >= MIN_WORK).then(|| leaf::assemble(select::blocks(inner, program)?, inner, is_listed))?
+    let suits = match inner.lanes {
+        // A routine would be called for each copy of the one lane.
+        1 => !inner.insts.iter().any(Inst::is_call),
+        lanes => lanes >= 8,
+    };
+    (suits && work >= MIN_WORK).then(|| leaf::assemble(select::blocks(inner, program)?, inner, is_listed))?
 }

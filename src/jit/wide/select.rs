@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Argument;
 use super::arithmetic::{Vector, Writer, lane_size};
 use super::block::{BYTES, Block, Node, Place, Stream, Transfer};
-use super::opcodes::{LOAD, MASKED_LOAD, MASKED_STORE, Opcode, STORE};
+use super::opcodes::{LOAD, MASKED_LOAD, MASKED_STORE, Opcode};
 use super::registers::REGISTERS;
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Unary};
@@ -23,6 +23,8 @@ const STALL: usize = 10;
 pub(super) const LENGTH: usize = 0;
 /// The slot of the frame that holds the number of lanes in the last trip, if that is not a whole one.
 pub(super) const LANES_LEFT: usize = 0;
+/// The slots for a routine's two arguments and its result.
+pub(super) const ROUTINE_SLOTS: [usize; 3] = [1, 2, 3];
 
 /// The parts of a leaf, in the order in which they run, and what they refer to.
 pub(super) struct Blocks {
@@ -46,7 +48,7 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
     let mut selector = Selector {
         inner,
         program,
-        w: Writer { lanes: inner.lanes, block: Block::new(), constants: Vec::new() },
+        w: Writer::new(inner.lanes),
         values: Vec::new(),
         mask: None,
         arguments: vec![Argument::Length],
@@ -54,7 +56,7 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
         stream_starts: Vec::new(),
         cells: FxHashMap::default(),
         given: Vec::new(),
-        slots: LANES_LEFT + 1,
+        slots: ROUTINE_SLOTS[2] + 1,
         registers: REGISTERS,
     };
     let trip = selector.block(Selector::trip)?;
@@ -180,16 +182,15 @@ impl<'a> Selector<'a> {
     fn epilogue(&mut self) -> Option<()> {
         for total in &self.inner.totals {
             let argument = Argument::Total(total.position);
-            let (result, place) = (self.given(argument, total.wide).parts[0], Place::Argument(self.argument(argument)));
-            let place = self.w.push(Node::At(place));
-            self.w.compute(Opcode::new(VEX_Vmovsd_m64_xmm, STORE).of_half().without_result(), &[place, result]);
+            let (result, place) = (self.given(argument, total.wide), Place::Argument(self.argument(argument)));
+            self.w.store_lane(place, &result);
         }
         Some(())
     }
 
     /// The position and the step of each index that varies.
     fn counters(&self) -> Vec<(usize, i64)> {
-        let indices = self.inner.varying().filter(|(_, inst)| matches!(inst, Inst::Index(_)));
+        let indices = self.inner.varying().filter(|(_, inst)| matches!(inst, Inst::Index(_)) && self.inner.lanes > 1);
         indices.map(|(position, inst)| (position, self.inner.step(inst))).collect()
     }
 
@@ -197,6 +198,7 @@ impl<'a> Selector<'a> {
     fn inst(&mut self, position: usize, inst: &'a Inst) -> Option<Option<Vector>> {
         Some(match *inst {
             Inst::Literal(_) => unreachable!("a literal does not vary"),
+            Inst::Index(_) if self.inner.lanes == 1 => Some(self.given(Argument::Start(position), DType::I64)),
             Inst::Index(_) => Some(self.get(Cell::Counter(position), DType::I64)),
             Inst::Load(dtype, ref address) => {
                 Some(self.load(position, address, dtype, self.inner.writes(address.buffer))?)
@@ -308,6 +310,10 @@ impl<'a> Selector<'a> {
     /// Unless the loop `may_overwrite` them, elements stay in memory until they are needed.
     fn load(&mut self, position: usize, address: &'a Address, dtype: DType, may_overwrite: bool) -> Option<Vector> {
         let (stream, bytes) = self.stream(position, address)?;
+        if self.inner.lanes == 1 {
+            let copies = self.w.broadcast(Place::Elements { stream, bytes }, dtype);
+            return Some(self.w.vector(dtype, |_, _| copies));
+        }
         if let Some(slot) = self.staging(position, stream, dtype) {
             self.w.push(Node::Transfer(Transfer { stream, bytes, slot, is_store: false }));
             let staged = self.get(Cell::Staged(position), dtype);
@@ -332,6 +338,10 @@ impl<'a> Selector<'a> {
 
     fn store(&mut self, position: usize, address: &'a Address, value: &Vector) -> Option<()> {
         let (stream, bytes) = self.stream(position, address)?;
+        if self.inner.lanes == 1 {
+            self.w.store_lane(Place::Elements { stream, bytes }, value);
+            return Some(());
+        }
         if let Some(slot) = self.staging(position, stream, value.dtype) {
             let value = match value.dtype {
                 DType::Bool => {
@@ -366,7 +376,8 @@ impl<'a> Selector<'a> {
         let within_reach = |bytes: i64| i32::try_from(bytes).ok().filter(|bytes| bytes.unsigned_abs() < 1 << 26);
         let step = self.inner.step(&self.inner.insts[position]);
         let is_direct = address.indirect.is_none_or(|(index, _)| self.inner.is_invariant[index.index()]);
-        let stride = within_reach(step * size(address) as i64).filter(|_| step != 0 && is_direct)?;
+        let is_reachable = if self.inner.lanes == 1 { size(address) > 1 } else { step != 0 };
+        let stride = within_reach(step * size(address) as i64).filter(|_| is_reachable && is_direct)?;
         let distance = |start: &Address| {
             let [(slot, from), (other, to)] = [start, address].map(|it| self.program.locate(it.buffer));
             let moves_along = (slot, size(start), &start.offset.terms, start.indirect)
@@ -394,7 +405,7 @@ impl<'a> Selector<'a> {
     }
 
     fn parts(&self, dtype: DType) -> usize {
-        self.inner.lanes * lane_size(dtype) / BYTES
+        (self.inner.lanes * lane_size(dtype)).div_ceil(BYTES)
     }
 
     fn argument(&mut self, argument: Argument) -> usize {
