@@ -16,7 +16,7 @@ import numpy as np
 
 import report
 from peers import PEERS, measure
-from report import Ours, Row
+from report import COMPILERS, Ours, Row
 from workloads import LARGE, OTHERS, SMALL, Array, Workload
 
 SECONDS = 0.15
@@ -54,7 +54,7 @@ def compare(workload: Workload, rounds: int, processes: dict[str, ProcessPoolExe
     """A machine's speed drifts, so all take turns several times."""
     print(f"timing {workload.name}", file=sys.stderr)
     has_hand = workload in LARGE and workload.name != "mlp"
-    peers = ["JAX", "TensorFlow"] + ["CasADi"] * (workload in SMALL) + ["by hand"] * has_hand
+    peers = [*COMPILERS] + ["CasADi"] * (workload in SMALL) + ["by hand"] * has_hand
     save_inputs(workload, folder)
     ours, theirs = [], []
     for _ in range(rounds):

@@ -70,6 +70,29 @@ def tensorflow_call(workload: Workload) -> Call:
     return lambda: compiled(*values)
 
 
+def pytorch_call(workload: Workload) -> Call:
+    """The loss and its gradients are traced into one graph, so that Inductor can fuse across the two."""
+    import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    renamed = {"expand_dims": torch.unsqueeze, "min": torch.amin, "transpose": torch.permute}
+    functions = {**vars(torch), "softplus": torch.nn.functional.softplus, **renamed}
+    arrays = {name: torch.from_numpy(array).clone() for name, array in workload.arrays().items()}
+
+    def loss(*values: Any) -> Any:
+        return evaluate(workload.formula, functions | dict(zip(arrays, values, strict=True)))
+
+    def both(*values: Any) -> Any:
+        gradients, value = torch.func.grad_and_value(loss, tuple(range(len(workload.variables))))(*values)
+        return [value, *gradients]
+
+    # Dynamo compiles one piece of code only a few times, and every traced graph is called through the same.
+    torch.compiler.reset()
+    values = list(arrays.values())
+    compiled = torch.compile(make_fx(both)(*values), fullgraph=True, dynamic=False)
+    return lambda: compiled(*values)
+
+
 def casadi_call(workload: Workload) -> Call:
     """Its generated C, through the buffers that spare it the conversion of arguments."""
     import casadi
@@ -105,7 +128,13 @@ def by_hand_call(workload: Workload) -> Call:
     return call
 
 
-PEERS = {"JAX": jax_call, "TensorFlow": tensorflow_call, "CasADi": casadi_call, "by hand": by_hand_call}
+PEERS = {
+    "JAX": jax_call,
+    "TensorFlow": tensorflow_call,
+    "PyTorch": pytorch_call,
+    "CasADi": casadi_call,
+    "by hand": by_hand_call,
+}
 prepared: dict[str, tuple[Call, float]] = {}
 
 
@@ -126,4 +155,4 @@ def measure(peer: str, workload: Workload, seconds: float) -> Timing:
     while sum(samples) * batch < seconds or len(samples) < 3:
         samples.append(seconds_of(call, batch))
     median = statistics.median(samples)
-    return Timing(first - median, median, [np.array(result) for result in call()])
+    return Timing(first - median, median, [np.asarray(result).copy() for result in call()])

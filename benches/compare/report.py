@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+# The peers that run every workload.
+COMPILERS = ("JAX", "TensorFlow", "PyTorch")
+
 
 @dataclass(frozen=True)
 class Ours:
@@ -34,6 +37,9 @@ class Row:
     def over_xla(self) -> float:
         return self.speedup("JAX", "TensorFlow")
 
+    def over_best(self) -> float:
+        return self.speedup(*COMPILERS)
+
 
 def digits(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.10g}"
@@ -56,15 +62,21 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) -> None:
     def cells(row: Row) -> list[str]:
-        times = [row.ours.call, row.ours.allocating, row.peers["JAX"], row.peers["TensorFlow"]]
+        times = [row.ours.call, row.ours.allocating, *(row.peers[peer] for peer in COMPILERS)]
         compiling = [digits(row.ours.compile * 1e3), digits(row.jax_compile * 1e3)]
-        return [row.name, *map(micros, times), f"**{digits(row.over_xla())}×**", *compiling]
+        return [
+            row.name,
+            *map(micros, times),
+            f"{digits(row.over_xla())}×",
+            f"**{digits(row.over_best())}×**",
+            *compiling,
+        ]
 
     def beside(peer: str, row: Row) -> list[str]:
         return [micros(row.peers[peer]), f"{digits(row.speedup(peer))}×"] if peer in row.peers else ["", ""]
 
     print("Calls are in microseconds, and compiling in milliseconds.")
-    header = ["egrad", "allocating", "JAX", "TensorFlow", "Speed-up", "Compile", "JAX's"]
+    header = ["egrad", "allocating", *COMPILERS, "Over XLA", "Over the best", "Compile", "JAX's"]
     table([*header, "CasADi", "Speed-up"], [cells(row) + beside("CasADi", row) for row in small])
     table([*header, "By hand", "Speed-up"], [cells(row) + beside("by hand", row) for row in large])
     table(header, [cells(row) for row in others])
@@ -72,6 +84,7 @@ def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) ->
     for title, rows, compiled in [("large", large, [*small, *large]), ("other", others, others)]:
         if rows:
             print(f"Geometric mean, {title} workloads: {mean(row.over_xla() for row in rows)} as fast as XLA;", end=" ")
+            print(f"{mean(row.over_best() for row in rows)} as fast as the best of all three;", end=" ")
             print(f"compiling {mean(row.jax_compile / row.ours.compile for row in compiled)} as fast as JAX")
     if by_hand := [1 / row.speedup("by hand") for row in large if "by hand" in row.peers]:
         print(f"Geometric mean: {mean(by_hand)} the time of the code fused by hand")
@@ -91,13 +104,13 @@ def chart(rows: Sequence[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "egrad"})
-    rows = sorted(rows, key=Row.over_xla)
+    rows = sorted(rows, key=Row.over_best)
     figure = Figure(figsize=(7, 0.26 * len(rows) + 0.8), layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh([row.name for row in rows], [row.over_xla() - 1 for row in rows], left=1, color="#3b7dd8")
-    axes.bar_label(bars, [f"{digits(row.over_xla())}×" for row in rows], padding=3)
+    bars = axes.barh([row.name for row in rows], [row.over_best() - 1 for row in rows], left=1, color="#3b7dd8")
+    axes.bar_label(bars, [f"{digits(row.over_best())}×" for row in rows], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="egrad's speed-up over the faster of JAX and TensorFlow")
+    axes.set(xscale="log", xlabel="egrad's speed-up over the fastest of JAX, TensorFlow and PyTorch")
     axes.set_xticks([0.5, 1, 2, 5, 10, 20, 50], ["0.5×", "1×", "2×", "5×", "10×", "20×", "50×"])
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
