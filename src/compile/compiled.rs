@@ -65,6 +65,12 @@ impl Compiled {
         Runner { workspace: Workspace::new(Arc::clone(&self.0.executable)), checker: self.0.checker.clone() }
     }
 
+    /// For tests that choose where the scratch memory is.
+    #[cfg(test)]
+    pub(crate) fn workspace(&self) -> Workspace {
+        self.runner().workspace
+    }
+
     /// An array of zeros for each output, to give to [`Runner::call_into`].
     pub fn allocate_outputs(&self) -> Result<Vec<Array>> {
         self.0.outputs.iter().map(|port| Array::zeros(port.dtype(), port.shape())).collect()

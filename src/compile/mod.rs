@@ -33,7 +33,7 @@ fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
     rewrite::rewrite(graph, Goal::Speed(math), &mut Log::default())
 }
 
-fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
+pub(crate) fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
     program(&optimize(graph, options.math)?, options)
 }
 
@@ -41,7 +41,11 @@ fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
 fn program(optimized: &Graph, options: &Options) -> Result<Program> {
     let lowered = lower::lower(optimized, options)?;
     let scheduled = schedule::schedule(&lowered, options);
-    memory::plan(scheduled)
+    let program = memory::plan(scheduled)?;
+    if cfg!(any(test, debug_assertions)) {
+        program.verify()?;
+    }
+    Ok(program)
 }
 
 /// Computes a graph that will not be called again.

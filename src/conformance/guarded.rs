@@ -1,4 +1,4 @@
-//! Calls whose inputs and outputs border on pages that cannot be touched, so that code which leaves them crashes the test.
+//! Calls whose inputs, outputs and scratch memory border on guard pages, so that code which leaves them crashes the test.
 #![allow(unsafe_code)]
 
 use region::{Allocation, Protection, page};
@@ -33,8 +33,9 @@ pub(super) fn call(compiled: &Compiled, inputs: &[Array], is_at_end: bool) -> Re
     let mut buffers: Vec<_> = inputs.iter().chain(&outputs).zip(&mut pages).map(guard).collect();
     let (read, written) = buffers.split_at_mut(inputs.len());
     let read: Vec<_> = read.iter().map(|it| &**it as &dyn Buffer).collect();
-    compiled
-        .runner()
-        .call_into(&read, &mut written.iter_mut().map(|it| &mut **it as &mut dyn BufferMut).collect::<Vec<_>>())?;
+    let mut results: Vec<_> = written.iter_mut().map(|it| &mut **it as &mut dyn BufferMut).collect();
+    // Scratch memory starts on a cache line, so it also has to end on one.
+    let (bytes, mut scratch_pages) = (vec![0u8; compiled.scratch_bytes().next_multiple_of(64)], None);
+    compiled.workspace().call_in(copy(&bytes, is_at_end, &mut scratch_pages), &read, &mut results)?;
     written.iter().zip(&outputs).map(|(buffer, like)| buffer.to_array().reshape(like.shape())).collect()
 }

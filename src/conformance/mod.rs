@@ -5,12 +5,15 @@ mod random;
 pub(crate) mod support;
 mod table;
 
-use self::support::{Rng, Tolerance, compare};
+use self::support::{Rng, Tolerance, compare, interpret_kernels};
 use self::table::{Row, rows};
 use crate::prelude::*;
 use crate::{check_gradient, interp};
 
 const DTYPES: [DType; 6] = [DType::F32, DType::F64, DType::I32, DType::I64, DType::U8, DType::Bool];
+
+/// The lengths at which the kernel interpreter runs too. It has no vector loops whose tails would need them all.
+const KERNEL_LENS: [usize; 5] = [0, 1, 6, 37, 70];
 
 fn traced(row: &Row, inputs: &[Array]) -> Function {
     let make = |(position, array): (usize, &Array)| input(&format!("x{position}"), array.dtype(), array.shape());
@@ -102,12 +105,21 @@ fn compiled_code_matches_the_interpreter(dtype: DType, lens: &[usize], options: 
             let f = traced(row, &ordinary);
             let compiled = f.compile_with(options).unwrap();
             for inputs in [ordinary, special] {
-                let outcome = match (guarded::call(&compiled, &inputs, len % 2 == 0), interpreted(&f, &inputs)) {
-                    (Ok(found), Ok(wanted)) => compare(&found[0], &wanted[0], row.tolerance),
-                    (Err(found), Err(wanted)) if found.kind() == wanted.kind() => Ok(()),
-                    (found, wanted) => Err(format!("found {found:?}, wanted {wanted:?}")),
+                let agree = |pair: &str, found: &crate::Result<Vec<Array>>, wanted: &crate::Result<Vec<Array>>| {
+                    let outcome = match (found, wanted) {
+                        (Ok(found), Ok(wanted)) => compare(&found[0], &wanted[0], row.tolerance),
+                        (Err(found), Err(wanted)) if found.kind() == wanted.kind() => Ok(()),
+                        (found, wanted) => Err(format!("found {found:?}, wanted {wanted:?}")),
+                    };
+                    outcome.unwrap_or_else(|why| panic!("{}, {pair}, on {inputs:?}: {why}", row.name));
                 };
-                outcome.unwrap_or_else(|why| panic!("{} on {inputs:?}: {why}", row.name));
+                let (of_code, of_graph) = (guarded::call(&compiled, &inputs, len % 2 == 0), interpreted(&f, &inputs));
+                if KERNEL_LENS.contains(&len) {
+                    let of_kernels = interpret_kernels(&f, options, &inputs);
+                    agree("kernels against graph", &of_kernels, &of_graph);
+                    agree("code against kernels", &of_code, &of_kernels);
+                }
+                agree("code against graph", &of_code, &of_graph);
             }
         }
     }

@@ -1,6 +1,7 @@
-//! Test data, and comparing results.
+//! Test data, comparing results, and running the kernel interpreter.
 
 use crate::data::{Array, DType, Scalar, Shape, Type};
+use crate::{Function, Options, compile};
 
 pub(crate) struct Rng(fastrand::Rng);
 
@@ -84,6 +85,11 @@ pub(crate) fn compare(found: &Array, wanted: &Array, tolerance: Tolerance) -> Re
         Some(at) => Err(format!("element {at} is {}, wanted {}", found.get(at), wanted.get(at))),
         None => Ok(()),
     }
+}
+
+/// Compiles `f` as far as the kernel IR, and interprets that.
+pub(crate) fn interpret_kernels(f: &Function, options: &Options, inputs: &[Array]) -> crate::Result<Vec<Array>> {
+    compile::kernels(&f.graph, options)?.interpret(inputs)
 }
 
 #[test]

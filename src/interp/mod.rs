@@ -111,14 +111,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             Ok(sums.cast(ty.dtype))
         }
         Op::Matmul => matmul(args[0], args[1])?.cast(ty.dtype).reshape(&ty.shape),
-        Op::Linalg(op) => {
-            let [a, b] = [args[0], args[args.len() - 1]]
-                .map(|matrices| matrices.scalars().map(Scalar::to).collect::<Vec<f64>>());
-            let (side, mut elements) = (args[0].dims()[args[0].dims().rank() - 1], Vec::new());
-            linalg::batch(*op, side, &a, &b, |value| elements.push(value))?;
-            elements.resize(ty.shape.size(), op.of_no_rows().unwrap_or_default());
-            Ok(Array::new(&ty.shape, elements)?.cast(ty.dtype))
-        }
+        Op::Linalg(op) => linalg::eval(*op, [args[0], args[args.len() - 1]], ty),
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),
     }
 }

@@ -3,11 +3,15 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
+use crate::data::DType;
 use crate::error::Result;
-use crate::ir::{Linalg, Padding};
-use crate::kernel::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, leaf_steps};
+use crate::ir::Padding;
+use crate::kernel::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, Var, leaf_steps};
 use crate::options::Options;
-use crate::runtime::{border, factorize, matmul, pool};
+use crate::runtime::border::{self, Margins};
+use crate::runtime::factorize::{self, Factorization};
+use crate::runtime::matmul::{self, Product};
+use crate::runtime::pool;
 
 pub(super) const ALIGNMENT: usize = 64;
 
@@ -23,10 +27,23 @@ enum Action {
 
 enum LargeAction {
     Tasks(Entry, usize),
-    Border(BufferId, Vec<Padding>),
-    Multiply(Box<Matmul>),
-    Linalg(Linalg, [BufferId; 3]),
+    Border(BufferId, Vec<Margins>),
+    /// With the buffer and the offset of the first element of each operand, and of the result.
+    Multiply(Box<Product>, [(BufferId, isize); 3]),
+    Linalg(Factorization, [BufferId; 3]),
     Flow(Box<Flow<Action>>),
+}
+
+fn margins(Padding { before, after, between }: Padding) -> Margins {
+    Margins { before, after, between }
+}
+
+/// A product's addresses as the strides that the runtime takes.
+fn strided(product: &Matmul) -> Product {
+    let strides = |address: &Address| {
+        (0..product.lens.len()).map(|axis| address.offset.coefficient(Var::axis(axis)) as isize).collect()
+    };
+    Product { dtype: product.dtype, lens: product.lens.clone(), strides: product.addresses().map(strides) }
 }
 
 /// `entries` are those of the kernels, in order.
@@ -34,9 +51,12 @@ fn actions(steps: Vec<Step>, entries: &mut dyn Iterator<Item = Entry>) -> Vec<Ac
     let mut all = Vec::new();
     for step in steps {
         let large = match step {
-            Step::Border(buffer, padding) => LargeAction::Border(buffer, padding),
-            Step::Matmul(product) => LargeAction::Multiply(product),
-            Step::Linalg(op, buffers) => LargeAction::Linalg(op, buffers),
+            Step::Border(buffer, padding) => LargeAction::Border(buffer, padding.into_iter().map(margins).collect()),
+            Step::Matmul(product) => {
+                let firsts = product.addresses().map(|address| (address.buffer, address.offset.constant as isize));
+                LargeAction::Multiply(Box::new(strided(&product)), firsts)
+            }
+            Step::Linalg(op, buffers) => LargeAction::Linalg(op.into(), buffers),
             Step::Flow(flow) => LargeAction::Flow(Box::new(flow.map(|steps| actions(steps, entries)))),
             Step::Kernel(Kernel { tasks, body, finish, .. }) => {
                 let in_tasks = |entry| {
@@ -83,7 +103,7 @@ impl Executable {
 
         let tasks = |step: &&Step| match step {
             Step::Kernel(kernel) => kernel.tasks,
-            Step::Matmul(product) if matmul::is_worth_threads(product) => matmul::tasks(product),
+            Step::Matmul(product) if matmul::is_worth_threads(&strided(product)) => matmul::tasks(&strided(product)),
             _ => 1,
         };
         let leaves = leaf_steps(&program.steps);
@@ -160,25 +180,28 @@ impl Executable {
                 // SAFETY: the caller's promise is handed on, and the pool runs each task once.
                 self.run_tasks(*tasks, &|task, seat| unsafe { self.enter(*entry, table, task, seat) })?
             }
-            LargeAction::Border(buffer, padding) => {
+            LargeAction::Border(buffer, margins) => {
                 let ty = &self.program.buffer(*buffer).ty;
                 // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
                 border::zero(
                     unsafe { std::slice::from_raw_parts_mut(start(*buffer).cast(), ty.bytes()) },
                     &ty.shape,
-                    padding,
+                    margins,
                 );
             }
-            LargeAction::Multiply(product) => {
+            LargeAction::Multiply(product, firsts) => {
+                let first = |(buffer, offset)| start(buffer).wrapping_offset(offset * product.dtype.size() as isize);
                 let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
                 // SAFETY: the table gives the product's buffers, and the pool runs each task once.
-                let task = |task, _| unsafe { matmul::run(product, task, |address: &Address| start(address.buffer)) };
+                let task = |task, _| unsafe { matmul::run(product, task, firsts.map(first)) };
                 pool::for_each(matmul::tasks(product), threads, &task);
             }
             LargeAction::Linalg(op, buffers) => {
-                let [a, b, result] = buffers.map(|buffer| (start(buffer), &self.program.buffer(buffer).ty));
-                // SAFETY: the buffers have these types, and the result overlaps neither operand.
-                unsafe { factorize::run(*op, [a, b], result.0) }?;
+                let ty = &self.program.buffer(buffers[0]).ty;
+                let spans = buffers.map(|buffer| (start(buffer), self.program.buffer(buffer).ty.shape.size()));
+                let run = if ty.dtype == DType::F32 { factorize::run::<f32> } else { factorize::run::<f64> };
+                // SAFETY: the buffers have this dtype and these lengths, and the result overlaps neither operand.
+                unsafe { run(*op, ty.shape[ty.shape.rank() - 1], spans) }?;
             }
             // SAFETY: the caller's promise is handed on, and the flag is a `bool` that has been written.
             LargeAction::Flow(flow) => unsafe {

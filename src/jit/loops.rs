@@ -124,11 +124,11 @@ impl<'a> Emitter<'a> {
                         _ = self.repeat(start, end, *step, false, trip)
                     }
                 }
-                Stmt::Jammed(Loop { var, extent, step }, [several, one]) => {
+                Stmt::Jammed { over: Loop { var, extent, step }, unrolled, remainder } => {
                     let (start, end) = (self.int(0), self.extent(extent));
                     let last = self.b.ins().iadd_imm_s(end, 1 - *step as i64);
-                    let rest = self.repeat(start, last, *step, true, |f, index| f.trip(*var, index, several));
-                    self.repeat(rest, end, 1, true, |f, index| f.trip(*var, index, one));
+                    let rest = self.repeat(start, last, *step, true, |f, index| f.trip(*var, index, unrolled));
+                    self.repeat(rest, end, 1, true, |f, index| f.trip(*var, index, remainder));
                 }
                 Stmt::Flow(flow) => self.flow(flow),
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),

@@ -122,7 +122,9 @@ fn is_large(program: &Program) -> bool {
     fn count(stmt: &Stmt, is_repeated: bool, counts: &mut (usize, usize)) {
         match stmt {
             Stmt::Loop(_, body) => body.iter().for_each(|stmt| count(stmt, is_repeated, counts)),
-            Stmt::Jammed(_, bodies) => bodies.iter().flatten().for_each(|stmt| count(stmt, is_repeated, counts)),
+            Stmt::Jammed { unrolled, remainder, .. } => {
+                unrolled.iter().chain(remainder).for_each(|stmt| count(stmt, is_repeated, counts))
+            }
             Stmt::Flow(flow) => flow.parts().for_each(|stmt| count(stmt, is_repeated || flow.is_loop, counts)),
             Stmt::Lanes(lanes, insts) => {
                 counts.0 += if lanes.is_none() && !is_repeated { insts.len() } else { 0 };

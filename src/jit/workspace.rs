@@ -8,6 +8,10 @@ use crate::data::{Array, Buffer, BufferMut, Data, Layout, Stored, Type, with_ele
 use crate::error::{Error, Result, count, error};
 use crate::kernel::Place;
 
+/// What scratch memory starts as in tests and debug builds, so that a read before a write shows: NaN in a float, and -1 in
+/// an integer.
+const POISON: u8 = 0xff;
+
 /// The memory for one call at a time.
 pub(crate) struct Workspace {
     executable: Arc<Executable>,
@@ -35,6 +39,9 @@ impl Workspace {
         let bytes = self.executable.scratch_bytes();
         self.scratch = bytemuck::try_zeroed_vec(bytes.saturating_add(ALIGNMENT))
             .map_err(|()| error!(Limit, "out of memory for {bytes} bytes of scratch"))?;
+        if cfg!(any(test, debug_assertions)) {
+            self.scratch.fill(POISON);
+        }
         let start = self.scratch.as_mut_ptr();
         self.table[0] = Pointer(start.wrapping_add(start.addr().next_multiple_of(ALIGNMENT) - start.addr()));
         Ok(())
@@ -51,6 +58,20 @@ impl Workspace {
         }
         // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
         unsafe { self.executable.run(&self.table) }
+    }
+
+    /// One call, with the caller's memory as its scratch.
+    #[cfg(test)]
+    pub fn call_in(
+        mut self,
+        scratch: &mut [u8],
+        inputs: &[&dyn Buffer],
+        outputs: &mut [&mut dyn BufferMut],
+    ) -> Result<()> {
+        assert!(scratch.len() >= self.executable.scratch_bytes() && scratch.as_ptr().addr().is_multiple_of(ALIGNMENT));
+        scratch.fill(POISON);
+        self.table[0] = Pointer(scratch.as_mut_ptr());
+        self.call(inputs, outputs)
     }
 
     /// Computes into new arrays. They are not zeroed first, which would cost as much as many calls do.

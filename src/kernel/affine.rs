@@ -1,4 +1,4 @@
-//! Index arithmetic.
+//! Affine functions of loop variables, which give addresses and the bounds of loops.
 
 use std::ops::{Add, Mul};
 
@@ -11,12 +11,14 @@ pub(crate) struct Var(pub u32);
 impl Var {
     /// Which of a kernel's tasks is running.
     pub const TASK: Self = Self(0);
-    /// Where a block of rows, a tile of the lanes and a chunk of the loop around those start.
+    /// The first row of the current cache block.
     pub const BLOCK: Self = Self(1);
+    /// The start of the current tile of the innermost loop.
     pub const TILE: Self = Self(2);
+    /// The start of the current tile of the loop around the innermost one.
     pub const CHUNK: Self = Self(3);
 
-    /// The position along an axis, from any such start.
+    /// The position along an axis. If the axis is tiled, it counts from the start of the tile.
     pub fn axis(number: usize) -> Self {
         Self(4 + number as u32)
     }
@@ -39,7 +41,7 @@ impl Affine {
         self.terms.iter().find(|term| term.0 == var).map_or(0, |term| term.1)
     }
 
-    /// The position of `index` under `strides`.
+    /// The offset of the element at `index`, in a buffer with these `strides`.
     pub fn dot(index: &[Self], strides: &[usize]) -> Self {
         index.iter().zip(strides).fold(Self::default(), |sum, (index, &stride)| sum + index.clone() * stride as i64)
     }

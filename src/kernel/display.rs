@@ -40,8 +40,7 @@ impl Program {
                     writeln!(f, "{} {} = {}({operands})", head(&[]), self.name(buffers[2]), op.name())?;
                 }
                 Step::Matmul(product) => {
-                    let [result, left, right] =
-                        [&product.result, &product.left, &product.right].map(|a| self.address(a));
+                    let [left, right, result] = product.addresses().map(|address| self.address(address));
                     let ranges =
                         product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var::axis(var)));
                     let head = head(std::slice::from_ref(&product.scope));
@@ -83,11 +82,11 @@ impl Program {
                     writeln!(f, "{:indent$}for {var} in 0..{extent}{step}:", "")?;
                     self.write_stmts(f, body, indent + 2)?;
                 }
-                Stmt::Jammed(Loop { var, extent, step }, [several, one]) => {
+                Stmt::Jammed { over: Loop { var, extent, step }, unrolled, remainder } => {
                     writeln!(f, "{:indent$}for {var} in 0..{extent} by {step}, while that fits:", "")?;
-                    self.write_stmts(f, several, indent + 2)?;
+                    self.write_stmts(f, unrolled, indent + 2)?;
                     writeln!(f, "{:indent$}for the other {var}:", "")?;
-                    self.write_stmts(f, one, indent + 2)?;
+                    self.write_stmts(f, remainder, indent + 2)?;
                 }
                 Stmt::Flow(flow) => {
                     for (head, stmts) in self.sections(flow) {
@@ -106,32 +105,36 @@ impl Program {
     }
 
     fn write_insts(&self, f: &mut Formatter<'_>, insts: &[Inst], indent: usize) -> fmt::Result {
-        let operand = |reg: &Reg| match &insts[reg.index()] {
-            Inst::Literal(value) => value.to_string(),
-            _ => reg.to_string(),
-        };
-        for (inst, reg) in insts.iter().zip((0..).map(Reg)) {
-            let line = match inst {
-                Inst::Literal(_) => continue,
-                Inst::Index(index) => format!("{reg} = {index}"),
-                Inst::Load(_, address) => format!("{reg} = {}", self.address(address)),
-                Inst::Apply(dtype, Operation::Cast, args) => format!("{reg} = {dtype}({})", operand(&args[0])),
-                Inst::Apply(_, operation, args) => format!("{reg} = {operation}({})", list(args.iter().map(operand))),
-                Inst::Store(address, value) => format!("{} = {}", self.address(address), operand(value)),
-                Inst::Accumulate(op, address, value) => {
-                    format!("{} {}= {}", self.address(address), op.name(), operand(value))
-                }
-                Inst::Reduce(op, address, value) => {
-                    format!("{} = reduce {}({})", self.address(address), op.name(), operand(value))
-                }
-            };
-            writeln!(f, "{:indent$}{line}", "")?;
-        }
-        Ok(())
+        // A literal is printed where it is used.
+        let mut shown = (0..insts.len()).filter(|&position| !matches!(insts[position], Inst::Literal(_)));
+        shown.try_for_each(|position| writeln!(f, "{:indent$}{}", "", self.instruction(insts, position)))
     }
 
-    fn name(&self, id: BufferId) -> String {
-        self.buffer(id).name.clone().unwrap_or_else(|| format!("%{}", id.0))
+    /// One line of a listing. The verifier quotes it too, so the instruction need not be valid.
+    pub(super) fn instruction(&self, insts: &[Inst], position: usize) -> String {
+        let operand = |reg: &Reg| match insts.get(reg.index()) {
+            Some(Inst::Literal(value)) => value.to_string(),
+            _ => reg.to_string(),
+        };
+        let reg = Reg(position as u32);
+        match &insts[position] {
+            Inst::Literal(value) => format!("{reg} = {value}"),
+            Inst::Index(index) => format!("{reg} = {index}"),
+            Inst::Load(_, address) => format!("{reg} = {}", self.address(address)),
+            Inst::Apply(dtype, Operation::Cast, args) => format!("{reg} = {dtype}({})", list(args.iter().map(operand))),
+            Inst::Apply(_, operation, args) => format!("{reg} = {operation}({})", list(args.iter().map(operand))),
+            Inst::Store(address, value) => format!("{} = {}", self.address(address), operand(value)),
+            Inst::Accumulate(op, address, value) => {
+                format!("{} {}= {}", self.address(address), op.name(), operand(value))
+            }
+            Inst::Reduce(op, address, value) => {
+                format!("{} = reduce {}({})", self.address(address), op.name(), operand(value))
+            }
+        }
+    }
+
+    pub(super) fn name(&self, id: BufferId) -> String {
+        self.buffers.get(id.0 as usize).and_then(|buffer| buffer.name.clone()).unwrap_or_else(|| format!("%{}", id.0))
     }
 
     fn address(&self, Address { buffer, offset, indirect }: &Address) -> String {

@@ -1,10 +1,11 @@
 //! A program: its buffers, and the steps that run in order.
 
+use std::sync::Arc;
+
 use super::{Address, Flow, Kernel, Need};
 use crate::data::{Array, DType, Type};
 use crate::error::Error;
 use crate::ir::{Linalg, Meta, Padding, Scope};
-use std::sync::Arc;
 
 /// Everything that a call does.
 #[derive(Default)]
@@ -15,17 +16,18 @@ pub(crate) struct Program {
     pub outputs: Vec<Type>,
     pub constants: Vec<Arc<Array>>,
     pub sites: Vec<Site>,
+    /// The size of the scratch memory that all threads share.
     pub scratch_bytes: usize,
-    /// The scratch memory that each thread has to itself, besides.
+    /// The size of the scratch memory that each thread has to itself.
     pub local_bytes: usize,
 }
 
 pub(crate) enum Step {
     Kernel(Kernel),
-    /// Zeroes what the operand of a pad will not fill.
+    /// Zeroes the padding of a padded tensor. A kernel writes its interior afterwards.
     Border(BufferId, Vec<Padding>),
     Matmul(Box<Matmul>),
-    /// Of the first two buffers, which for an op of one operand are the same, into the third.
+    /// A factorisation. The buffers are its two operands and its result; an op of one operand names that twice.
     Linalg(Linalg, [BufferId; 3]),
     /// A loop or a branch around steps that need threads or a library.
     Flow(Box<Flow<Step>>),
@@ -42,7 +44,7 @@ pub(crate) struct Buffer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
-    /// At this byte offset.
+    /// At this byte offset in the shared scratch memory.
     Scratch(usize),
     /// At this byte offset in the memory of the thread that runs a task.
     Local(usize),
@@ -102,14 +104,19 @@ pub(crate) struct Matmul {
     pub scope: Scope,
 }
 
+impl Matmul {
+    /// Those of the two operands, and that of the result.
+    pub fn addresses(&self) -> [&Address; 3] {
+        [&self.left, &self.right, &self.result]
+    }
+}
+
 impl Step {
     /// Calls `visit` with every buffer that the step reads or writes.
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Border(buffer, _) => visit(*buffer),
-            Self::Matmul(product) => {
-                [&product.left, &product.right, &product.result].iter().for_each(|a| visit(a.buffer))
-            }
+            Self::Matmul(product) => product.addresses().iter().for_each(|address| visit(address.buffer)),
             Self::Linalg(_, buffers) => buffers.iter().copied().for_each(visit),
             Self::Flow(flow) => {
                 visit(flow.flag);

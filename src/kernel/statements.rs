@@ -1,4 +1,4 @@
-//! The kernel IR: loop nests around straight-line code.
+//! The inside of a kernel: statements, loops and instructions.
 
 use smallvec::SmallVec;
 
@@ -6,15 +6,18 @@ use super::{Affine, BufferId, Var};
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Scope, Unary};
 
-/// This many `f32` additions in a row are still right to 1e-6. Longer sums are widened.
+/// A sum of this many `f32` terms still has a relative error below 1e-6. Longer sums accumulate in `f64`.
 pub(crate) const NARROW_TERMS: usize = 16;
 
-/// Runs `test`, which leaves a `bool` in `flag`; then the first body if that is true, and else the second. A loop starts over
-/// after the first.
+/// An `if` or a `while`, around statements or around steps.
 pub(crate) struct Flow<T> {
+    /// Whether the test runs again after the body for true.
     pub is_loop: bool,
+    /// Computes the condition.
     pub test: Vec<T>,
+    /// Holds the condition, a single `bool`.
     pub flag: BufferId,
+    /// What runs if the condition is true, and what runs if it is false.
     pub bodies: [Vec<T>; 2],
 }
 
@@ -28,10 +31,10 @@ impl<T> Flow<T> {
     }
 }
 
-/// One sweep over memory.
+/// Fused loop nests, which may be split into tasks that run in parallel.
 pub(crate) struct Kernel {
     /// `body` runs once for each value of [`Var::TASK`] below this, in any order and on any thread.
-    /// It depends on the shapes alone, so the order of a sum never depends on the number of threads.
+    /// The count depends on the shapes alone, so the order of a sum never depends on the number of threads.
     pub tasks: usize,
     pub body: Vec<Stmt>,
     /// Runs once after all tasks, and combines their partial results.
@@ -42,14 +45,20 @@ pub(crate) struct Kernel {
 
 pub(crate) enum Stmt {
     Loop(Loop, Vec<Stmt>),
-    /// The first body for as long as a whole step fits, and then the second, one position at a time.
-    Jammed(Loop, [Vec<Stmt>; 2]),
+    /// An unrolled-and-jammed loop, followed by its remainder loop.
+    Jammed {
+        over: Loop,
+        /// Does the work of `over.step` iterations, and runs for as long as that many are left.
+        unrolled: Vec<Stmt>,
+        /// Does the work of one iteration.
+        remainder: Vec<Stmt>,
+    },
     Flow(Box<Flow<Stmt>>),
-    /// The innermost loop, which becomes vector code; or, without a loop, one element.
+    /// Straight-line code in an innermost loop, which is vectorised: each iteration is a lane. Without a loop, it runs once.
     Lanes(Option<Loop>, Vec<Inst>),
 }
 
-/// A variable that counts from zero while it is below the extent.
+/// A counted loop: `var` goes from zero, by `step`, while it is below the extent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Loop {
     pub var: Var,
@@ -57,12 +66,13 @@ pub(crate) struct Loop {
     pub step: usize,
 }
 
-/// A length that is never zero: the least of `max` and the `limits`.
+/// The upper bound of a loop: the least of `max` and the `limits`. It is never zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Extent {
     pub max: usize,
+    /// Functions of the enclosing loops' variables, which shorten a last, partial tile.
     pub limits: Vec<Affine>,
-    /// It is always a multiple of this.
+    /// The extent is known to be a multiple of this, which may make a remainder loop needless.
     pub granule: usize,
 }
 
@@ -75,7 +85,7 @@ impl Extent {
         self.limits.is_empty()
     }
 
-    /// The length of the piece at `start`, when this is cut into pieces of `len`.
+    /// The extent of the tile at `start`, when this one is cut into tiles of `len`.
     pub fn piece(&self, start: &Affine, len: usize) -> Self {
         match num_integer::gcd(self.granule, len) {
             _ if len >= self.max => self.clone(),
@@ -94,7 +104,7 @@ impl Extent {
     }
 }
 
-/// The result of an instruction, by its position.
+/// An SSA value: the result of the instruction at this position of the same straight-line code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Reg(pub u32);
 
@@ -109,7 +119,8 @@ impl Reg {
 pub(crate) struct Address {
     pub buffer: BufferId,
     pub offset: Affine,
-    /// A checked index and its stride, added to the offset.
+    /// For a gather or a scatter: an index that is known only at run time, and its stride. Their product is added to the
+    /// offset.
     pub indirect: Option<(Reg, usize)>,
 }
 
@@ -122,15 +133,15 @@ impl Address {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Inst {
     Literal(Scalar),
-    /// As an `i64`.
+    /// The value of a function of the loop variables, as an `i64`.
     Index(Affine),
     Load(DType, Address),
     /// An operation and the dtype of its result.
     Apply(DType, Operation, SmallVec<[Reg; 3]>),
     Store(Address, Reg),
-    /// Combines a value into an element, whose dtype may be wider. Lanes and iterations may share the element.
+    /// `element = op(element, value)`. The element's dtype may be wider, and several iterations may update one element.
     Accumulate(Binary, Address, Reg),
-    /// Stores the combination of a value over the whole of the innermost loop.
+    /// Reduces a value over all iterations of the innermost loop, and stores the result when the loop ends.
     Reduce(Binary, Address, Reg),
 }
 
@@ -140,7 +151,7 @@ pub(crate) enum Operation {
     Binary(Binary),
     Compare(Compare),
     Select,
-    /// Between numbers.
+    /// Converts between numeric dtypes, as Rust's `as` does.
     Cast,
     /// `a*b + c`, rounded once if the machine can.
     MulAdd,
@@ -153,8 +164,8 @@ pub(crate) enum Operation {
     /// `rare(condition, usual, x, y)` is `usual`; but where the condition holds, it is the routine's value at `x`, or at `x`
     /// and `y`. That seldom happens, so the routine is called only then.
     Rare(Routine),
-    /// Ends the call with an error unless the first operand is what the site needs, and hands it on.
-    /// The second is the value to report.
+    /// A run-time check. Its result is its first operand, if that meets the need. Otherwise the call ends with the site's
+    /// error, which reports the second operand.
     Check(SiteId, Need),
 }
 
@@ -174,6 +185,7 @@ impl From<Routine> for Operation {
     }
 }
 
+/// What a run-time check requires of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Need {
     IndexBelow(usize),
@@ -185,7 +197,7 @@ pub(crate) enum Need {
 pub(crate) struct SiteId(pub u32);
 
 impl Operation {
-    /// The function that this is, if no instruction gives such a result of `dtype`.
+    /// The routine that computes this operation on `dtype`, or `None` if machine instructions do.
     pub fn routine(self, dtype: DType) -> Option<Routine> {
         use Unary::*;
         match self {
@@ -228,7 +240,7 @@ impl Inst {
         }
     }
 
-    /// The index arithmetic in it.
+    /// Its function of the loop variables: an index, or the offset of an address.
     pub fn affine(&self) -> Option<&Affine> {
         if let Self::Index(index) = self { Some(index) } else { self.address().map(|address| &address.offset) }
     }
@@ -272,7 +284,9 @@ impl Stmt {
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Loop(_, body) => body.iter().for_each(|stmt| stmt.for_each_buffer(visit)),
-            Self::Jammed(_, bodies) => bodies.iter().flatten().for_each(|stmt| stmt.for_each_buffer(visit)),
+            Self::Jammed { unrolled, remainder, .. } => {
+                unrolled.iter().chain(remainder).for_each(|stmt| stmt.for_each_buffer(visit))
+            }
             Self::Flow(flow) => {
                 visit(flow.flag);
                 flow.parts().for_each(|stmt| stmt.for_each_buffer(visit));

@@ -2,16 +2,22 @@
 
 use std::mem::MaybeUninit;
 
-use crate::ir::Padding;
+/// How many zeros there are along one axis: before the elements, after them, and between each two.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Margins {
+    pub before: usize,
+    pub after: usize,
+    pub between: usize,
+}
 
 /// Zeroes at least those of `bytes`, a padded tensor of shape `lens`, that are not in its interior.
-pub(crate) fn zero(bytes: &mut [MaybeUninit<u8>], lens: &[usize], padding: &[Padding]) {
+pub(crate) fn zero(bytes: &mut [MaybeUninit<u8>], lens: &[usize], margins: &[Margins]) {
     const ZERO: MaybeUninit<u8> = MaybeUninit::new(0);
     /// A short slab is quicker to zero whole than to walk.
     const MIN_SLAB: usize = 256;
 
-    let (Padding { before, after, between }, slab) = (padding[0], bytes.len() / lens[0]);
-    let is_padded_inside = padding[1..].iter().any(|pad| *pad != Padding::default());
+    let (Margins { before, after, between }, slab) = (margins[0], bytes.len() / lens[0]);
+    let is_padded_inside = margins[1..].iter().any(|it| *it != Margins::default());
     if between > 0 || is_padded_inside && slab < MIN_SLAB {
         return bytes.fill(ZERO);
     }
@@ -20,6 +26,6 @@ pub(crate) fn zero(bytes: &mut [MaybeUninit<u8>], lens: &[usize], padding: &[Pad
     first.fill(ZERO);
     last.fill(ZERO);
     if is_padded_inside {
-        interior.chunks_exact_mut(slab).for_each(|slab| zero(slab, &lens[1..], &padding[1..]));
+        interior.chunks_exact_mut(slab).for_each(|slab| zero(slab, &lens[1..], &margins[1..]));
     }
 }

@@ -1,7 +1,6 @@
 //! Large matrix products, on the `gemm` crate.
 
 use crate::data::DType;
-use crate::kernel::{Address, Matmul, Var};
 
 /// The least multiplications that pay for a task.
 const TASK_WORK: usize = 1 << 21;
@@ -9,16 +8,25 @@ const TASK_WORK: usize = 1 << 21;
 const MIN_BAND: usize = 64;
 const MAX_BANDS: usize = 8;
 
+/// A batch of matrix products.
+pub(crate) struct Product {
+    pub dtype: DType,
+    /// The lengths of the batch axes, then of the rows, the columns and the inner axis.
+    pub lens: Vec<usize>,
+    /// For the left operand, the right one and the result: the stride of each of those axes, in elements.
+    pub strides: [Vec<isize>; 3],
+}
+
 /// How a product is cut into bands of rows or of columns. It depends on the shapes alone, and so do the result's bits.
 struct Bands {
-    /// The position among `Matmul::lens` of the axis that is cut.
+    /// The position among `Product::lens` of the axis that is cut.
     axis: usize,
     width: usize,
     count: usize,
 }
 
 impl Bands {
-    fn of(product: &Matmul) -> Self {
+    fn of(product: &Product) -> Self {
         let (batch, &[rows, columns, inner]) = product.lens.split_last_chunk().expect("a product has three axes");
         let axis = batch.len() + usize::from(columns > rows);
         let len = product.lens[axis];
@@ -29,12 +37,12 @@ impl Bands {
 }
 
 /// The number of independent pieces of the product.
-pub(crate) fn tasks(product: &Matmul) -> usize {
+pub(crate) fn tasks(product: &Product) -> usize {
     product.lens[..product.lens.len() - 3].iter().product::<usize>() * Bands::of(product).count
 }
 
 /// Whether the pieces are large enough to be worth other threads.
-pub(crate) fn is_worth_threads(product: &Matmul) -> bool {
+pub(crate) fn is_worth_threads(product: &Product) -> bool {
     tasks(product) > 1 && product.lens.iter().copied().fold(1, usize::saturating_mul) >= 2 * TASK_WORK
 }
 
@@ -42,25 +50,25 @@ pub(crate) fn is_worth_threads(product: &Matmul) -> bool {
 ///
 /// # Safety
 ///
-/// `start` must give the start of each buffer of the product, which must be as large as its type says. No other
-/// thread may be running the same task.
-pub(crate) unsafe fn run(product: &Matmul, task: usize, start: impl Fn(&Address) -> *mut u8) {
+/// `starts` must point to the first elements of the left operand, the right one and the result, from which the strides
+/// reach only valid elements. No other thread may be running the same task.
+pub(crate) unsafe fn run(product: &Product, task: usize, starts: [*mut u8; 3]) {
     let (bands, batch_rank) = (Bands::of(product), product.lens.len() - 3);
     let first = task % bands.count * bands.width;
     let len =
         |axis: usize| if axis == bands.axis { bands.width.min(product.lens[axis] - first) } else { product.lens[axis] };
-    let stride = |address: &Address, axis: usize| address.offset.coefficient(Var::axis(axis)) as isize;
-    let corner = |address: &Address| {
-        let mut offset = address.offset.constant as isize + first as isize * stride(address, bands.axis);
+    let stride = |operand: usize, axis: usize| product.strides[operand][axis];
+    let corner = |operand: usize| {
+        let mut offset = first as isize * stride(operand, bands.axis);
         let mut matrix = task / bands.count;
         for axis in (0..batch_rank).rev() {
-            offset += (matrix % product.lens[axis]) as isize * stride(address, axis);
+            offset += (matrix % product.lens[axis]) as isize * stride(operand, axis);
             matrix /= product.lens[axis];
         }
-        start(address).wrapping_offset(offset * product.dtype.size() as isize)
+        starts[operand].wrapping_offset(offset * product.dtype.size() as isize)
     };
     let (row, column, inner) = (batch_rank, batch_rank + 1, batch_rank + 2);
-    let Matmul { left, right, result, .. } = product;
+    let [left, right, result] = [0, 1, 2];
     macro_rules! multiply {
         ($float:ty) => {
             // SAFETY: the corners and strides describe elements of the buffers, and tasks write disjoint bands.

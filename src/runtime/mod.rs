@@ -1,4 +1,6 @@
 //! What generated code relies on: matrix products, factorisations and threads.
+//!
+//! It takes plain pointers, lengths and strides, and knows nothing of graphs or kernels.
 
 pub(crate) mod border;
 pub(crate) mod factorize;

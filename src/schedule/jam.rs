@@ -60,7 +60,7 @@ pub(super) fn jam(rows: &Loop, lanes: &Loop, insts: &[Inst], buffers: &Buffers) 
     let one = (!rows.extent.granule.is_multiple_of(ROWS)).then(|| Stmt::Lanes(Some(lanes.clone()), insts.to_vec()));
     let (rows, several) = (Loop { step: ROWS, ..rows.clone() }, vec![Stmt::Lanes(Some(lanes.clone()), several)]);
     Some(match one {
-        Some(one) => Stmt::Jammed(rows, [several, vec![one]]),
+        Some(one) => Stmt::Jammed { over: rows, unrolled: several, remainder: vec![one] },
         None => Stmt::Loop(rows, several),
     })
 }
