@@ -8,7 +8,7 @@ mod shrink;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::support::{Rng, Tolerance, compare};
+use super::support::{Rng, Tolerance, compare, interpret_kernels};
 use super::table::{Row, rows};
 use super::{guarded, interpreted};
 use crate::data::Scalar;
@@ -101,6 +101,8 @@ impl Case {
             let simplified = f.simplify().and_then(|f| interpreted(&f, &self.inputs));
             agree("simplified", &simplified.map_err(stage("simplified"))?, tolerance)?;
         }
+
+        agree("kernels", &interpret_kernels(&f, &options, &self.inputs).map_err(stage("kernels"))?, tolerance)?;
 
         let compiled = f.compile_with(&options).map_err(stage("compiling"))?;
         let found = guarded::call(&compiled, &self.inputs, !seed.is_multiple_of(3)).map_err(stage("compiled"))?;
