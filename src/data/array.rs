@@ -239,6 +239,12 @@ impl Array {
         &self.data
     }
 
+    /// Whether the elements are in the array itself, and not behind a pointer that clones share.
+    #[inline]
+    pub(super) fn is_own(&self) -> bool {
+        matches!(self.data, Storage::Own(_))
+    }
+
     #[inline]
     pub(super) fn parts_mut(&mut self) -> (&Shape, &mut Data) {
         (&self.shape, &mut self.data)

@@ -184,6 +184,21 @@ macro_rules! with_vec {
     };
 }
 
+impl Array {
+    /// Whether this is the scalar that is `wanted`, in the usual storage. Only a function of scalars is so quick that the
+    /// general check matters beside it.
+    #[inline]
+    fn is_plain_scalar(&self, wanted: &Layout) -> bool {
+        self.is_own() && self.dtype() == wanted.dtype && (self.dims().rank() | wanted.lens.len()) == 0
+    }
+}
+
+/// Keeps `work` out of its caller, which then saves no registers for it.
+#[inline(never)]
+fn out_of_line<B, R>(buffer: B, wanted: &Layout, work: impl FnOnce(B, &Layout) -> R) -> R {
+    work(buffer, wanted)
+}
+
 impl Readable for Array {
     #[inline]
     fn region(&self) -> Region<'_> {
@@ -193,6 +208,13 @@ impl Readable for Array {
     fn to_array(&self) -> Array {
         self.clone()
     }
+
+    fn start_if(&self, wanted: &Layout) -> Option<NonNull<u8>> {
+        if self.is_plain_scalar(wanted) {
+            return NonNull::new(self.region().start);
+        }
+        out_of_line(self, wanted, |array, wanted| array.region().start_if(wanted))
+    }
 }
 
 impl Writable for Array {
@@ -200,5 +222,12 @@ impl Writable for Array {
     fn region_mut(&mut self) -> Region<'_> {
         let (shape, data) = self.parts_mut();
         with_vec!(data, |values| Region::shaped(Some(&raw mut values[..]), shape))
+    }
+
+    fn start_mut_if(&mut self, wanted: &Layout) -> Option<NonNull<u8>> {
+        if self.is_plain_scalar(wanted) {
+            return NonNull::new(self.region_mut().start);
+        }
+        out_of_line(self, wanted, |array, wanted| array.region_mut().start_if(wanted))
     }
 }

@@ -1,6 +1,8 @@
 //! The memory of a call. Everything that generated code trusts is checked here.
 
 use std::borrow::Borrow;
+use std::iter::zip;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::executable::{ALIGNMENT, Executable, Pointer};
@@ -47,14 +49,19 @@ impl Workspace {
         Ok(())
     }
 
+    /// For a function of scalars, these checks cost more than the kernel does. So errors are worked out in cold functions.
     #[inline]
     pub fn call(&mut self, inputs: &[&dyn Buffer], outputs: &mut [&mut dyn BufferMut]) -> Result<()> {
-        self.bind_inputs(inputs, |input| *input, outputs.len())?;
-        for (position, output) in outputs.iter_mut().enumerate() {
-            let Some(start) = output.start_mut_if(&self.outputs[position]) else {
-                return Err(self.executable.misfit(Place::Output(position), *output));
-            };
-            self.table[1 + inputs.len() + position] = Pointer(start.as_ptr());
+        self.prepare(inputs.len(), outputs.len())?;
+        // SAFETY: after its first slot, the table has one for each input and output, and those have just been counted.
+        let fits = unsafe {
+            let slots = self.table.as_mut_ptr().add(1);
+            bind(slots, inputs.iter(), &self.inputs, |input, layout| input.start_if(layout)).is_some_and(|slots| {
+                bind(slots, outputs.iter_mut(), &self.outputs, |output, layout| output.start_mut_if(layout)).is_some()
+            })
+        };
+        if !fits {
+            return Err(self.misfit(inputs, outputs));
         }
         // SAFETY: every buffer has just been checked against its type, and the outputs are borrowed exclusively.
         unsafe { self.executable.run(&self.table) }
@@ -76,7 +83,13 @@ impl Workspace {
 
     /// Computes into new arrays. They are not zeroed first, which would cost as much as many calls do.
     pub fn call_allocating(&mut self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
-        self.bind_inputs(inputs, |input| input.borrow(), self.outputs.len())?;
+        self.prepare(inputs.len(), self.outputs.len())?;
+        let arrays = inputs.iter().map(|input| input.borrow() as &dyn Buffer);
+        let slots = self.table[1..].as_mut_ptr();
+        // SAFETY: as in `call`.
+        if unsafe { bind(slots, arrays.clone(), &self.inputs, |array, layout| array.start_if(layout)) }.is_none() {
+            return Err(self.misfit(&arrays.collect::<Vec<_>>(), &[]));
+        }
         let types = &self.executable.program.outputs;
         let mut outputs = Vec::with_capacity(types.len());
         for (ty, slot) in types.iter().zip(&mut self.table[1 + inputs.len()..]) {
@@ -95,20 +108,25 @@ impl Workspace {
     }
 
     #[inline(always)]
-    fn bind_inputs<T>(&mut self, inputs: &[T], buffer: impl Fn(&T) -> &dyn Buffer, outputs: usize) -> Result<()> {
+    fn prepare(&mut self, inputs: usize, outputs: usize) -> Result<()> {
         if self.scratch.is_empty() {
             self.allocate()?;
         }
-        if (inputs.len(), outputs) != (self.inputs.len(), self.outputs.len()) {
-            return Err(self.miscount(inputs.len(), outputs));
-        }
-        for (position, input) in inputs.iter().enumerate() {
-            let Some(start) = buffer(input).start_if(&self.inputs[position]) else {
-                return Err(self.executable.misfit(Place::Input(position), buffer(input)));
-            };
-            self.table[1 + position] = Pointer(start.as_ptr());
+        if (inputs, outputs) != (self.inputs.len(), self.outputs.len()) {
+            return Err(self.miscount(inputs, outputs));
         }
         Ok(())
+    }
+
+    /// The error for the first buffer that does not fit.
+    #[cold]
+    fn misfit(&self, inputs: &[&dyn Buffer], outputs: &[&mut dyn BufferMut]) -> Error {
+        let inputs = zip((0..).map(Place::Input), inputs.iter().copied());
+        let outputs = zip((0..).map(Place::Output), outputs.iter().map(|output| &**output as &dyn Buffer));
+        let mut ports = zip(inputs.chain(outputs), self.inputs.iter().chain(&self.outputs));
+        let ((place, given), _) =
+            ports.find(|((_, given), layout)| given.start_if(layout).is_none()).expect("one does not fit");
+        self.executable.misfit(place, given)
     }
 
     #[cold]
@@ -119,6 +137,29 @@ impl Workspace {
         };
         error!(Argument, "the function has {wanted}, but the call has {given}")
     }
+}
+
+/// Writes the start of each buffer into `slots`, and returns the slot after them; or `None` if one does not fit its layout.
+///
+/// # Safety
+///
+/// There must be a slot and a layout for each buffer.
+#[inline(always)]
+unsafe fn bind<B>(
+    mut slots: *mut Pointer,
+    buffers: impl Iterator<Item = B>,
+    layouts: &[Layout],
+    start_if: impl Fn(B, &Layout) -> Option<NonNull<u8>>,
+) -> Option<*mut Pointer> {
+    for (buffer, layout) in zip(buffers, layouts) {
+        let start = start_if(buffer, layout)?;
+        // SAFETY: as the caller promises.
+        unsafe {
+            slots.write(Pointer(start.as_ptr()));
+            slots = slots.add(1);
+        }
+    }
+    Some(slots)
 }
 
 impl Executable {
