@@ -1,10 +1,12 @@
-//! Small programs written by hand, each with one fault that the verifier or the interpreter must find.
+//! Small programs written by hand, each with one fault that the verifier, the interpreter or poisoned memory must show.
 
 use super::interpret::apply;
 use super::*;
 use crate::data::DType::{Bool, F32, F64, I32, I64};
 use crate::data::{Array, DType, Scalar, Type};
 use crate::ir::{Binary, Compare, Linalg, Meta, Padding, Scope, Unary};
+use crate::jit::{Executable, Workspace};
+use crate::options::Options;
 
 const X: BufferId = BufferId(0);
 const Y: BufferId = BufferId(1);
@@ -246,5 +248,15 @@ fn the_interpreter_knows_the_operations_on_bits() {
     ];
     for (operation, args, wanted) in rows {
         assert_eq!(apply(wanted.dtype(), operation, args).unwrap(), wanted, "{operation}");
+    }
+}
+
+#[test]
+fn compiled_code_that_reads_too_early_finds_poison() {
+    for unwritten in [A, LOCAL] {
+        let program = program(vec![kernel(1, vec![simd(LEN, copy(each(unwritten), each(Y)))])]);
+        let mut workspace = Workspace::new(Executable::new(program, &Options::new()).unwrap().into());
+        let found = workspace.call_allocating(&[Array::from([0f32; LEN])]).unwrap();
+        assert!(found[0].scalars().all(|value| value.to::<f32>().is_nan()));
     }
 }

@@ -98,6 +98,22 @@ fn a_runner_takes_slices_vecs_and_arrays_and_checks_them() -> Result<()> {
 }
 
 #[test]
+fn a_runner_checks_arrays_of_one_element() -> Result<()> {
+    let mut runner = formula("2*x").compile()?.runner();
+    let (x, mut y) = (Array::from(4.0), Array::from(0.0));
+    runner.call_into(&[&x], &mut [&mut y])?;
+    assert_eq!(y, Array::from(8.0));
+    for (mut wrong, ty) in [(Array::from(4f32), "f32[]"), (Array::from([4.0]), "f64[1]")] {
+        for outcome in [runner.call_into(&[&wrong], &mut [&mut y]), runner.call_into(&[&x], &mut [&mut wrong])] {
+            assert!(outcome.unwrap_err().to_string().contains(&format!("must be f64[], not {ty}")));
+        }
+    }
+    let mut of_vector = trace(|| input("x", DType::F64, [2]).sum())?.compile()?.runner();
+    assert!(of_vector.call_into(&[&x], &mut [&mut y]).is_err());
+    Ok(())
+}
+
+#[test]
 fn a_bad_index_or_divisor_fails_the_call_unless_it_is_dead_code() -> Result<()> {
     type Body = fn((Tensor, Tensor)) -> Tensor;
     let failing: [Body; 6] = [
