@@ -14,6 +14,7 @@ use smallvec::SmallVec;
 use super::Mode;
 use crate::data::DType;
 use crate::ir::{Binary, Builder, Compare, Expr, Node, NodeId, Op, Origin, Reduction, Unary, Value, Values};
+use crate::stabilize::stable_form;
 
 /// Up to this many kinks get a pass each, so that two that are zero at once do not count as one. More share these passes.
 const MAX_PASSES: usize = 4;
@@ -174,6 +175,10 @@ impl<'b> Copier<'b> {
             Op::Unary(Unary::Abs) if radius(args[0]).is_some() => return Some(args[0]),
             Op::Unary(Unary::Sign) if is_derived && radius(args[0]).is_some() => {
                 return Some(y.number(1.0).broadcast_to(&y.shape()));
+            }
+            // A floor of zero under a radius goes now, since no idiom is seen through the value that a slope is taken by.
+            Op::Binary(Binary::Maximum) | Op::Unary(Unary::Relu) | Op::Clip => {
+                return stable_form(self.b, &op, &args.iter().map(|arg| arg.value).collect::<Values>(), &Some);
             }
             _ if is_radius(&op) && y.dtype().is_float() => {
                 let alias = y.apply(Op::Unary(Unary::Identity));

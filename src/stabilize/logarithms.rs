@@ -2,7 +2,7 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::matcher::{Matcher, Sum};
+use super::matcher::{Matcher, Sum, picked_from};
 use crate::data::DType;
 use crate::ir::{Binary, Expr, Op, Reduction, Unary};
 
@@ -50,19 +50,28 @@ impl Matcher<'_> {
     fn area_function<'b>(&self, of: Expr<'b>) -> Option<Expr<'b>> {
         let (Op::Binary(op @ (Binary::Add | Binary::Sub)), terms) = self.open(of)? else { return None };
         (0..2).find_map(|root| {
-            let (radicand, other) = (self.sum(self.radicand(terms[root])?)?, terms[1 - root]);
-            let [(1.0, square)] = radicand.terms[..] else { return None };
-            let x = self
-                .squared(square)
-                .filter(|&x| self.is_same(x, other) || self.is_negation(x, other))
-                .map(|_| other)?;
-            let area = match (radicand.constant, op, root) {
+            let x = terms[1 - root];
+            let area = match (self.beside_square(terms[root], x)?, op, root) {
                 (1.0, Binary::Add, _) | (1.0, _, 0) => x.apply(Op::Unary(Unary::Asinh)),
                 (-1.0, Binary::Add, _) | (-1.0, _, 1) => x.apply(Op::Unary(Unary::Acosh)),
                 _ => return None,
             };
             Some(if op == Binary::Add { area } else { -area })
         })
+    }
+
+    /// The `c` of a `root` that is `sqrt(x^2 + c)`.
+    fn beside_square(&self, root: Expr<'_>, x: Expr<'_>) -> Option<f64> {
+        let is_as_large = |y| self.is_same(x, y) || self.is_negation(x, y);
+        if let Some([a, b]) = self.operands(root, Binary::Hypot) {
+            return self.number(if is_as_large(a) { b } else { is_as_large(b).then_some(a)? }).map(|side| side * side);
+        }
+        let radicand = self.sum(self.radicand(root)?)?;
+        let [(weight, square)] = radicand.terms[..] else { return None };
+        let base = self.squared(square)?;
+        // `4*y^2` is the square of `2*y`.
+        let is_multiple = |x: Sum<'_>| matches!(x.terms[..], [(factor, y)] if x.constant == 0.0 && factor * factor == weight && self.is_same(y, base));
+        (weight == 1.0 && is_as_large(base) || self.sum(x).is_some_and(is_multiple)).then_some(radicand.constant)
     }
 
     /// `log(exp(a) - exp(b))`, where either exponential may be a 1.
@@ -106,17 +115,18 @@ impl Matcher<'_> {
         let (op, args) = self.open(term)?;
         let of_factor = |x: Expr<'b>| {
             let inner = || self.log_of_positive(self.sum(x)?, splits.checked_sub(1)?);
-            self.operand(x, Unary::Exp).or_else(inner)
+            self.exponent(x).or_else(inner)
         };
         if let Some(base) = self.base_of_square(&op, &args) {
             return Some(2.0 * of_factor(base)?);
         }
         Some(match op {
+            Op::Unary(Unary::Exp) => args[0],
             Op::Unary(Unary::Cosh) => args[0].apply(Op::Unary(Unary::LogCosh)),
             Op::Unary(Unary::Sech) => -args[0].apply(Op::Unary(Unary::LogCosh)),
             Op::Softmax(axes) => args[0].apply(Op::LogSoftmax(axes)),
             Op::Reduce(op @ (Reduction::Sum | Reduction::Mean), over) => {
-                let total = self.operand(args[0], Unary::Exp)?.reduce(Reduction::LogSumExp, &over);
+                let total = self.exponent(args[0])?.reduce(Reduction::LogSumExp, &over);
                 if op == Reduction::Sum {
                     total
                 } else {
@@ -131,7 +141,7 @@ impl Matcher<'_> {
                     self.logit(above, below).unwrap_or_else(|| above - below)
                 }
             },
-            _ => return None,
+            _ => picked_from(&op, &args, of_factor)?,
         })
     }
 

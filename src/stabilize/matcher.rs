@@ -132,6 +132,12 @@ impl Matcher<'_> {
         self.operand(x, Unary::Sqrt).or_else(|| Some(power()?[0]))
     }
 
+    /// The `x` of `exp(x)`. Elements that are picked from an exponential are the exponentials of those picked from `x`.
+    pub fn exponent<'b>(&self, of: Expr<'b>) -> Option<Expr<'b>> {
+        let (op, args) = self.open(of)?;
+        self.operand(of, Unary::Exp).or_else(|| picked_from(&op, &args, |whole| self.operand(whole, Unary::Exp)))
+    }
+
     pub fn negate<'b>(&self, x: Expr<'b>) -> Expr<'b> {
         self.operand(x, Unary::Neg).unwrap_or_else(|| -x)
     }
@@ -164,4 +170,17 @@ impl Matcher<'_> {
         match_in(&mut right.iter())
             || matches!(op, Op::Binary(Binary::Add | Binary::Mul)) && match_in(&mut right.iter().rev())
     }
+}
+
+/// If `op` only picks or moves the elements of its first operand, the same of what `instead` makes of that operand.
+pub(super) fn picked_from<'b>(
+    op: &Op,
+    args: &[Expr<'b>],
+    instead: impl FnOnce(Expr<'b>) -> Option<Expr<'b>>,
+) -> Option<Expr<'b>> {
+    if !matches!(op, Op::Slice(_) | Op::Gather(_) | Op::Transpose(_) | Op::Reshape(_)) {
+        return None;
+    }
+    let operands: Exprs<'b> = std::iter::once(instead(args[0])?).chain(args[1..].iter().copied()).collect();
+    Some(args[0].builder.apply(op.clone(), &operands))
 }

@@ -3,6 +3,7 @@
 //! An idiom is found from its last op, once its operands have been stabilised. The [`Matcher`] reads those as sums and
 //! products, so that the order and the grouping of their parts do not matter.
 
+mod corners;
 mod logarithms;
 mod matcher;
 mod quotients;
@@ -27,7 +28,9 @@ pub(crate) fn stable_form<'b>(
     match op {
         Op::Unary(Unary::Log) => m.logarithm(args[0], 0.0),
         Op::Unary(Unary::Log1p) => m.logarithm(args[0], 1.0),
-        Op::Binary(Binary::Sub) => m.logit(args[0], args[1]),
+        Op::Binary(Binary::Add) => m.soft_maximum(args[0], args[1]).or_else(|| m.soft_maximum(args[1], args[0])),
+        Op::Binary(Binary::Sub) => m.logit(args[0], args[1]).or_else(|| m.soft_minimum(args[0], args[1])),
+        Op::Binary(Binary::Maximum) | Op::Unary(Unary::Relu) | Op::Clip => m.idle_floor(op, &args),
         Op::Binary(Binary::Div) => m.quotient(args[0], args[1]),
         Op::Binary(Binary::Mul) => [[args[0], args[1]], [args[1], args[0]]]
             .into_iter()
@@ -40,7 +43,7 @@ pub(crate) fn stable_form<'b>(
 /// Whether `op` is one that some idiom must contain. A graph without any need not be searched.
 pub(crate) fn may_be_in_idiom(op: &Op) -> bool {
     use Unary::*;
-    matches!(op, Op::Unary(Exp | Log | Log1p) | Op::Reduce(Reduction::Norm, _))
+    matches!(op, Op::Unary(Abs | Exp | Log | Log1p) | Op::Binary(Binary::Hypot) | Op::Reduce(Reduction::Norm, _))
 }
 
 impl Matcher<'_> {

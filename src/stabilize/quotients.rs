@@ -1,16 +1,38 @@
 //! Exponentials over sums of exponentials, which are `inf/inf` or `0/0` as written.
 
-use super::matcher::{Exprs, Matcher};
+use super::matcher::{Exprs, Matcher, picked_from};
 use crate::data::Dims;
 use crate::ir::{Binary, Expr, Op, Over, Reduction, Unary};
 
 impl Matcher<'_> {
     pub(super) fn quotient<'b>(&self, numerator: Expr<'b>, denominator: Expr<'b>) -> Option<Expr<'b>> {
-        self.share_of_total(&[numerator], denominator).or_else(|| self.share_of_sum(numerator, denominator))
+        (self.share_of_total(&[numerator], denominator))
+            .or_else(|| self.hyperbolic_tangent(numerator, denominator))
+            .or_else(|| self.share_of_sum(numerator, denominator))
+    }
+
+    /// `(exp(a) - exp(b))/(exp(a) + exp(b))` is `tanh((a - b)/2)`. Either exponential may be a 1.
+    fn hyperbolic_tangent<'b>(&self, numerator: Expr<'b>, denominator: Expr<'b>) -> Option<Expr<'b>> {
+        let [(1.0, c), (1.0, d)] = self.exponentials(&self.sum(denominator)?)?[..] else { return None };
+        let ([(1.0, a), (-1.0, b)] | [(-1.0, b), (1.0, a)]) = self.exponentials(&self.sum(numerator)?)?[..] else {
+            return None;
+        };
+        let same = |a: Option<Expr<'b>>, b| a.zip(b).map_or(a.or(b).is_none(), |(a, b)| self.is_same(a, b));
+        if !(same(a, c) && same(b, d) || same(a, d) && same(b, c)) {
+            return None;
+        }
+        let gap = match (a, b) {
+            (Some(a), Some(b)) => a - b,
+            _ => a.or_else(|| Some(self.negate(b?)))?,
+        };
+        Some((gap / 2.0).tanh())
     }
 
     /// `exp(x)*(1/sum(exp(x)))`.
     pub(super) fn times_quotient<'b>(&self, factor: Expr<'b>, quotient: Expr<'b>) -> Option<Expr<'b>> {
+        if let Some(denominator) = self.reciprocal_of(quotient) {
+            return self.share_of_total(&[factor], denominator);
+        }
         let [numerator, denominator] = self.operands(quotient, Binary::Div)?;
         self.share_of_total(&[factor, numerator], denominator)
     }
@@ -41,15 +63,27 @@ impl Matcher<'_> {
     /// `exp(x)/sum(exp(x))` is a softmax, and any other exponential over that total is `exp(y - logsumexp(x))`.
     fn share_of_total<'b>(&self, numerators: &[Expr<'b>], total: Expr<'b>) -> Option<Expr<'b>> {
         let (weights, over) = self.reduced(total, Reduction::Sum)?;
-        let x = self.operand(weights, Unary::Exp)?;
+        let x = self.exponent(weights)?;
         let mut factors: Exprs<'b> = numerators.iter().flat_map(|&numerator| self.factors(numerator)).collect();
         let share = if is_aligned(total, &over, x) && self.take_exp(&mut factors, |y| self.is_same(x, y)).is_some() {
             self.unshifted(x, &over.axes).unwrap_or(x).apply(Op::Softmax(over.axes))
         } else {
             let y = self.take_exp(&mut factors, |_| true)?;
-            (y - x.reduce(Reduction::LogSumExp, &over).reshape(&total.shape())).exp()
+            // Unlike the general form, an element of a softmax keeps the digits of its slope where it has rounded to 1.
+            let softmax = |whole| self.is_same(whole, x).then(|| x.apply(Op::Softmax(over.axes.clone())));
+            (self.open(y).filter(|_| total.rank() == 0).and_then(|(op, args)| picked_from(&op, &args, softmax)))
+                .unwrap_or_else(|| (y - x.reduce(Reduction::LogSumExp, &over).reshape(&total.shape())).exp())
         };
         Some(times(factors, share))
+    }
+
+    /// The base of `x^-1`.
+    fn reciprocal_of<'b>(&self, power: Expr<'b>) -> Option<Expr<'b>> {
+        match self.open(power)? {
+            (Op::Powi(-1), args) => Some(args[0]),
+            (Op::Binary(Binary::Pow), args) if self.number(args[1]) == Some(-1.0) => Some(args[0]),
+            _ => None,
+        }
     }
 
     /// The `x` of `x - max(x)`, since a softmax subtracts its maximum itself.
@@ -68,7 +102,7 @@ impl Matcher<'_> {
 
     /// Removes an exponential whose exponent `fits` from some factors, and returns that exponent.
     fn take_exp<'b>(&self, factors: &mut Exprs<'b>, fits: impl Fn(Expr<'b>) -> bool) -> Option<Expr<'b>> {
-        let exponent = |(position, &factor)| Some((position, self.operand(factor, Unary::Exp).filter(|&it| fits(it))?));
+        let exponent = |(position, &factor)| Some((position, self.exponent(factor).filter(|&it| fits(it))?));
         let (position, exponent) = factors.iter().enumerate().find_map(exponent)?;
         factors.remove(position);
         Some(exponent)

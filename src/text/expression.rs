@@ -189,18 +189,21 @@ impl<'t> Parser<'t> {
         Ok(node)
     }
 
-    fn pick(&mut self) -> Result<Pick> {
+    fn pick(&mut self) -> Result<Option<Pick>> {
+        if matches!(self.peek(), Kind::Name("None" | "np.newaxis" | "numpy.newaxis" | "jnp.newaxis" | "tf.newaxis")) {
+            return Ok(self.consumed(None));
+        }
         let bound = |parser: &mut Self| match parser.peek() {
             Kind::Symbol(":" | "," | "]") => Ok(None),
             _ => parser.integer().map(Some),
         };
         let start = bound(self)?;
         if !self.eat(":") {
-            return start.map(Pick::At).ok_or_else(|| self.expected("an index"));
+            return start.map(Pick::At).map(Some).ok_or_else(|| self.expected("an index"));
         }
         let stop = bound(self)?;
         let step = if self.eat(":") { bound(self)? } else { None };
-        Ok(Pick::Range { start, stop, step: step.unwrap_or(1) })
+        Ok(Some(Pick::Range { start, stop, step: step.unwrap_or(1) }))
     }
 
     fn operand(&mut self) -> Result<Node<'t>> {

@@ -79,15 +79,30 @@ impl<'t> Lowering<'_, 't> {
                 // Several results are indexed as a tuple is: `slogdet(a)[1]`.
                 let x = match (&results[..], &picks[..]) {
                     (&[x], _) => x,
-                    (_, &[Pick::At(index)]) if let Some(position) = resolve::position(index, results.len()) => {
+                    (_, &[Some(Pick::At(index))]) if let Some(position) = resolve::position(index, results.len()) => {
                         return Ok(smallvec::smallvec![results[position]]);
                     }
                     _ => return Err(self.several_results(operand)),
                 };
-                let op = resolve::slice(picks, &self.b.ty(x).shape).map_err(|error| here(error.about("slice")))?;
-                self.add(op, &[x], node.span)
+                self.subscripted(x, picks, node.span)
             }
         }
+    }
+
+    fn subscripted(&self, x: Value, subscripts: &[Option<Pick>], at: Span) -> Result<Values> {
+        let picks: Vec<_> = subscripts.iter().copied().flatten().collect();
+        let op = resolve::slice(&picks, &self.b.ty(x).shape);
+        let op = op.map_err(|error| self.source.point(error.about("slice"), at))?;
+        if picks.len() == subscripts.len() {
+            return self.add(op, &[x], at);
+        }
+        let is_whole = picks.iter().all(|&pick| pick == Pick::ALL);
+        let picked = if is_whole { x } else { self.add(op, &[x], at)?[0] };
+        // An index leaves no axis in the result.
+        let axes = subscripts.iter().filter(|pick| !matches!(pick, Some(Pick::At(_)))).enumerate();
+        let new_axes = axes.filter_map(|(axis, pick)| pick.is_none().then_some(axis));
+        let shape = new_axes.fold(self.b.ty(picked).shape, |shape, axis| shape.insert(axis, 1));
+        self.add(Op::Reshape(shape), &[picked], at)
     }
 
     /// The op of numbers that are written out in `node`.

@@ -28,7 +28,8 @@ pub(super) enum Syntax<'t> {
     /// `x.T`
     Transposed(Box<Node<'t>>),
     List(Vec<Node<'t>>),
-    Subscript(Box<Node<'t>>, Vec<Pick>),
+    /// `None` adds an axis, as in NumPy.
+    Subscript(Box<Node<'t>>, Vec<Option<Pick>>),
 }
 
 /// An operator of a chain, and the operand on its right.

@@ -6,9 +6,14 @@ use crate::support::{is_close, value};
 
 /// A function's stable form, the points at which the others overflow or cancel, and those others.
 #[rustfmt::skip]
-const IDIOMS: [(&str, &[f64], &[&str]); 15] = [
+const IDIOMS: [(&str, &[f64], &[&str]); 20] = [
     ("abs(x) - log(2)", &[-800.0, 800.0], &["log(cosh(x))", "log((exp(-x) + exp(x))/2)", "-log(1/cosh(x))", "-log(1 - tanh(x)^2)/2", "log(3*cosh(x)^2)/2 - log(3)/2"]),
     ("asinh(x - 1)", &[-1e9, 1e200], &["u = x - 1; log(u + sqrt(u^2 + 1))", "log(sqrt(1 + (x - 1)*(x - 1)) + (x - 1))", "-log(((x - 1)^2 + 1)^0.5 - (x - 1))"]),
+    ("asinh(2*x)", &[-1e9, 1e-9], &["log(2*x + sqrt(4*x^2 + 1))", "log(hypot(1, 2*x) + x*2)"]),
+    ("tanh(x)", &[-800.0, 1e-9, 40.0], &["(exp(x) - exp(-x))/(exp(-x) + exp(x))", "(exp(2*x) - 1)/(exp(2*x) + 1)", "(1 - exp(-2*x))/(1 + exp(-2*x))"]),
+    ("-softplus(x)", &[900.0], &["v = [0, x]; log(exp(v[0])/sum(exp(v)))", "z = exp([0, x]); log(z[0]/sum(z))", "log(softmax([0, x])[0])", "z = exp([0, x]); (log(z) - log(sum(z)))[0]", "log(gather(softmax([0, x]), [0]))"]),
+    ("sigmoid(x/100)", &[-900.0], &["z = exp([[x, 1.01*x], [0, 1]]); (z.T/sum(z, 1))[1, 0]", "z = exp([[x, 1.01*x], [0, 1]]); z[0, 1]/sum(z[0])"]),
+    ("sigmoid(x/100)", &[-900.0, 4000.0], &["z = exp([x, 1.01*x]); z[1]/sum(z)", "v = [x, 1.01*x]; exp(v[1])/sum(exp(v))", "z = exp([x, 1.01*x]); (z*sum(z)^-1)[1]", "z = exp([[x, 1.01*x], [0, 1]]); (z/sum(z, 1)[:, None])[0, 1]"]),
     ("acosh(x)", &[1e9, 1e200], &["log(x + sqrt(x*x - 1))", "-log(x - sqrt(x^2 - 1))"]),
     ("logaddexp(x, 1.01*x)", &[-900.0, 900.0], &["log(exp(x) + exp(1.01*x))", "a = exp(x*1.01); log(0.5*a + exp(x)/2) + log(2)"]),
     ("logsumexp([0, x, 1.01*x + log(3)])", &[-90.0, 900.0], &["log(exp(x) + 1 + 3*exp(1.01*x))"]),
@@ -47,6 +52,16 @@ fn a_near_miss_keeps_its_meaning() {
         "log(x + sqrt((2*x)^2 + 1))",
         "log(x - sqrt(x^2 + 1))",
         "log(sqrt(x^2 - 1) - x)",
+        "log(2*x + sqrt(2*x^2 + 1))",
+        "log(x + hypot(x, 2))",
+        "(exp(x) - exp(-x))/(exp(x) + exp(-2*x))",
+        "(exp(x) - 1)/(exp(x) + exp(-x))",
+        "z = exp(outer([x, 1], [2, 3])); z.T/sum(z, axis=0)",
+        "maximum(-abs(x), 0) + clip(abs(x) - 2, 0, 1) + clip(abs(x), 2, 3)",
+        "maximum(x, 2) + log1p(exp(-abs(x)))",
+        "maximum(x, 2) + log1p(exp(-abs(2 - x)))",
+        "minimum(2, x) - log1p(exp(-abs(2 - x)))",
+        "1 - relu(x) + log1p(exp(-abs(x)))",
         "log(9 - exp(x))",
         "log(exp(x) - 2*exp(-x))",
         "log((1 - exp(x))*(1 - exp(2*x)))",

@@ -8,7 +8,7 @@ use egrad::prelude::*;
 use crate::support::{MODES, assert_near, is_close, shaped, value};
 
 /// Functions of `r`, and their curvature at 0; which is 0 for a true kink.
-const PROFILES: [(&str, f64); 14] = [
+const PROFILES: [(&str, f64); 16] = [
     ("r^2", 2.0),
     ("(r/2)*(r/2)", 0.5),
     ("cos(r)", -1.0),
@@ -17,6 +17,8 @@ const PROFILES: [(&str, f64); 14] = [
     ("r - log1p(r)", 1.0),
     ("where(r <= 1, r^2/2, r - 0.5)", 1.0),
     ("minimum(r, 1)^2/2 + (r - minimum(r, 1))", 1.0),
+    ("q = clip(r, 0, 1); q^2/2 + (r - q)", 1.0),
+    ("maximum(0, r/2)^2 + relu(r)^2", 2.5),
     ("(1 + sqrt(3)*r/0.7)*exp(-sqrt(3)/0.7*r)", -3.0 / 0.49),
     ("relu(1 - abs(r))^4*(4*r + 1)", -20.0),
     ("r^3", 0.0),
@@ -33,6 +35,24 @@ fn the_curvature_is_the_profiles_in_every_mode() {
             assert!(found.iter().all(|&it| is_close(it, wanted, 1e-14)), "{profile} of {radius}, {math}: {found:?}");
         }
     }
+}
+
+#[test]
+fn the_corners_of_a_softplus_by_hand_cancel() {
+    let spellings = [
+        ("relu(x) - x*0.3 + log(1 + exp(-abs(x)))", "softplus(x) - x*0.3"),
+        ("log1p(exp(-abs(x))) + (1 + maximum(0, x))", "softplus(x) + 1"),
+        ("minimum(x, 0) - log1p(exp(-abs(x)))", "-softplus(-x)"),
+        ("maximum(x, 3*x) + log1p(exp(-abs(3*x - x)))", "logaddexp(x, 3*x)"),
+    ];
+    for ((text, smooth), math) in spellings.into_iter().flat_map(|case| MODES.map(|math| (case, math))) {
+        for (order, x) in (0..3).flat_map(|order| [-2.0, 0.0, 0.5].map(|x| (order, x))) {
+            let [found, wanted] = [text, smooth].map(|text| value(text, order, math, x)[0]);
+            assert!(is_close(found, wanted, 1e-14), "{text}, order {order}, at {x}, {math}: {found}, not {wanted}");
+        }
+    }
+    // The loss of a confident, right answer keeps the digits that this spelling is chosen for.
+    assert!(is_close(value("relu(x) - x + log1p(exp(-abs(x)))", 0, Math::Default, 50.0)[0], (-50f64).exp(), 1e-14));
 }
 
 #[test]

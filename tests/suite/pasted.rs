@@ -59,6 +59,15 @@ fn e_and_pi_are_constants_unless_they_are_variables() {
 }
 
 #[test]
+fn none_in_a_subscript_adds_an_axis() {
+    for (text, shape) in
+        [("v[:, None]", &[2, 1][..]), ("A[np.newaxis]", &[1, 2, 2]), ("A[0, None, 1:, None]", &[1, 1, 1])]
+    {
+        assert_eq!(read(text).unwrap().outputs()[0].shape()[..], *shape, "{text}");
+    }
+}
+
+#[test]
 fn python_has_its_libraries_meaning() {
     assert_meanings(&[
         ("np.exp(-x**2)*math.sqrt(2*numpy.pi)", "exp(-x^2)*sqrt(2*pi)"),
