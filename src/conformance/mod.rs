@@ -144,6 +144,32 @@ for_each_dtype! {
     compiled_bool_matches_the_interpreter Bool
 }
 
+/// The lengths reach a wide loop's tail, its double trips, and the chunks of an `f32` sum.
+#[test]
+fn wide_loops_have_the_bits_of_cranelifts() {
+    let mut rng = Rng::new(6);
+    for (row, dtype) in rows().iter().flat_map(|row| DTYPES.map(|it| (row, it))).filter(|(row, it)| (row.accepts)(*it))
+    {
+        for len in [149, 427] {
+            let (shapes, is_elementwise) = ((row.shapes)(len), matches!(row.tolerance, Tolerance::Ulps(_)));
+            let ordinary: Vec<_> = shapes.iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
+            let special: Vec<_> = shapes.iter().map(|shape| rng.special_array(dtype, shape, is_elementwise)).collect();
+            let f = traced(row, &ordinary);
+            let compiled =
+                [false, true].map(|is_narrow| f.compile_with(&Options { is_narrow, ..Options::new() }).unwrap());
+            for (inputs, at_end) in [(ordinary, true), (special, false)] {
+                let [wide, narrow] =
+                    compiled.each_ref().map(|it| guarded::call(it, &inputs, at_end).map_err(|error| error.kind()));
+                let outcome = match (wide, narrow) {
+                    (Ok(wide), Ok(narrow)) => compare(&wide[0], &narrow[0], Tolerance::Ulps(0)),
+                    (wide, narrow) => (wide.err() == narrow.err()).then_some(()).ok_or_else(|| "one fails".to_owned()),
+                };
+                outcome.unwrap_or_else(|why| panic!("{} of {len} in {dtype}: {why}", row.name));
+            }
+        }
+    }
+}
+
 #[test]
 fn baseline_code_matches_the_interpreter() {
     DTYPES

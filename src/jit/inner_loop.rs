@@ -38,6 +38,8 @@ pub(super) struct InnerLoop<'k> {
     /// For each instruction, whether it has the same result in all lanes, and so is computed before the loop.
     pub is_invariant: Vec<bool>,
     pub totals: Vec<Total>,
+    /// The rows in a block, if the loop is inside one over blocks; or else 0.
+    pub block: usize,
     written: FxHashSet<BufferId>,
 }
 
@@ -52,6 +54,7 @@ impl<'k> InnerLoop<'k> {
             lanes: widest.min(1 << extent.max.ilog2()),
             is_invariant: vec![false; insts.len()],
             totals: Vec::new(),
+            block: 0,
             insts,
             var: Some(*var),
             extent,
@@ -91,6 +94,7 @@ impl<'k> InnerLoop<'k> {
             lanes: 1,
             is_invariant,
             totals: Vec::new(),
+            block: 0,
             written: FxHashSet::default(),
         }
     }

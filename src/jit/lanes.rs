@@ -22,7 +22,8 @@ pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst
     let Some(lanes) = lanes.filter(|lanes| lanes.extent.max > 1) else {
         return straight_line(f, insts);
     };
-    let inner = InnerLoop::new(lanes, insts, f.program, f.has_elementary());
+    let mut inner = InnerLoop::new(lanes, insts, f.program, f.has_elementary());
+    inner.block = f.block;
     let mut body = Body::new(f, &inner.insts, Some(&inner));
     if body.call_leaf(f, &inner).is_none() {
         if inner.totals.is_empty() || inner.lanes < PACK { body.map(f, &inner) } else { body.reduce(f, &inner) }

@@ -39,6 +39,8 @@ pub(super) struct Emitter<'a> {
     pub leaves: Option<Vec<String>>,
     /// The first error, which [`finish`](Self::finish) reports.
     pub error: Option<Error>,
+    /// The step of the loop over blocks, or 0.
+    pub block: usize,
     /// Outermost first.
     vars: Vec<(Var, Value)>,
     /// The entries of the table that the current statement has loaded.
@@ -79,6 +81,7 @@ impl<'a> Emitter<'a> {
             is_x86,
             leaves: None,
             error: None,
+            block: 0,
             vars: Vec::new(),
             slots: FxHashMap::default(),
             signatures: FxHashMap::default(),
@@ -116,6 +119,7 @@ impl<'a> Emitter<'a> {
             self.slots.clear();
             match stmt {
                 Stmt::Loop(Loop { var, extent, step }, body) => {
+                    self.block = if *var == Var::BLOCK { *step } else { self.block };
                     let trip = |f: &mut Self, index| f.trip(*var, index, body);
                     let (start, end) = (self.int(0), self.extent(extent));
                     if extent.max <= *step {

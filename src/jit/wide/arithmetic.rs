@@ -1,105 +1,15 @@
-//! The operations of the kernel IR as AVX2 instructions, on all the lanes of a trip. `None` is one that AVX2 lacks.
-//!
-//! A `u8` takes 32 bits. A `bool` is a mask of 32 or 64 bits, and keeps the size that its comparison gave it for as long as it can.
+//! The elementwise operations of the kernel IR as AVX2 instructions. `None` is one that AVX2 lacks.
 
 use iced_x86::Code::{self, *};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use super::block::{BYTES, Block, Node, Place, Value};
-use super::opcodes::{self, BINARY, BLEND, COMMUTATIVE, Opcode, UNARY, UNARY_IN_REGISTER};
+use super::opcodes::{BINARY, BLEND, COMMUTATIVE, Opcode, UNARY, UNARY_IN_REGISTER};
+use super::writer::{Vector, Writer};
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Unary};
-use crate::jit::routines::libm;
+use crate::jit::routines;
 use crate::kernel::Routine;
 
-/// The lanes of a trip, in as many registers as they take.
-#[derive(Clone)]
-pub(super) struct Vector {
-    pub parts: SmallVec<[Value; 4]>,
-    pub dtype: DType,
-    /// The bytes of a lane.
-    pub size: usize,
-    /// Its value in every lane, if that is known.
-    pub literal: Option<Scalar>,
-}
-
-impl Vector {
-    fn pick<T>(&self, narrow: T, wide: T) -> T {
-        if self.size == 4 { narrow } else { wide }
-    }
-
-    pub fn typed(self, dtype: DType) -> Self {
-        Self { dtype, literal: None, ..self }
-    }
-}
-
-pub(super) fn lane_size(dtype: DType) -> usize {
-    dtype.size().max(4)
-}
-
-/// Writes one block after another, with the constants that all of them share.
-pub(super) struct Writer {
-    pub lanes: usize,
-    pub block: Block,
-    pub constants: Vec<[u8; BYTES]>,
-    slots_of_constants: FxHashMap<[u8; BYTES], usize>,
-}
-
 impl Writer {
-    pub fn new(lanes: usize) -> Self {
-        Self { lanes, block: Block::new(), constants: Vec::new(), slots_of_constants: FxHashMap::default() }
-    }
-
-    pub fn push(&mut self, node: Node) -> Value {
-        self.block.push(node);
-        Value(self.block.len() - 1)
-    }
-
-    pub fn compute(&mut self, opcode: Opcode, operands: &[Value]) -> Value {
-        self.push(Node::Compute(opcode, operands.into()))
-    }
-
-    /// A vector of the value that `part` gives for each register.
-    pub fn vector(&mut self, dtype: DType, mut part: impl FnMut(&mut Self, usize) -> Value) -> Vector {
-        let size = lane_size(dtype);
-        Vector {
-            parts: (0..(self.lanes * size).div_ceil(BYTES)).map(|number| part(self, number)).collect(),
-            dtype,
-            size,
-            literal: None,
-        }
-    }
-
-    /// A constant whose lanes have these bits.
-    pub fn constant(&mut self, dtype: DType, bits: impl Fn(usize) -> u64) -> Vector {
-        let size = lane_size(dtype);
-        self.vector(dtype, |w, part| {
-            let bytes = std::array::from_fn(|byte| bits((part * BYTES + byte) / size).to_le_bytes()[byte % size]);
-            let slot = *w.slots_of_constants.entry(bytes).or_insert(w.constants.len());
-            w.constants.extend((slot == w.constants.len()).then_some(bytes));
-            w.push(Node::At(Place::Constant(slot)))
-        })
-    }
-
-    pub fn literal(&mut self, value: Scalar) -> Vector {
-        let bits = if value == Scalar::Bool(true) { u64::MAX } else { value.bits() };
-        Vector { literal: Some(value), ..self.constant(value.dtype(), |_| bits) }
-    }
-
-    fn number(&mut self, like: &Vector, value: f64) -> Vector {
-        self.literal(Scalar::new(like.dtype, value))
-    }
-
-    /// Applies an instruction register by register. The result has the type of the first operand, to whose size masks are brought.
-    pub fn each(&mut self, opcode: Opcode, operands: &[&Vector]) -> Vector {
-        let first = operands[0];
-        let operands: SmallVec<[_; 4]> = operands.iter().map(|operand| self.resized(operand, first.size)).collect();
-        let part =
-            |number| self.compute(opcode, &operands.iter().map(|it| it.parts[number]).collect::<SmallVec<[_; 4]>>());
-        Vector { parts: (0..first.parts.len()).map(part).collect(), literal: None, ..*first }
-    }
-
     fn commutative(&mut self, code: Code, a: &Vector, b: &Vector) -> Vector {
         self.each(Opcode::new(code, COMMUTATIVE), &[a, b])
     }
@@ -161,6 +71,13 @@ impl Writer {
             }
             (Binary::Mul, F32 | F64) => {
                 self.commutative(a.pick(VEX_Vmulps_ymm_ymm_ymmm256, VEX_Vmulpd_ymm_ymm_ymmm256), a, b)
+            }
+            // A power of two has an exact reciprocal.
+            (Binary::Div, F32 | F64)
+                if let Some((0.5, -100..=100)) = b.literal.map(|divisor| libm::frexp(divisor.to())) =>
+            {
+                let reciprocal = self.number(b, 1.0 / b.literal?.to::<f64>());
+                self.binary(Binary::Mul, a, &reciprocal)?
             }
             (Binary::Div, F32 | F64) => {
                 self.ordered(a.pick(VEX_Vdivps_ymm_ymm_ymmm256, VEX_Vdivpd_ymm_ymm_ymmm256), a, b)
@@ -273,91 +190,6 @@ impl Writer {
 
     /// `usual`, but the routine's value where the condition holds.
     pub fn rare(&mut self, routine: Routine, condition: &Vector, usual: &Vector, [x, y]: [&Vector; 2]) -> Vector {
-        self.each(Opcode::rare(libm(routine, x.dtype).many, x.dtype), &[usual, condition, x, y])
-    }
-
-    pub fn cast(&mut self, x: &Vector, to: DType) -> Option<Vector> {
-        use DType::*;
-        let cast = match (x.dtype, to) {
-            (from, to) if from == to => x.clone(),
-            (U8 | I32 | I64, I32 | I64) => self.resized(x, to.size()),
-            (U8 | I32, F32) => self.each(Opcode::new(VEX_Vcvtdq2ps_ymm_ymmm256, UNARY), &[x]),
-            (U8 | I32, F64) => self.widened(VEX_Vcvtdq2pd_ymm_xmmm128, x),
-            (F32, F64) => self.widened(VEX_Vcvtps2pd_ymm_xmmm128, x),
-            (F64, F32) => self.narrowed(x, |w, pair| {
-                let halves =
-                    pair.map(|part| w.compute(Opcode::new(VEX_Vcvtpd2ps_xmm_ymmm256, UNARY).to_half(), &[part]));
-                w.compute(Opcode::new(VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, BINARY).of_half().with(1), &halves)
-            }),
-            _ => return None,
-        };
-        Some(cast.typed(to))
-    }
-
-    /// Integers or masks in lanes of another size: sign-extended, or cut to their low halves.
-    pub fn resized(&mut self, x: &Vector, size: usize) -> Vector {
-        match (x.size, size) {
-            _ if x.size == size => x.clone(),
-            // A mask that is the same in all lanes has the same bits at either size.
-            _ if x.dtype == DType::Bool && x.literal.is_some() => Vector {
-                parts: std::iter::repeat_n(x.parts[0], (self.lanes * size).div_ceil(BYTES)).collect(),
-                size,
-                ..*x
-            },
-            (4, _) => self.widened(VEX_Vpmovsxdq_ymm_xmmm128, x),
-            _ => self.narrowed(x, |w, pair| {
-                // The shuffle works within each half of a register, so the middle quarters then change places.
-                let mixed = w.compute(Opcode::new(VEX_Vshufps_ymm_ymm_ymmm256_imm8, BINARY).with(0b10_00_10_00), &pair);
-                w.compute(Opcode::new(VEX_Vpermpd_ymm_ymmm256_imm8, UNARY).with(0b11_01_10_00), &[mixed])
-            }),
-        }
-    }
-
-    fn widened(&mut self, code: Code, x: &Vector) -> Vector {
-        let upper_half = Opcode::new(VEX_Vextractf128_xmmm128_ymm_imm8, UNARY_IN_REGISTER).to_half().with(1);
-        let both_halves = |&part: &Value| [part, self.compute(upper_half, &[part])];
-        let mut halves: SmallVec<[_; 4]> = x.parts.iter().flat_map(both_halves).collect();
-        halves.truncate((self.lanes * 8).div_ceil(BYTES));
-        let parts = halves.into_iter().map(|half| self.compute(Opcode::new(code, UNARY).of_half(), &[half])).collect();
-        Vector { parts, size: 8, literal: None, ..*x }
-    }
-
-    fn narrowed(&mut self, x: &Vector, mut join: impl FnMut(&mut Self, [Value; 2]) -> Value) -> Vector {
-        let parts = x.parts.chunks(2).map(|pair| join(self, [pair[0], pair[pair.len() - 1]])).collect();
-        Vector { parts, size: 4, literal: None, ..*x }
-    }
-
-    /// All lanes combined, in the [order](crate::jit::inner_loop) that every back end keeps: one register with the result in each lane.
-    pub fn folded(&mut self, op: Binary, x: &Vector) -> Option<Vector> {
-        let mut x = x.clone();
-        while let half @ 1.. = x.parts.len() / 2 {
-            let [low, high] =
-                [&x.parts[..half], &x.parts[half..]].map(|parts| Vector { parts: parts.into(), literal: None, ..x });
-            x = self.binary(op, &low, &high)?;
-        }
-        let swaps = [
-            Opcode::new(VEX_Vpermpd_ymm_ymmm256_imm8, UNARY).with(0b01_00_11_10),
-            Opcode::new(VEX_Vpermilps_ymm_ymmm256_imm8, UNARY).with(0b01_00_11_10),
-            Opcode::new(VEX_Vpermilps_ymm_ymmm256_imm8, UNARY).with(0b10_11_00_01),
-        ];
-        swaps.into_iter().take(x.pick(3, 2)).try_fold(x, |x, swap| {
-            let swapped = self.each(swap, &[&x]);
-            self.binary(op, &x, &swapped)
-        })
-    }
-
-    /// One element in every lane of a register.
-    pub fn broadcast(&mut self, place: Place, dtype: DType) -> Value {
-        let (code, at) = (
-            if lane_size(dtype) == 4 { VEX_Vbroadcastss_ymm_m32 } else { VEX_Vbroadcastsd_ymm_m64 },
-            self.push(Node::At(place)),
-        );
-        self.compute(Opcode::new(code, opcodes::LOAD), &[at])
-    }
-
-    pub fn store_lane(&mut self, place: Place, x: &Vector) {
-        let (store, at) =
-            (Opcode::new(x.pick(VEX_Vmovss_m32_xmm, VEX_Vmovsd_m64_xmm), opcodes::STORE), self.push(Node::At(place)));
-        self.compute(store.of_half().without_result(), &[at, x.parts[0]]);
+        self.each(Opcode::rare(routines::libm(routine, x.dtype).many, x.dtype), &[usual, condition, x, y])
     }
 }

@@ -168,6 +168,7 @@ impl<'s> Assembler<'s> {
             Place::Frame(slot) => at(RSP, slot * BYTES),
             Place::Constant(slot) => at(RIP, (1 + slot) * BYTES),
             Place::Argument(number) => at(ARGUMENTS, 8 * number),
+            Place::Located(bytes) => at(SCRATCH, bytes),
             Place::Elements { stream, bytes } => {
                 let Stream { argument, size, stride } = self.streams[stream];
                 let base = POINTERS.get(stream).copied().unwrap_or_else(|| {
@@ -189,6 +190,7 @@ impl<'s> Assembler<'s> {
                     self.emit(code, &operands);
                 }
                 Step::Transfer(transfer) => self.transfer(transfer, is_tail),
+                Step::Locate(stream) => self.locate(stream),
                 Step::Compute { opcode, layout, result, ref operands } => {
                     let width =
                         |position| if position + 1 == operands.len() { opcode.last_operand } else { Width::Whole };
@@ -213,11 +215,16 @@ impl<'s> Assembler<'s> {
         }
     }
 
-    /// Each element goes through `r11`.
-    fn transfer(&mut self, Transfer { stream, bytes, slot, is_store }: Transfer, is_tail: bool) {
-        let Stream { argument, size, stride } = self.streams[stream];
+    fn locate(&mut self, stream: usize) {
+        let Stream { argument, stride, .. } = self.streams[stream];
         self.emit(Imul_r64_rm64_imm32, &[SCRATCH.into(), INDEX.into(), stride.into()]);
         self.emit(Add_r64_rm64, &[SCRATCH.into(), at(ARGUMENTS, 8 * argument)]);
+    }
+
+    /// Each element goes through `r11`.
+    fn transfer(&mut self, Transfer { stream, bytes, slot, is_store }: Transfer, is_tail: bool) {
+        let Stream { size, stride, .. } = self.streams[stream];
+        self.locate(stream);
         let (lane, load_lane, store_lane) = match size {
             8 => (R11, Mov_r64_rm64, Mov_rm64_r64),
             _ => (R11D, Mov_r32_rm32, Mov_rm32_r32),

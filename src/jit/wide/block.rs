@@ -26,6 +26,8 @@ pub(super) enum Place {
         stream: usize,
         bytes: i32,
     },
+    /// The same, for the stream of the last [`Locate`](Node::Locate).
+    Located(i32),
 }
 
 /// The elements that one pointer reaches as the loop goes on.
@@ -53,6 +55,8 @@ pub(super) enum Node {
     Compute(Opcode, SmallVec<[Value; 4]>),
     Store(Place, Value),
     Transfer(Transfer),
+    /// Computes the address of a stream whose stride no addressing mode has. Only uses of that may follow until the last of them.
+    Locate(usize),
 }
 
 impl Node {
@@ -60,7 +64,7 @@ impl Node {
         match self {
             Self::Compute(_, operands) => operands,
             Self::Store(_, value) => std::slice::from_ref(value),
-            Self::At(_) | Self::Transfer(_) => &[],
+            Self::At(_) | Self::Transfer(_) | Self::Locate(_) => &[],
         }
     }
 
@@ -68,7 +72,7 @@ impl Node {
         match self {
             Self::At(_) => false,
             Self::Compute(opcode, _) => opcode.result.is_none(),
-            Self::Store(..) | Self::Transfer(_) => true,
+            Self::Store(..) | Self::Transfer(_) | Self::Locate(_) => true,
         }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
     };
     let [prologue, start, trip, fold, epilogue] =
         [&blocks.prologue, &blocks.start, &blocks.trip, &blocks.fold, &blocks.epilogue].map(&mut allocated);
-    let tail = blocks.tail.as_ref().map(allocated);
+    let [double_trip, tail] = [&blocks.double_trip, &blocks.tail].map(|block| block.as_ref().map(&mut allocated));
     let frame = Some(slots * BYTES).filter(|&bytes| bytes <= MAX_FRAME)?;
 
     let mut a = Assembler::new(&blocks.constants, &blocks.streams, inner.lanes);
@@ -42,7 +42,7 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
     if inner.lanes == 1 {
         a.steps(&trip, false);
     } else {
-        loops(&mut a, inner, [&start, &trip, &fold], tail.as_deref());
+        loops(&mut a, inner, [&start, &trip, &fold], [double_trip.as_deref(), tail.as_deref()]);
     }
     a.steps(&epilogue, false);
     // Code that uses only the lower halves of the registers would otherwise have to preserve the upper ones.
@@ -56,7 +56,12 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
 }
 
 /// The whole trips, in chunks if the sums need those, and then the tail.
-fn loops(a: &mut Assembler<'_>, inner: &InnerLoop<'_>, [start, trip, fold]: [&[Step]; 3], tail: Option<&[Step]>) {
+fn loops(
+    a: &mut Assembler<'_>,
+    inner: &InnerLoop<'_>,
+    [start, trip, fold]: [&[Step]; 3],
+    [double_trip, tail]: [Option<&[Step]>; 2],
+) {
     a.emit(Xor_r64_rm64, &[INDEX.into(), INDEX.into()]);
 
     let lanes = inner.lanes as i32;
@@ -72,11 +77,13 @@ fn loops(a: &mut Assembler<'_>, inner: &InnerLoop<'_>, [start, trip, fold]: [&[S
         a.emit(Cmovl_r64_rm64, &[LIMIT.into(), SCRATCH.into()]);
     }
     a.steps(start, false);
-    let head = a.position();
-    a.steps(trip, false);
-    a.emit(Add_rm64_imm8, &[INDEX.into(), lanes.into()]);
-    a.emit(Cmp_r64_rm64, &[INDEX.into(), LIMIT.into()]);
-    a.jump(Jl_rel32_64, head);
+    if let Some(double_trip) = double_trip {
+        // The limit is one trip short while two have to fit.
+        a.emit(Add_rm64_imm8, &[LIMIT.into(), (-lanes).into()]);
+        repeat(a, double_trip, 2 * lanes, true);
+        a.emit(Add_rm64_imm8, &[LIMIT.into(), lanes.into()]);
+    }
+    repeat(a, trip, lanes, double_trip.is_some());
     a.steps(fold, false);
     inner.chunk().into_iter().for_each(|_| a.jump(Jmp_rel32_64, chunk));
     a.land(to_tail);
@@ -89,4 +96,14 @@ fn loops(a: &mut Assembler<'_>, inner: &InnerLoop<'_>, [start, trip, fold]: [&[S
         a.steps(tail, true);
         a.land(to_end);
     }
+}
+
+/// Runs `trip` while the index is below the limit; and at least once, unless it `may_skip`.
+fn repeat(a: &mut Assembler<'_>, trip: &[Step], lanes: i32, may_skip: bool) {
+    let (to_test, head) = (may_skip.then(|| a.jump_forward(Jmp_rel32_64)), a.position());
+    a.steps(trip, false);
+    a.emit(Add_rm64_imm8, &[INDEX.into(), lanes.into()]);
+    to_test.into_iter().for_each(|jump| a.land(jump));
+    a.emit(Cmp_r64_rm64, &[INDEX.into(), LIMIT.into()]);
+    a.jump(Jl_rel32_64, head);
 }

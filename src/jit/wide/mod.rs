@@ -14,11 +14,12 @@
 //! Long straight-line code is compiled in the same way, for the sake of the register allocator: it is a loop of one lane, whose
 //! values fill their registers with copies.
 //!
-//! 1. [`select`] turns the loop's body into [`blocks`](block) of straight-line code on whole registers, of the [`opcodes`] that
-//!    [`arithmetic`] chooses.
+//! 1. [`select`] turns the loop's body into [`blocks`](block) of straight-line code on whole registers, through a [`writer`].
+//!    [`arithmetic`], [`shuffles`] and [`access`] choose their [`opcodes`].
 //! 2. [`registers`] allocates registers for each block. It knows no encoding.
 //! 3. [`leaf`] puts the loops around the blocks, and [`assembler`] encodes them.
 
+mod access;
 mod arithmetic;
 mod assembler;
 mod block;
@@ -26,6 +27,8 @@ mod leaf;
 mod opcodes;
 mod registers;
 mod select;
+mod shuffles;
+mod writer;
 
 pub(super) use self::assembler::ALIGNMENT;
 use super::inner_loop::{Argument, InnerLoop, Leaf};

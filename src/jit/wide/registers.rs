@@ -23,6 +23,7 @@ pub(super) enum Step {
         operands: SmallVec<[Place; 4]>,
     },
     Transfer(Transfer),
+    Locate(usize),
 }
 
 /// The steps of a block, in the first `registers` registers, and the number of frame slots after them. It spills from `slots` on.
@@ -73,6 +74,7 @@ impl Allocator {
         match *node {
             Node::At(place) => self.homes[value.0] = Some(place),
             Node::Transfer(transfer) => self.steps.push(Step::Transfer(transfer)),
+            Node::Locate(stream) => self.steps.push(Step::Locate(stream)),
             Node::Store(to, stored) => {
                 let from = if let Place::Register(_) = to { self.place_of(stored) } else { self.in_register(stored) };
                 self.steps.push(Step::Move { to, from });

@@ -1,14 +1,11 @@
-//! From an innermost loop to the blocks of its leaf: where its values live, how they are loaded and stored, and which patterns
-//! of instructions are one.
+//! From an innermost loop to the blocks of its leaf: where its values live, and which patterns of instructions are one.
 
-use iced_x86::Code::*;
 use rustc_hash::FxHashMap;
 
 use super::Argument;
-use super::arithmetic::{Vector, Writer, lane_size};
-use super::block::{BYTES, Block, Node, Place, Stream, Transfer};
-use super::opcodes::{LOAD, MASKED_LOAD, MASKED_STORE, Opcode};
+use super::block::{BYTES, Block, Node, Place, Stream};
 use super::registers::REGISTERS;
+use super::writer::{Vector, Writer, lane_size};
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Unary};
 use crate::jit::inner_loop::{InnerLoop, Total};
@@ -16,8 +13,6 @@ use crate::kernel::{Address, Inst, Operation, Program, Reg};
 
 /// The accumulators of reductions may take this many registers. More of them live in the frame.
 const MAX_RESERVED: u8 = 8;
-/// A load of a vector that was just written lane by lane waits for about this many instructions.
-const STALL: usize = 10;
 
 /// The argument that holds the number of elements.
 pub(super) const LENGTH: usize = 0;
@@ -32,6 +27,8 @@ pub(super) struct Blocks {
     /// Before each chunk of whole trips, one such trip, and after the chunk.
     pub start: Block,
     pub trip: Block,
+    /// Two trips at once, for a body that would otherwise mostly wait for its own results.
+    pub double_trip: Option<Block>,
     pub fold: Block,
     /// The last trip, under a mask, if the length may not be a multiple of the lanes.
     pub tail: Option<Block>,
@@ -61,9 +58,11 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
     };
     let trip = selector.block(Selector::trip)?;
     let transfers = trip.iter().filter(|node| matches!(node, Node::Transfer(_))).count();
-    if transfers * (inner.lanes + STALL) > trip.iter().filter(|node| matches!(node, Node::Compute(..))).count() {
+    if transfers * inner.lanes > trip.iter().filter(|node| matches!(node, Node::Compute(..))).count() {
         return None;
     }
+    let is_doubled = transfers == 0 && selector.counters().is_empty() && is_worth_doubling(inner);
+    let double_trip = if is_doubled { Some(selector.block(Selector::double_trip)?) } else { None };
     let tail = if inner.has_tail() { Some(selector.block(Selector::tail)?) } else { None };
     let (start, fold) = (selector.block(Selector::start)?, selector.block(Selector::fold)?);
     let (epilogue, prologue) = (selector.block(Selector::epilogue)?, selector.block(Selector::prologue)?);
@@ -72,6 +71,7 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
         prologue,
         start,
         trip,
+        double_trip,
         fold,
         tail,
         epilogue,
@@ -83,9 +83,15 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
     })
 }
 
+/// Each step of a polynomial waits four cycles for the last, in which eight could start. More accumulators than this would leave no
+/// registers for a second trip.
+fn is_worth_doubling(inner: &InnerLoop<'_>) -> bool {
+    inner.extent.max >= 8 * inner.lanes && inner.totals.len() <= 2
+}
+
 /// Something that outlasts a block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Cell {
+pub(super) enum Cell {
     /// An argument in every lane of one register: a value that does not vary, or a reduction's result so far.
     Given(Argument),
     /// For the instruction at a position: the partial results of its reduction; its index in each lane; its elements on their way
@@ -95,18 +101,18 @@ enum Cell {
     Staged(usize),
 }
 
-struct Selector<'a> {
-    inner: &'a InnerLoop<'a>,
-    program: &'a Program,
-    w: Writer,
+pub(super) struct Selector<'a> {
+    pub inner: &'a InnerLoop<'a>,
+    pub program: &'a Program,
+    pub w: Writer,
     /// The results of the instructions so far, in this block.
     values: Vec<Option<Vector>>,
     /// In the tail, the lanes that exist.
-    mask: Option<Vector>,
+    pub mask: Option<Vector>,
     arguments: Vec<Argument>,
-    streams: Vec<Stream>,
+    pub streams: Vec<Stream>,
     /// The address that each stream's pointer is that of.
-    stream_starts: Vec<&'a Address>,
+    pub stream_starts: Vec<&'a Address>,
     cells: FxHashMap<Cell, Vec<Place>>,
     /// The arguments that the prologue has to broadcast.
     given: Vec<(Argument, DType)>,
@@ -145,10 +151,15 @@ impl<'a> Selector<'a> {
         Some(())
     }
 
-    fn trip(&mut self) -> Option<()> {
+    fn body(&mut self) -> Option<()> {
         for (position, inst) in self.inner.varying() {
             self.values[position] = self.inst(position, inst)?;
         }
+        Some(())
+    }
+
+    fn trip(&mut self) -> Option<()> {
+        self.body()?;
         for (position, step) in self.counters() {
             let (indices, stride) =
                 (self.value(Reg(position as u32)), self.w.literal(Scalar::I64(step * self.inner.lanes as i64)));
@@ -163,13 +174,18 @@ impl<'a> Selector<'a> {
         Some(())
     }
 
+    fn double_trip(&mut self) -> Option<()> {
+        self.w.lanes *= 2;
+        let written = self.trip();
+        self.w.lanes /= 2;
+        written
+    }
+
     fn tail(&mut self) -> Option<()> {
         let left = self.w.broadcast(Place::Frame(LANES_LEFT), DType::I32);
         let (left, lanes) = (self.w.vector(DType::I32, |_, _| left), self.w.constant(DType::I32, |lane| lane as u64));
         self.mask = Some(self.w.compare(Compare::Greater, &left, &lanes));
-        self.inner
-            .varying()
-            .try_for_each(|(position, inst)| self.inst(position, inst).map(|value| self.values[position] = value))
+        self.body()
     }
 
     fn fold(&mut self) -> Option<()> {
@@ -291,9 +307,11 @@ impl<'a> Selector<'a> {
             return self.add_to_total(total, &existing);
         }
         let cell = Cell::Accumulator(total.position);
-        let so_far = self.get(cell, total.dtype);
-        let combined = self.w.binary(total.combine, &so_far, &value)?;
-        self.set(cell, &combined);
+        let mut so_far = self.get(cell, total.dtype);
+        for trip in value.parts.chunks(so_far.parts.len()) {
+            so_far = self.w.binary(total.combine, &so_far, &Vector { parts: trip.into(), ..value })?;
+        }
+        self.set(cell, &so_far);
         Some(())
     }
 
@@ -307,108 +325,11 @@ impl<'a> Selector<'a> {
         Some(())
     }
 
-    /// Unless the loop `may_overwrite` them, elements stay in memory until they are needed.
-    fn load(&mut self, position: usize, address: &'a Address, dtype: DType, may_overwrite: bool) -> Option<Vector> {
-        let (stream, bytes) = self.stream(position, address)?;
-        if self.inner.lanes == 1 {
-            let copies = self.w.broadcast(Place::Elements { stream, bytes }, dtype);
-            return Some(self.w.vector(dtype, |_, _| copies));
-        }
-        if let Some(slot) = self.staging(position, stream, dtype) {
-            self.w.push(Node::Transfer(Transfer { stream, bytes, slot, is_store: false }));
-            let staged = self.get(Cell::Staged(position), dtype);
-            return if dtype == DType::Bool {
-                self.w.unary(Unary::Neg, &staged.typed(DType::I32)).map(|mask| mask.typed(dtype))
-            } else {
-                Some(staged)
-            };
-        }
-        let mask = self.mask.clone().map(|mask| self.w.resized(&mask, dtype.size()));
-        Some(self.w.vector(dtype, |w, part| {
-            let place = w.push(Node::At(Place::Elements { stream, bytes: bytes + (part * BYTES) as i32 }));
-            match &mask {
-                Some(mask) => {
-                    w.compute(Opcode::new(VEX_Vmaskmovps_ymm_ymm_m256, MASKED_LOAD), &[mask.parts[part], place])
-                }
-                None if may_overwrite => w.compute(Opcode::new(VEX_Vmovups_ymm_ymmm256, LOAD), &[place]),
-                None => place,
-            }
-        }))
-    }
-
-    fn store(&mut self, position: usize, address: &'a Address, value: &Vector) -> Option<()> {
-        let (stream, bytes) = self.stream(position, address)?;
-        if self.inner.lanes == 1 {
-            self.w.store_lane(Place::Elements { stream, bytes }, value);
-            return Some(());
-        }
-        if let Some(slot) = self.staging(position, stream, value.dtype) {
-            let value = match value.dtype {
-                DType::Bool => {
-                    let mask = self.w.resized(value, 4);
-                    self.w.shift(&mask, 31, false)
-                }
-                _ => value.clone(),
-            };
-            self.set(Cell::Staged(position), &value);
-            self.w.push(Node::Transfer(Transfer { stream, bytes, slot, is_store: true }));
-            return Some(());
-        }
-        let mask = self.mask.clone().map(|mask| self.w.resized(&mask, value.size));
-        for (part, &value) in value.parts.iter().enumerate() {
-            let place = Place::Elements { stream, bytes: bytes + (part * BYTES) as i32 };
-            let Some(mask) = &mask else {
-                self.w.push(Node::Store(place, value));
-                continue;
-            };
-            let place = self.w.push(Node::At(place));
-            self.w.compute(
-                Opcode::new(VEX_Vmaskmovps_m256_ymm_ymm, MASKED_STORE).without_result(),
-                &[place, mask.parts[part], value],
-            );
-        }
-        Some(())
-    }
-
-    /// The stream of an address, and its distance from that stream's pointer. Addresses that move together share one.
-    fn stream(&mut self, position: usize, address: &'a Address) -> Option<(usize, i32)> {
-        let size = |address: &Address| self.program.buffer(address.buffer).ty.dtype.size();
-        let within_reach = |bytes: i64| i32::try_from(bytes).ok().filter(|bytes| bytes.unsigned_abs() < 1 << 26);
-        let step = self.inner.step(&self.inner.insts[position]);
-        let is_direct = address.indirect.is_none_or(|(index, _)| self.inner.is_invariant[index.index()]);
-        let is_reachable = if self.inner.lanes == 1 { size(address) > 1 } else { step != 0 };
-        let stride = within_reach(step * size(address) as i64).filter(|_| is_reachable && is_direct)?;
-        let distance = |start: &Address| {
-            let [(slot, from), (other, to)] = [start, address].map(|it| self.program.locate(it.buffer));
-            let moves_along = (slot, size(start), &start.offset.terms, start.indirect)
-                == (other, size(address), &address.offset.terms, address.indirect);
-            let elements = address.offset.constant - start.offset.constant;
-            within_reach(to as i64 - from as i64 + elements * size(address) as i64).filter(|_| moves_along)
-        };
-        let shared = self.stream_starts.iter().enumerate().find_map(|(stream, start)| Some((stream, distance(start)?)));
-        let size = size(address);
-        Some(shared.unwrap_or_else(|| {
-            let argument = self.argument(Argument::Start(position));
-            self.streams.push(Stream { argument, size, stride });
-            self.stream_starts.push(address);
-            (self.streams.len() - 1, 0)
-        }))
-    }
-
-    /// The first slot of the frame through which the elements of a stream go, unless a vector instruction can reach them.
-    fn staging(&mut self, position: usize, stream: usize, dtype: DType) -> Option<usize> {
-        let is_contiguous = self.streams[stream].stride == lane_size(dtype) as i32 && dtype.size() > 1;
-        match (!is_contiguous).then(|| self.places(Cell::Staged(position), self.parts(dtype)))?[0] {
-            Place::Frame(slot) => Some(slot),
-            _ => unreachable!("only accumulators get registers"),
-        }
-    }
-
-    fn parts(&self, dtype: DType) -> usize {
+    pub fn parts(&self, dtype: DType) -> usize {
         (self.inner.lanes * lane_size(dtype)).div_ceil(BYTES)
     }
 
-    fn argument(&mut self, argument: Argument) -> usize {
+    pub fn argument(&mut self, argument: Argument) -> usize {
         self.arguments.iter().position(|&known| known == argument).unwrap_or_else(|| {
             self.arguments.push(argument);
             self.arguments.len() - 1
@@ -424,7 +345,7 @@ impl<'a> Selector<'a> {
         self.w.vector(dtype, |_, _| value)
     }
 
-    fn places(&mut self, cell: Cell, count: usize) -> Vec<Place> {
+    pub fn places(&mut self, cell: Cell, count: usize) -> Vec<Place> {
         let place = |_| {
             if matches!(cell, Cell::Accumulator(_)) && self.registers > REGISTERS - MAX_RESERVED {
                 self.registers -= 1;
@@ -436,12 +357,13 @@ impl<'a> Selector<'a> {
         self.cells.entry(cell).or_insert_with(|| (0..count).map(place).collect()).clone()
     }
 
-    fn get(&mut self, cell: Cell, dtype: DType) -> Vector {
+    pub fn get(&mut self, cell: Cell, dtype: DType) -> Vector {
         let places = self.places(cell, self.parts(dtype));
-        self.w.vector(dtype, |w, part| w.push(Node::At(places[part])))
+        let parts = places.into_iter().map(|place| self.w.push(Node::At(place))).collect();
+        Vector { parts, dtype, size: lane_size(dtype), literal: None }
     }
 
-    fn set(&mut self, cell: Cell, value: &Vector) {
+    pub fn set(&mut self, cell: Cell, value: &Vector) {
         for (place, &part) in self.places(cell, value.parts.len()).into_iter().zip(&value.parts) {
             self.w.push(Node::Store(place, part));
         }
