@@ -1,8 +1,8 @@
 //! Memory planning: an offset for each scratch buffer.
 //!
-//! It takes a scheduled program, whose offsets are all zero, and gives the same program with its offsets and its need for
-//! scratch memory filled in. Each buffer is allocated for its live range: from the first step that uses it to the last.
-//! Three buffers of 4,096 bytes may thus take the room of two:
+//! It takes a scheduled program, whose offsets are all zero, and gives the same program with its offsets and its need
+//! for scratch memory filled in. Each buffer is allocated for its live range: from the first step that uses it to the
+//! last. Three buffers of 4,096 bytes may thus take the room of two:
 //!
 //! ```text
 //! step 0   a = f(x)   a at 0
@@ -19,18 +19,17 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Result, error};
 use crate::kernel::{Buffer, BufferId, Kernel, Place, Program, Step, Stmt, leaf_steps};
+use crate::target::Target;
 
-const CACHE_LINE: usize = 64;
-
-pub(crate) fn plan(mut program: Program) -> Result<Program> {
-    let mut shared = Arena::new(&mut program.buffers);
+pub(crate) fn plan(mut program: Program, target: &Target) -> Result<Program> {
+    let mut shared = Arena::new(&mut program.buffers, target);
     shared.place_shared(&program.steps)?;
     program.scratch_bytes = shared.end;
     for step in leaf_steps(&program.steps) {
         if let Step::Kernel(Kernel { body, .. }) = step {
-            let mut local = Arena::new(&mut program.buffers);
+            let mut local = Arena::new(&mut program.buffers, target);
             local.place_locals(body)?;
-            program.local_bytes = program.local_bytes.max(local.end.next_multiple_of(CACHE_LINE));
+            program.local_bytes = program.local_bytes.max(local.end.next_multiple_of(target.cache_line));
         }
     }
     Ok(program)
@@ -45,14 +44,15 @@ struct Range {
 
 struct Arena<'p> {
     buffers: &'p mut [Buffer],
+    target: &'p Target,
     live: FxHashMap<BufferId, Range>,
     free: BTreeSet<Range>,
     end: usize,
 }
 
 impl<'p> Arena<'p> {
-    fn new(buffers: &'p mut [Buffer]) -> Self {
-        Self { buffers, live: FxHashMap::default(), free: BTreeSet::new(), end: 0 }
+    fn new(buffers: &'p mut [Buffer], target: &'p Target) -> Self {
+        Self { buffers, target, live: FxHashMap::default(), free: BTreeSet::new(), end: 0 }
     }
 
     /// A loop or a branch counts as one step, so every buffer in it is live throughout it.
@@ -89,8 +89,8 @@ impl<'p> Arena<'p> {
         })
     }
 
-    /// `uses` lists the buffers that each of a sequence of steps uses. A buffer is allocated before its first use and freed
-    /// after its last. `place_inner` is called with each step's position while that step's buffers are live.
+    /// `uses` lists the buffers that each of a sequence of steps uses. A buffer is allocated before its first use and
+    /// freed after its last. `place_inner` is called with each step's position while that step's buffers are live.
     fn place_by_live_range(
         &mut self,
         uses: &[Vec<BufferId>],
@@ -121,15 +121,15 @@ impl<'p> Arena<'p> {
 
     /// The smallest free range that holds `bytes` and is at most twice as large, or else a new one at the end.
     fn allocate(&mut self, bytes: usize) -> Option<Range> {
-        let alignment = if bytes < CACHE_LINE { size_of::<f64>() } else { CACHE_LINE };
+        let Target { cache_line, cache_alias_bytes, .. } = *self.target;
+        let alignment = if bytes < cache_line { size_of::<f64>() } else { cache_line };
         let bytes = bytes.max(1).next_multiple_of(alignment);
         let fitting = Range { bytes, offset: 0 }..=Range { bytes: 2 * bytes, offset: usize::MAX };
         if let Some(range) = self.free.range(fitting).next().copied() {
             return self.free.take(&range);
         }
         let offset = self.end.next_multiple_of(alignment);
-        // Buffers that lie a power of two apart would compete for the same sets of the cache.
-        let gap = if bytes.is_multiple_of(1024) { CACHE_LINE } else { 0 };
+        let gap = if bytes.is_multiple_of(cache_alias_bytes) { cache_line } else { 0 };
         self.end = offset.checked_add(bytes + gap).filter(|&end| isize::try_from(end).is_ok())?;
         Some(Range { bytes, offset })
     }

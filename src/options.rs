@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::{Error, error};
+use crate::target::Target;
 
 /// How freely floating-point arithmetic may be rewritten. The user's arithmetic is the user's; the derivative's is
 /// egrad's.
@@ -55,6 +56,7 @@ pub struct Options {
     pub(crate) threads: usize,
     pub(crate) is_checked: bool,
     pub(crate) is_baseline: bool,
+    pub(crate) target: &'static Target,
     /// Leaves every loop to Cranelift, as on other processors. The tests compare the two.
     pub(crate) is_narrow: bool,
 }
@@ -63,6 +65,12 @@ impl Options {
     /// [`Math::Default`], on all cores.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The default settings, for [`Target::TINY`].
+    #[cfg(test)]
+    pub(crate) fn tiny() -> Self {
+        Self { target: &Target::TINY, ..Self::new() }
     }
 
     /// Sets the math mode.

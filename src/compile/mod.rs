@@ -26,9 +26,6 @@ use crate::options::{Math, Options};
 use crate::rewrite::{self, Goal, Log};
 use crate::{interp, lower, memory, schedule};
 
-/// The most elements, over all nodes, for which interpreting is quicker than compiling.
-const MAX_INTERPRETED: usize = 2048;
-
 fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
     rewrite::rewrite(graph, Goal::Speed(math), &mut Log::default())
 }
@@ -41,7 +38,7 @@ pub(crate) fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
 fn program(optimized: &Graph, options: &Options) -> Result<Program> {
     let lowered = lower::lower(optimized, options)?;
     let scheduled = schedule::schedule(&lowered, options);
-    let program = memory::plan(scheduled)?;
+    let program = memory::plan(scheduled, options.target)?;
     if cfg!(any(test, debug_assertions)) {
         program.verify()?;
     }
@@ -50,12 +47,13 @@ fn program(optimized: &Graph, options: &Options) -> Result<Program> {
 
 /// Computes a graph that will not be called again.
 pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<Vec<Array>> {
-    let optimized = optimize(graph, math)?;
+    let (optimized, options) = (optimize(graph, math)?, Options::new().math(math));
     let elements = optimized.nodes.iter().map(|node| node.ty().shape.size()).fold(0, usize::saturating_add);
-    if elements <= MAX_INTERPRETED && optimized.nodes.iter().all(|node| node.op.subgraphs().is_empty()) {
+    if elements <= options.target.max_interpreted_elements
+        && optimized.nodes.iter().all(|node| node.op.subgraphs().is_empty())
+    {
         return interp::run(&optimized, inputs);
     }
-    let options = Options::new().math(math);
     Compiled::new(graph, program(&optimized, &options)?, &options, None)?.call_borrowed(inputs)
 }
 

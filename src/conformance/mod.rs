@@ -130,7 +130,7 @@ macro_rules! for_each_dtype {
         /// Every length up to 70 reaches the unrolled loop, the scalar tail and each length of that.
         #[test]
         fn $test() {
-            compiled_code_matches_the_interpreter(DType::$dtype, &Vec::from_iter(0..=70), &Options::new());
+            compiled_code_matches_the_interpreter(DType::$dtype, &Vec::from_iter(0..=70), &Options::tiny());
         }
     )*};
 }
@@ -174,7 +174,7 @@ fn wide_loops_have_the_bits_of_cranelifts() {
 fn baseline_code_matches_the_interpreter() {
     DTYPES
         .into_iter()
-        .for_each(|dtype| compiled_code_matches_the_interpreter(dtype, &[1, 6, 59], &Options::new().baseline(true)));
+        .for_each(|dtype| compiled_code_matches_the_interpreter(dtype, &[1, 6, 59], &Options::tiny().baseline(true)));
 }
 
 #[test]

@@ -17,7 +17,7 @@ mod pointwise;
 #[cfg_attr(not(feature = "tensorflow"), allow(dead_code))]
 mod refusal;
 pub(crate) mod resolve;
-mod roles;
+pub(crate) mod roles;
 pub(crate) mod special;
 mod subgraph;
 mod verify;
@@ -34,8 +34,6 @@ pub(crate) use meta::{Location, Meta, Origin, Scope};
 pub(crate) use names::Names;
 pub(crate) use op::{Cut, Op, Over, Padding, Reduction};
 pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
-#[cfg(feature = "tensorboard")]
-pub(crate) use roles::{Dashboard, Logged};
 pub(crate) use roles::{Operations, Role, Roles};
 pub(crate) use special::Differentiated;
 pub(crate) use subgraph::Subgraph;

@@ -1,6 +1,10 @@
 //! State, as a table beside a pure graph. No pass knows of it: a session reads it to choose a graph's inputs and
 //! outputs, and an export to write TensorFlow's stateful ops.
 
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binary, Graph, Names, Node, NodeId, Op, Value};
@@ -15,53 +19,26 @@ pub(crate) enum Role {
     Assign { variable: NodeId },
     /// Runs its members. The node is only a place in the graph, and its value means nothing.
     Group { members: Vec<NodeId> },
-    /// Its value is for TensorBoard. The node is an identity, or the bytes of a text.
-    #[cfg(feature = "tensorboard")]
-    Summary(Logged),
-    /// A group of summaries.
-    #[cfg(feature = "tensorboard")]
-    Merge { members: Vec<NodeId> },
+    /// Whatever a higher layer makes of it.
+    #[allow(dead_code, reason = "only optional features add extensions")]
+    Extension(Arc<dyn Extension>),
 }
 
-/// Where TensorBoard shows a value.
-#[cfg(feature = "tensorboard")]
-#[derive(Clone, Debug)]
-pub(crate) struct Logged {
-    pub tag: String,
-    pub dashboard: Dashboard,
-}
+/// A role that a higher layer defines. That layer gets its own type back from [`Operations::extension`].
+pub(crate) trait Extension: Any + Debug + Send + Sync {
+    fn op_type(&self) -> &'static str;
 
-#[cfg(feature = "tensorboard")]
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Dashboard {
-    Scalar,
-    Histogram,
-    Image,
-    Audio { sample_rate: u32 },
-    Text,
-}
-
-#[cfg(feature = "tensorboard")]
-impl Dashboard {
-    pub fn tensorflow_type(self) -> &'static str {
-        match self {
-            Self::Scalar => "ScalarSummary",
-            Self::Histogram => "HistogramSummary",
-            Self::Image => "ImageSummary",
-            Self::Audio { .. } => "AudioSummaryV2",
-            Self::Text => "TensorSummaryV2",
-        }
-    }
+    /// What the op runs, if it is a kind of group and so has no results.
+    fn members(&self) -> Option<&[NodeId]>;
 }
 
 impl Role {
     /// What an op without results runs.
     fn members(&self) -> Option<&[NodeId]> {
         match self {
+            Self::Variable { .. } | Self::Assign { .. } => None,
             Self::Group { members } => Some(members),
-            #[cfg(feature = "tensorboard")]
-            Self::Merge { members } => Some(members),
-            _ => None,
+            Self::Extension(extension) => extension.members(),
         }
     }
 }
@@ -89,10 +66,7 @@ impl<'g> Operations<'g> {
             (Some(Role::Assign { .. }), Op::Binary(Binary::Sub)) => "AssignSub",
             (Some(Role::Assign { .. }), _) => "Assign",
             (Some(Role::Group { .. }), _) => "NoOp",
-            #[cfg(feature = "tensorboard")]
-            (Some(Role::Summary(logged)), _) => logged.dashboard.tensorflow_type(),
-            #[cfg(feature = "tensorboard")]
-            (Some(Role::Merge { .. }), _) => "MergeSummary",
+            (Some(Role::Extension(extension)), _) => extension.op_type(),
             (None, _) => op.tensorflow_type(types[0].dtype),
         }
     }
@@ -113,6 +87,13 @@ impl<'g> Operations<'g> {
     /// The types of the tensors that an op makes.
     pub fn results(self, id: NodeId) -> &'g [Type] {
         if self.roles.get(&id).and_then(Role::members).is_some() { &[] } else { &self.graph[id].types }
+    }
+
+    /// An op's role, if that is an extension of type `E`.
+    #[allow(dead_code, reason = "only optional features add extensions")]
+    pub fn extension<E: Extension>(self, id: NodeId) -> Option<&'g E> {
+        let Some(Role::Extension(extension)) = self.roles.get(&id) else { return None };
+        (&**extension as &dyn Any).downcast_ref()
     }
 
     pub fn is_variable(self, id: NodeId) -> bool {

@@ -1,11 +1,12 @@
 //! Lowering: from an optimised graph to a graph of the primitives that kernels implement, in a form that fuses well.
 //!
-//! It takes a graph that may have composite ops, and gives a [`Lowered`] one with the same inputs and outputs. For example,
-//! `mean(x, 1)` of an `x` of shape `[n, 3]` becomes a sum and a division, and then `(x[:, 0] + x[:, 1] + x[:, 2])/3`, which
-//! is elementwise along the long axis.
+//! It takes a graph that may have composite ops, and gives a [`Lowered`] one with the same inputs and outputs. For
+//! example, `mean(x, 1)` of an `x` of shape `[n, 3]` becomes a sum and a division, and then
+//! `(x[:, 0] + x[:, 1] + x[:, 2])/3`, which is elementwise along the long axis.
 
 mod pads;
 mod primitives;
+mod reciprocals;
 mod recompute;
 mod unroll;
 
@@ -19,16 +20,17 @@ use crate::options::Options;
 /// A graph of primitives.
 pub(crate) struct Lowered {
     pub graph: Graph,
-    /// The lowered subgraphs of each loop and branch, which take the place of those in its node. The body of a scan takes
-    /// the scanned operands whole, and the number of the current row as one more input.
+    /// The lowered subgraphs of each loop and branch, which take the place of those in its node. The body of a scan
+    /// takes the scanned operands whole, and the number of the current row as one more input.
     pub bodies: FxHashMap<NodeId, Vec<Lowered>>,
 }
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = primitives::expand(graph, options)?;
-    let graph = unroll::unroll(graph)?;
-    let graph = pads::share(graph, options.math)?;
-    let graph = recompute::recompute(graph, options.math)?;
+    let graph = unroll::unroll(graph, options.target)?;
+    let graph = reciprocals::share(graph, options)?;
+    let graph = pads::share(graph, options)?;
+    let graph = recompute::recompute(graph, options)?;
     let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
     let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;
     Ok(Lowered { graph, bodies })

@@ -1,49 +1,60 @@
-//! Stencils. The gradient of shifted slices is a sum of pads of the same values; here those become shifted slices of one
-//! pad, so that the values are stored once and the sum is one pass.
+//! Makes the pads of a stencil's gradient into slices of one pad.
+//!
+//! The gradient of a slice is a pad, so that of a stencil is a sum of pads of the same value, each of which would be
+//! stored. This takes a graph of primitives, and gives one in which that value is stored once and the sum is one loop:
+//!
+//! ```text
+//! pad(r, (2, 0)) - pad(2*r, (1, 1))      →      p = pad(r, (2, 2)); p[:-2] - 2*p[1:-1]
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Cut, Expr, Graph, Op, Padding, Translation, Unary, Value};
-use crate::options::Math;
+use crate::options::Options;
+use crate::target::Target;
 
-/// How far below a pad another is looked for.
-const MAX_DEPTH: usize = 12;
-const MAX_SUM_DEPTH: usize = 8;
-
-pub(super) fn share(graph: Graph, math: Math) -> Result<Graph> {
+pub(super) fn share(graph: Graph, options: &Options) -> Result<Graph> {
     if graph.nodes.iter().filter(|node| margins(&node.op).is_some()).count() < 2 {
         return Ok(graph);
     }
-    let (b, mut translation) = (Builder::sharing(), Translation::new(&graph));
+    slice_widest(&sink_pads(&graph, options)?, options.target)
+}
+
+/// Moves each pad toward the inputs, so that pads of multiples and sums of one value become pads of that value.
+fn sink_pads(graph: &Graph, options: &Options) -> Result<Graph> {
+    let (b, mut translation) = (Builder::sharing(), Translation::new(graph));
     let sources: FxHashSet<_> =
         graph.nodes.iter().filter(|it| margins(&it.op).is_some()).map(|it| it.args[0].node).collect();
     let mut padded = FxHashSet::default();
     for (id, node) in graph.iter() {
         b.set_context(translation.meta(&node.meta));
-        let (args, sinker) =
-            (translation.values(&node.args), Sinker { padded: &padded, may_scale: node.meta.is_algebra(math) });
+        let args = translation.values(&node.args);
+        let sinker = Sinker { padded: &padded, may_scale: node.meta.is_algebra(options.math), target: options.target };
         let results = match margins(&node.op) {
-            Some(padding) => smallvec![sinker.sink(b.expr(args[0]), padding, MAX_DEPTH).value],
+            Some(padding) => smallvec![sinker.sink(b.expr(args[0]), padding, options.target.max_pad_depth).value],
             None => b.copy(node, &args),
         };
         padded.extend(sources.contains(&id).then(|| results[0]));
         translation.record(id, results);
     }
-    let sunk = b.finish(translation.outputs(&graph))?.pruned(true);
+    Ok(b.finish(translation.outputs(graph))?.pruned(true))
+}
 
+/// Pads each value once, by the widest margins that any of its pads has, and makes those pads slices of that.
+fn slice_widest(graph: &Graph, target: &Target) -> Result<Graph> {
     let mut widest = FxHashMap::<Value, Vec<Padding>>::default();
-    for (node, padding) in sunk.nodes.iter().filter_map(|node| Some((node, margins(&node.op)?))) {
+    for (node, padding) in graph.nodes.iter().filter_map(|node| Some((node, margins(&node.op)?))) {
         for (widest, pad) in widest.entry(node.args[0]).or_insert_with(|| padding.to_vec()).iter_mut().zip(padding) {
             (widest.before, widest.after) = (widest.before.max(pad.before), widest.after.max(pad.after));
         }
     }
-    sunk.translate(Builder::sharing(), |b, node, args| {
+    graph.translate(Builder::sharing(), |b, node, args| {
         let Some(padding) = margins(&node.op) else { return b.copy(node, args) };
         let (x, widest) = (b.expr(args[0]), &widest[&node.args[0]]);
         let size = x.shape().iter().zip(widest).map(|(&len, pad)| pad.padded(len)).fold(1, usize::saturating_mul);
-        if widest == padding || size > 2 * node.ty().shape.size() {
+        if widest == padding || size > target.max_pad_growth * node.ty().shape.size() {
             return b.copy(node, args);
         }
         let cuts = widest.iter().zip(padding).zip(node.ty().shape.iter());
@@ -60,8 +71,9 @@ fn margins(op: &Op) -> Option<&[Padding]> {
 struct Sinker<'a> {
     /// The values that are padded anyway.
     padded: &'a FxHashSet<Value>,
-    /// Whether a zero of a border may become -0.
+    /// Whether a pad may move below a constant factor. A negative one turns the border's zeros into -0.
     may_scale: bool,
+    target: &'a Target,
 }
 
 impl Sinker<'_> {
@@ -83,7 +95,7 @@ impl Sinker<'_> {
             _ if let Some(term) = self.scaled(x) => {
                 x.builder.apply(op, &[&args[..args.len() - 1], &[below(term)]].concat())
             }
-            _ if self.is_free_sum(x, depth.min(MAX_SUM_DEPTH)) => {
+            _ if self.is_free_sum(x, depth.min(self.target.max_pad_sum_depth)) => {
                 x.builder.apply(op, &[below(args[0]), below(args[1])])
             }
             _ => plain(),
@@ -104,6 +116,7 @@ impl Sinker<'_> {
         is_sum && depth > 0 && args.iter().all(|&term| self.is_free(term, depth - 1))
     }
 
+    /// Whether padding `x` needs no buffer of its own, since it is made of values that are padded anyway.
     fn is_free(&self, x: Expr<'_>, depth: usize) -> bool {
         self.padded.contains(&x.value)
             || margins(&x.definition().0).is_some()

@@ -1,48 +1,47 @@
-//! Values that are much larger than the inputs, such as those of all pairs, are not kept across a reduction over all of
-//! their rows. Those that are needed after it are computed again, so that each pass still runs in blocks.
+//! Rematerialisation: computes a huge value again, where keeping it would mean storing it whole.
+//!
+//! It takes a graph of primitives, and gives one in which some nodes are duplicated. Take `q/sum(q)`, where `q` has an
+//! element for each pair of points. No quotient can be computed before the sum has seen every row, so all of `q` would
+//! have to be stored. With a second copy of the ops that make `q`, each of the two loops needs only one block of it at
+//! a time.
+//!
+//! A reduction across the rows of a huge value is a *barrier*. A node's *round* is the number of barriers that it waits
+//! for.
 
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Translation, Value, Values};
-use crate::options::Math;
-use crate::target::threshold;
+use crate::options::{Math, Options};
 
-/// A value is too large to keep if it has this many elements, and this many times those of any input or output.
-const MIN_ELEMENTS: usize = threshold(1 << 18, 64);
-const MIN_EXPANSION: usize = threshold(8, 2);
-/// The longest chain of ops that is repeated.
-const MAX_DEPTH: usize = 64;
-
-pub(super) fn recompute(graph: Graph, math: Math) -> Result<Graph> {
-    let ends =
+pub(super) fn recompute(graph: Graph, options: &Options) -> Result<Graph> {
+    let target = options.target;
+    let given =
         graph.iter().filter(|(_, node)| matches!(node.op, Op::Input(_) | Op::Constant(_))).map(|(id, _)| id.value());
-    let largest = ends.chain(graph.output_values()).map(|value| graph.shape(value).size()).max().unwrap_or(0);
-    let is_huge = |value: Value| graph.shape(value).size() >= MIN_ELEMENTS.max(largest.saturating_mul(MIN_EXPANSION));
+    let largest = given.chain(graph.output_values()).map(|value| graph.shape(value).size()).max().unwrap_or(0);
+    let least_huge = target.min_recomputed_elements.max(largest.saturating_mul(target.min_recomputed_expansion));
+    let is_huge = |value: Value| graph.shape(value).size() >= least_huge;
 
-    // For each node, how many such reductions it waits for; and the chain that repeating it would take, if it can be.
+    // For each node, its round; and if it may be recomputed, the length of the longest chain of ops that this takes.
     let (mut rounds, mut depths) = (Vec::<u32>::new(), Vec::<Option<usize>>::new());
     for (id, node) in graph.iter() {
-        let ends_round = match &node.op {
+        let is_barrier = match &node.op {
             Op::Reduce(_, over) if is_huge(node.args[0]) => {
                 graph.shape(node.args[0]).iter().position(|&len| len > 1).is_some_and(|rows| over.axes.contains(&rows))
             }
             _ => false,
         };
-        rounds.push(node.args.iter().map(|arg| rounds[arg.node.index()]).max().unwrap_or(0) + u32::from(ends_round));
-        let below = node.args.iter().filter(|&&arg| is_huge(arg)).map(|arg| depths[arg.node.index()]);
-        let deepest = below.collect::<Option<Vec<_>>>().map(|depths| depths.into_iter().max().unwrap_or(0));
-        depths.push(
-            deepest
-                .filter(|&depth| is_huge(id.value()) && is_repeatable(node, math) && depth < MAX_DEPTH)
-                .map(|it| it + 1),
-        );
+        rounds.push(node.args.iter().map(|arg| rounds[arg.node.index()]).max().unwrap_or(0) + u32::from(is_barrier));
+        let mut below = node.args.iter().filter(|&&arg| is_huge(arg)).map(|arg| depths[arg.node.index()]);
+        let depth = below.try_fold(1, |depth, operand| Some(depth.max(operand? + 1)));
+        let may_repeat = is_huge(id.value()) && is_repeatable(node, options.math);
+        depths.push(depth.filter(|&depth| may_repeat && depth <= target.max_recomputed_depth));
     }
     let round_of_operands = |node: &Node| node.args.iter().map(|arg| rounds[arg.node.index()]).max().unwrap_or(0);
-    let crosses = |node: &Node, arg: &Value| {
+    let crosses_barrier = |node: &Node, arg: &Value| {
         depths[arg.node.index()].is_some() && rounds[arg.node.index()] < round_of_operands(node)
     };
-    if !graph.nodes.iter().any(|node| node.args.iter().any(|arg| crosses(node, arg))) {
+    if !graph.nodes.iter().any(|node| node.args.iter().any(|arg| crosses_barrier(node, arg))) {
         return Ok(graph);
     }
 
@@ -57,12 +56,14 @@ pub(super) fn recompute(graph: Graph, math: Math) -> Result<Graph> {
     b.finish(outputs)
 }
 
-/// A sum that may be contracted would get other bits where its product has other readers.
+/// Whether a copy of a node has the same bits. An addition may be fused with a product into a multiply-add in one copy
+/// and not in another, so none that may be fused is repeated.
 fn is_repeatable(node: &Node, math: Math) -> bool {
     let is_sum = matches!(node.op, Op::Binary(Binary::Add | Binary::Sub));
     (node.op.is_pointwise() || node.op.is_view()) && !(is_sum && node.meta.is_algebra(math))
 }
 
+/// Copies a graph, with a further copy of a repeatable value for each later round that reads it.
 struct Copier<'a> {
     graph: &'a Graph,
     b: &'a Builder,

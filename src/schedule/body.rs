@@ -1,22 +1,31 @@
-//! A nest as straight-line code for one element of its index space.
+//! Writes the body of a cluster's loop nest: straight-line code for one element of its index space.
+//!
+//! It takes a [`Cluster`], and gives a [`Sweep`]. Inlined values are written where they are read, views become index
+//! arithmetic, and other values are loaded. For `s = sum(transpose(x)*2, 1)`, with an `x` of shape `[3, 100]`:
+//!
+//! ```text
+//! i0 in 0..100, i1 in 0..3:   r0 = x[i0 + 100*i1];  r1 = 2;  r2 = mul(r0, r1);  s[i0] add= r2
+//! ```
 
 use rustc_hash::FxHashMap;
 
 use super::buffers::Buffers;
-use super::fusion::{Fusion, Job, Nest, Role, fed, unreshaped};
+use super::fusion::{Cluster, Fusion, Job, fed, unreshaped};
+use super::placement::Role;
+use super::primitive::{Primitive, Sink};
 use super::sweep::{Sweep, counting};
-use super::view::{self, Index};
+use super::view::{self, Index, View};
 use crate::data::DType;
 use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Scope, Unary, Value};
 use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var};
 use crate::options::Math;
 
-/// The nest, with an axis for each of its space, and the scopes of its ops. A reduction accumulates straight into its result
-/// here; the loop nest gives it an accumulator.
+/// The sweep, and the scopes of its ops. A reduction accumulates straight into its result here, and gets its
+/// accumulator with the loops.
 pub(super) fn sweep(
     graph: &Graph,
     fusion: &Fusion,
-    nest: &Nest,
+    cluster: &Cluster,
     math: Math,
     buffers: &mut Buffers,
 ) -> (Sweep, Vec<Scope>) {
@@ -30,8 +39,8 @@ pub(super) fn sweep(
         inlined: FxHashMap::default(),
         scopes: Vec::new(),
     };
-    nest.jobs.iter().for_each(|&job| writer.job(job));
-    let axes = nest.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
+    cluster.jobs.iter().for_each(|&job| writer.job(job));
+    let axes = cluster.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
     (Sweep { axes, insts: without_dead_code(writer.insts) }, writer.scopes)
 }
 
@@ -48,7 +57,8 @@ pub(super) fn address(
     if fusion.role(value.node) != Role::Inline {
         return Address::new(buffers.of(value), position);
     }
-    match view::through(&node.op, index, graph.shape(node.args[0])) {
+    let Primitive::View(view) = Primitive::of(&node.op) else { unreachable!("what is below the views has a buffer") };
+    match view.operand_index(index, graph.shape(node.args[0])) {
         Some(index) => address(graph, fusion, buffers, node.args[0], &index),
         None => Address::new(buffers.of(node.args[0]), position),
     }
@@ -56,12 +66,13 @@ pub(super) fn address(
 
 struct Writer<'a, 'g> {
     graph: &'a Graph,
-    fusion: &'a Fusion,
+    fusion: &'a Fusion<'a>,
     math: Math,
     buffers: &'a mut Buffers<'g>,
     insts: Vec<Inst>,
-    /// The values whose home is this nest.
+    /// The values that this cluster computes, each at its own index.
     computed: FxHashMap<NodeId, Reg>,
+    /// The values that have been inlined or loaded, each with the index at which it was read.
     inlined: FxHashMap<(Value, Index), Reg>,
     scopes: Vec<Scope>,
 }
@@ -84,52 +95,50 @@ impl<'a> Writer<'a, '_> {
                 let offset = Affine::dot(&index, &self.graph.shape(value).strides());
                 self.push(Inst::Store(Address::new(self.buffers.ports.outputs[position], offset), reg));
             }
-            Job::Feed(id, position) => self.feed(id, position),
+            Job::Feed(id, sink, position) => self.feed(id, sink, position),
         }
     }
 
-    fn feed(&mut self, id: NodeId, position: usize) {
+    fn feed(&mut self, id: NodeId, sink: Sink, position: usize) {
         let node = self.enter(id);
-        if let (Op::ScatterAdd(axis), 2) = (&node.op, position) {
-            let index = view::identity(&node.ty().shape.splice(*axis, self.graph.shape(node.args[1])));
-            let (target, update) = (self.indexed(id, id.value(), *axis, &index), self.operand(node.args[2], &index));
-            self.push(Inst::Accumulate(Binary::Add, target, update));
+        if let (Sink::ScatterAdd(axis), 2) = (sink, position) {
+            let index = view::identity(&node.ty().shape.splice(axis, self.graph.shape(node.args[1])));
+            let (cell, update) = (self.indexed(id, id.value(), axis, &index), self.operand(node.args[2], &index));
+            self.push(Inst::Accumulate(Binary::Add, cell, update));
             return;
         }
         let operand = fed(self.graph, node, position);
         let ((value, mut index), shape) = (self.whole(operand), self.graph.shape(operand));
-        match &node.op {
-            Op::Concat(0) => {
-                let before = node.args[..position].iter().map(|&part| self.graph.shape(part).size()).sum();
-                let offset = Affine::constant(before) + Affine::dot(&index, &shape.strides());
-                let target = Address::new(self.buffers.of(id.value()), offset);
-                self.push(Inst::Store(target, value));
-                return;
-            }
-            Op::Reduce(op, over) if over.count(shape) > 1 => {
+        let earlier = node.args[..position].iter().map(|&part| self.graph.shape(part));
+        let inst = match sink {
+            Sink::Reduce(op, over) if over.count(shape) > 1 => {
                 let (combine, _) = op.monoid(node.ty().dtype).expect("composites are expanded");
                 over.axes.iter().for_each(|&axis| index[axis] = Affine::default());
                 let offset = Affine::dot(&index, &over.kept().result_shape(shape).strides());
-                let target = Address::new(self.buffers.of(id.value()), offset);
-                self.push(Inst::Accumulate(combine, target, value));
-                return;
+                Inst::Accumulate(combine, Address::new(self.buffers.of(id.value()), offset), value)
             }
-            Op::Reduce(..) => index = view::identity(&node.ty().shape),
-            Op::Pad(padding) => {
+            // A reduction of one element is a copy, and so is the base of a scatter.
+            Sink::Reduce(..) | Sink::ScatterAdd(_) => {
+                Inst::Store(self.element(id.value(), &view::identity(&node.ty().shape)), value)
+            }
+            Sink::Pad(padding) => {
                 let cuts: Vec<Cut> = padding.iter().zip(shape.iter()).map(|(pad, &len)| pad.interior(len)).collect();
-                index = view::slice(&index, &cuts);
+                Inst::Store(self.element(id.value(), &view::slice(&index, &cuts)), value)
             }
-            Op::Concat(axis) => {
-                let before: usize = node.args[..position].iter().map(|&part| self.graph.shape(part)[*axis]).sum();
-                index[*axis].constant += before as i64;
+            Sink::Concat(0) => {
+                let start = Affine::constant(earlier.map(|part| part.size()).sum());
+                let offset = start + Affine::dot(&index, &shape.strides());
+                Inst::Store(Address::new(self.buffers.of(id.value()), offset), value)
             }
-            _ => {}
-        }
-        let address = self.element(id.value(), &index);
-        self.push(Inst::Store(address, value));
+            Sink::Concat(axis) => {
+                index[axis].constant += earlier.map(|part| part[axis] as i64).sum::<i64>();
+                Inst::Store(self.element(id.value(), &index), value)
+            }
+        };
+        self.push(inst);
     }
 
-    /// A value whose shape is the nest's space, and the index at which it is read.
+    /// A value whose shape is the cluster's space, and the index at which it is read.
     fn whole(&mut self, value: Value) -> (Reg, Index) {
         let index = view::identity(self.graph.shape(value));
         (self.read(value, &index), index)
@@ -158,27 +167,31 @@ impl<'a> Writer<'a, '_> {
     fn compute(&mut self, id: NodeId, index: &Index) -> Reg {
         let node = &self.graph[id];
         let dtype = node.ty().dtype;
-        let operation = match node.op {
-            Op::Fill(value, _) => return self.push(Inst::Literal(value)),
-            Op::Iota(_) => return self.push(Inst::Index(index[0].clone())),
-            Op::Gather(axis) => {
+        match Primitive::of(&node.op) {
+            Primitive::Fill(value) => self.push(Inst::Literal(value)),
+            Primitive::Iota => self.push(Inst::Index(index[0].clone())),
+            Primitive::Elementwise(operation) => self.elementwise(id, operation, index),
+            Primitive::View(view) => self.view(node, view, index),
+            Primitive::Gather(axis) => {
                 let address = self.indexed(id, node.args[0], axis, index);
-                return self.push(Inst::Load(dtype, address));
+                self.push(Inst::Load(dtype, address))
             }
-            Op::Binary(op @ (Binary::Add | Binary::Sub)) if let Some(reg) = self.multiply_add(node, op, index) => {
-                return reg;
-            }
-            Op::TripCount(bound) => {
+            Primitive::TripCount(bound) => {
                 let trips = self.operand(node.args[0], index);
-                return self.check(id, Need::TripsUpTo(bound), dtype, [trips; 2]);
+                self.check(id, Need::TripsUpTo(bound), dtype, [trips; 2])
             }
-            Op::Unary(op) => Operation::Unary(op),
-            Op::Binary(op) => Operation::Binary(op),
-            Op::Compare(op) => Operation::Compare(op),
-            Op::Select => Operation::Select,
-            Op::Cast(_) => Operation::Cast,
-            _ => return self.view(node, index),
-        };
+            Primitive::Given | Primitive::Sink(_) | Primitive::Unfused(_) => unreachable!("a stored value is loaded"),
+        }
+    }
+
+    fn elementwise(&mut self, id: NodeId, operation: Operation, index: &Index) -> Reg {
+        let node = &self.graph[id];
+        let dtype = node.ty().dtype;
+        if let Operation::Binary(op @ (Binary::Add | Binary::Sub)) = operation
+            && let Some(reg) = self.multiply_add(node, op, index)
+        {
+            return reg;
+        }
         self.enter(id);
         let mut args: Vec<_> = node.args.iter().map(|&arg| self.operand(arg, index)).collect();
         if node.op.can_fault(node.ty()) {
@@ -187,8 +200,8 @@ impl<'a> Writer<'a, '_> {
         self.apply(dtype, operation, &args)
     }
 
-    fn view(&mut self, node: &Node, index: &Index) -> Reg {
-        match view::through(&node.op, index, self.graph.shape(node.args[0])) {
+    fn view(&mut self, node: &Node, view: View, index: &Index) -> Reg {
+        match view.operand_index(index, self.graph.shape(node.args[0])) {
             Some(index) => self.read(node.args[0], &index),
             None => {
                 let position = Affine::dot(index, &node.ty().shape.strides());
@@ -198,8 +211,9 @@ impl<'a> Writer<'a, '_> {
         }
     }
 
-    /// Contracts a sum with a product that nothing else reads. Such a product is either inlined wherever the sum is, or
-    /// the sum is computed only once; so a value that is recomputed has the same bits.
+    /// Contracts an addition and a product that nothing else reads into a multiply-add. Either the product is inlined
+    /// wherever the addition is, or the addition is computed only once, so every copy of the addition has the same
+    /// bits.
     fn multiply_add(&mut self, sum: &Node, op: Binary, index: &Index) -> Option<Reg> {
         let dtype = sum.ty().dtype;
         let may_contract = |node: &Node| node.meta.is_algebra(self.math);
@@ -234,7 +248,7 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn check(&mut self, id: NodeId, need: Need, dtype: DType, args: [Reg; 2]) -> Reg {
-        let site = self.buffers.site(id, need);
+        let site = self.buffers.add_site(id, need);
         self.apply(dtype, Operation::Check(site, need), &args)
     }
 
@@ -242,7 +256,7 @@ impl<'a> Writer<'a, '_> {
         Address::new(self.buffers.of(value), Affine::dot(index, &self.graph.shape(value).strides()))
     }
 
-    /// The node, with its scope noted as part of this nest.
+    /// The node, with its scope noted as part of this cluster.
     fn enter(&mut self, id: NodeId) -> &'a Node {
         let node = &self.graph[id];
         if !node.meta.scope.path().is_empty() && self.scopes.last() != Some(&node.meta.scope) {
@@ -261,7 +275,7 @@ impl<'a> Writer<'a, '_> {
     }
 }
 
-/// Drops the products that contraction has made needless.
+/// Removes dead code, such as a product that has become part of a multiply-add.
 fn without_dead_code(insts: Vec<Inst>) -> Vec<Inst> {
     let mut is_live = vec![false; insts.len()];
     for (position, inst) in insts.iter().enumerate().rev() {

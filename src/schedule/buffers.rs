@@ -11,9 +11,6 @@ use crate::data::{Array, DType, Shape, Type};
 use crate::ir::{Graph, Node, NodeId, Op, Value};
 use crate::kernel::{Buffer, BufferId, Need, Place, Program, Site, SiteId, Step};
 
-/// Buffers that threads write side by side start on separate cache lines.
-const CACHE_LINE: usize = 64;
-
 /// What the steps of a program refer to by number. A graph shares them with its subgraphs.
 #[derive(Default)]
 pub(super) struct Tables {
@@ -79,7 +76,7 @@ impl<'g> Buffers<'g> {
         Self { graph, of_value, ports, tables }
     }
 
-    /// The buffer that holds a value. Asking for it is what makes the value be stored.
+    /// The buffer that holds a value, which is added on first use. A computed value is stored only if it has one.
     pub fn of(&mut self, value: Value) -> BufferId {
         *self.of_value.entry(value).or_insert_with(|| {
             let place = match &self.graph[value.node].op {
@@ -107,33 +104,28 @@ impl<'g> Buffers<'g> {
     }
 
     /// Whether all threads see the buffer.
-    pub fn is_whole(&self, buffer: BufferId) -> bool {
+    pub fn is_shared(&self, buffer: BufferId) -> bool {
         !matches!(self.tables.buffers[buffer.0 as usize].place, Place::Local(_))
     }
 
-    pub fn shared(&mut self, dtype: DType, shape: impl Into<Shape>) -> BufferId {
+    pub fn add_shared(&mut self, dtype: DType, shape: impl Into<Shape>) -> BufferId {
         self.tables.add(None, Type::new(dtype, shape), Place::Scratch(0))
     }
 
-    pub fn local(&mut self, dtype: DType, len: usize) -> BufferId {
+    pub fn add_local(&mut self, dtype: DType, len: usize) -> BufferId {
         self.tables.add(None, Type::new(dtype, [len]), Place::Local(0))
     }
 
-    /// A buffer with `len` elements for each task, and the distance between those of two tasks.
-    pub fn for_each_task(&mut self, dtype: DType, len: usize, tasks: usize) -> (BufferId, usize) {
-        let stride = len.next_multiple_of(CACHE_LINE / dtype.size());
-        if tasks == 1 { (self.shared(dtype, [len]), 0) } else { (self.shared(dtype, [tasks, stride]), stride) }
-    }
-
-    /// Makes a buffer of `rows` a local one of `block` rows, and returns the number of elements in a row.
-    pub fn shrink(&mut self, buffer: BufferId, rows: usize, block: usize) -> usize {
+    /// Contracts a shared buffer of `rows` rows to a local one of `block` rows. Returns the number of elements in a
+    /// row.
+    pub fn contract(&mut self, buffer: BufferId, rows: usize, block: usize) -> usize {
         let Buffer { ty, place, .. } = &mut self.tables.buffers[buffer.0 as usize];
         let width = ty.shape.size() / rows;
         (*ty, *place) = (ty.with_shape([block * width]), Place::Local(0));
         width
     }
 
-    pub fn site(&mut self, id: NodeId, need: Need) -> SiteId {
+    pub fn add_site(&mut self, id: NodeId, need: Need) -> SiteId {
         let node = &self.graph[id];
         let operands = node.args.iter().map(|&arg| self.graph.ty(arg).clone()).collect();
         self.tables.sites.push(Site { need, op: node.op.name(), operands, meta: node.meta.clone() });

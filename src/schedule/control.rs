@@ -1,7 +1,14 @@
-//! Loops and branches as steps. Their subgraphs are fused like any graph, on buffers of the same program.
+//! Loops and branches as steps.
 //!
-//! A subgraph writes its results to buffers of its own, and a last kernel copies them to where they stay. If all of that
-//! runs on one thread without the library, the whole loop is one kernel.
+//! It takes a control-flow node with its lowered bodies, and gives the steps that run it. A body is scheduled like any
+//! graph, on buffers of the same program. It writes its outputs to buffers of its own, since it may still be reading
+//! the old state, and a last kernel copies them to the node's results:
+//!
+//! ```text
+//! while_loop(x, test, body)      →      state = x;  while test(state): next = body(state); state = next
+//! ```
+//!
+//! If every step in the loop is a kernel of one task, the whole loop becomes one kernel.
 
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -13,9 +20,6 @@ use crate::ir::{Binary, Compare, Control, NodeId, Scan, Scope};
 use crate::kernel::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step, Stmt, Var};
 use crate::lower::Lowered;
 use crate::options::Options;
-
-/// A copy of up to this many elements has no loop.
-const MAX_SCALAR_COPY: usize = 4;
 
 /// The steps for a node, in order.
 pub(super) fn steps(
@@ -60,10 +64,11 @@ struct Writer<'a, 'g> {
 
 impl Writer<'_, '_> {
     fn scan(&mut self, scan: Scan, body: &Lowered, mut args: Vec<BufferId>, results: &[BufferId]) -> Flow<Step> {
-        let (position, flag) = (self.buffers.shared(DType::I64, []), self.buffers.shared(DType::Bool, []));
+        let (position, flag) = (self.buffers.add_shared(DType::I64, []), self.buffers.add_shared(DType::Bool, []));
         let (first, end, step) = if scan.reverse { (scan.len as i64 - 1, -1, -1) } else { (0, scan.len as i64, 1) };
         let cell = |buffer| Address::new(buffer, Affine::default());
-        let beside = |dtype, operation, number: i64, result| {
+        // Stores the result of an operation on the position and a number.
+        let with_position = |dtype, operation, number: i64, result| {
             let operands = [Inst::Load(DType::I64, cell(position)), Inst::Literal(Scalar::I64(number))];
             let rest = [Inst::Apply(dtype, operation, smallvec![Reg(0), Reg(1)]), Inst::Store(cell(result), Reg(2))];
             Stmt::Lanes(None, [operands, rest].concat())
@@ -75,13 +80,13 @@ impl Writer<'_, '_> {
         let (mut steps, outputs) = self.subgraph(body, &args);
         let rows = (0..results.len()).map(|result| (result >= scan.carries).then_some(position));
         let mut commit = self.copies(&outputs, results, rows);
-        commit.push(beside(DType::I64, Operation::Binary(Binary::Add), step, position));
+        commit.push(with_position(DType::I64, Operation::Binary(Binary::Add), step, position));
         steps.push(kernel(commit));
-        let test = vec![kernel(vec![beside(DType::Bool, Operation::Compare(Compare::NotEqual), end, flag)])];
+        let test = vec![kernel(vec![with_position(DType::Bool, Operation::Compare(Compare::NotEqual), end, flag)])];
         Flow { is_loop: true, test, flag, bodies: [steps, Vec::new()] }
     }
 
-    /// Copies the first values of what a loop carries to its results, where they are kept from then on.
+    /// Copies a loop's initial state to its results, which hold the state from then on, and points `carried` at them.
     fn start(&mut self, carried: &mut [BufferId], results: &[BufferId], mut stmts: Vec<Stmt>) {
         stmts.extend(self.copies(carried, results, std::iter::repeat(None)));
         self.before.push(kernel(stmts));
@@ -95,18 +100,19 @@ impl Writer<'_, '_> {
         steps
     }
 
-    /// The steps of a subgraph, and the buffers of its outputs. No other buffer takes the place of one of its pads while
-    /// it runs, so their borders are zeroed only once.
+    /// The steps of a subgraph, and the buffers of its outputs. No other buffer takes the place of one of its pads
+    /// while it runs, so their borders are zeroed only once.
     fn subgraph(&mut self, body: &Lowered, args: &[BufferId]) -> (Vec<Step>, Vec<BufferId>) {
         let types = body.graph.output_values().map(|value| body.graph.ty(value));
-        let outputs = types.map(|ty| self.buffers.shared(ty.dtype, &ty.shape)).collect();
+        let outputs = types.map(|ty| self.buffers.add_shared(ty.dtype, &ty.shape)).collect();
         let ports = Ports { inputs: args.to_vec(), outputs };
         let mut steps = super::steps(body, &ports, self.options, self.buffers.tables);
         self.before.extend(steps.extract_if(.., |step| matches!(step, Step::Border(..))));
         (steps, ports.outputs)
     }
 
-    /// Copies each buffer to another; or where a buffer with a position is given, to that row of it.
+    /// Copies each buffer of `from` to its partner in `to`. Where `rows` gives a buffer, that holds the number of the
+    /// row to write.
     fn copies(&self, from: &[BufferId], to: &[BufferId], rows: impl Iterator<Item = Option<BufferId>>) -> Vec<Stmt> {
         let mut sweeps = Sweeps::default();
         for ((&from, &to), row) in from.iter().zip(to).zip(rows) {
@@ -117,7 +123,7 @@ impl Writer<'_, '_> {
                 insts.push(Inst::Store(Address { buffer: to, offset, indirect: row.map(|_| (Reg(1), size)) }, Reg(0)));
                 insts
             };
-            if size <= MAX_SCALAR_COPY {
+            if size <= self.options.target.max_unrolled_copy {
                 (0..size).for_each(|element| sweeps.add(&[], copy(Affine::constant(element))));
             } else {
                 sweeps.add(&[counting(Var::axis(0), size)], copy(Var::axis(0).into()));
@@ -131,6 +137,7 @@ fn kernel(body: Vec<Stmt>) -> Step {
     Step::Kernel(Kernel { tasks: 1, body, finish: Vec::new(), scopes: Vec::new() })
 }
 
+/// The loop or branch as a single kernel; or unchanged, if one of its steps needs threads or a library.
 fn as_one_kernel(flow: Flow<Step>, scope: &Scope) -> Result<Kernel, Box<Flow<Step>>> {
     if !flow.parts().all(|step| matches!(step, Step::Kernel(Kernel { tasks: 1, .. }))) {
         return Err(Box::new(flow));

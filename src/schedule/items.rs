@@ -31,7 +31,7 @@ impl Item {
                 steps.iter().for_each(|step| step.for_each_buffer(&mut visit));
             }
             Self::Sweep(sweep, _) => {
-                for (inst, address) in sweep.insts.iter().filter_map(|inst| Some((inst, inst.address()?))) {
+                for (inst, address) in sweep.accesses() {
                     visit(address.buffer, !matches!(inst, Inst::Store(..)), !matches!(inst, Inst::Load(..)));
                 }
             }

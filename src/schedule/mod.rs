@@ -1,10 +1,11 @@
 //! Scheduling: from a graph of primitives to kernels.
 //!
-//! It takes a [`Lowered`] graph, and decides which values share a loop nest, which are stored, and how each nest is cut into
-//! tasks and tiles. It gives a [`Program`] whose scratch buffers have no offsets yet. `docs/architecture.md` has a glossary.
+//! It takes a [`Lowered`] graph, and decides which values share a loop nest, which are stored, and how each nest is cut
+//! into tasks and tiles. It gives a [`Program`] whose scratch buffers have no offsets yet. `docs/architecture.md` has a
+//! glossary.
 //!
-//! For example, `y = x/sum(x, 1, keepdims=true)` of a large matrix needs two sweeps, since a row's sum must be complete before
-//! anything is divided by it. Each row depends only on itself, so the two form a band, which is one kernel:
+//! For example, `y = x/sum(x, 1, keepdims=true)` of a large matrix needs two sweeps, since a row's sum must be complete
+//! before anything is divided by it. Each row depends only on itself, so the two form a band, which is one kernel:
 //!
 //! ```text
 //! for each task, in parallel
@@ -14,6 +15,7 @@
 //! ```
 
 mod bands;
+mod blocking;
 mod blocks;
 mod body;
 mod buffers;
@@ -23,6 +25,8 @@ mod items;
 mod jam;
 mod nest;
 mod pack;
+mod placement;
+mod primitive;
 mod rows;
 mod sweep;
 mod unfused;
@@ -34,10 +38,12 @@ use self::bands::Group;
 use self::buffers::{Buffers, Ports, Tables};
 use self::fusion::{Fusion, Work};
 use self::items::Item;
-use crate::ir::{Binary, Graph, Node, NodeId, Op};
+use self::primitive::Unfused;
+use crate::ir::{Graph, Node, NodeId, Op};
 use crate::kernel::{Program, Step};
 use crate::lower::Lowered;
 use crate::options::Options;
+use crate::target::Target;
 
 pub(crate) fn schedule(lowered: &Lowered, options: &Options) -> Program {
     let mut tables = Tables::default();
@@ -48,16 +54,16 @@ pub(crate) fn schedule(lowered: &Lowered, options: &Options) -> Program {
 
 /// The steps that compute a graph, or the body of a loop or a branch.
 fn steps(lowered: &Lowered, ports: &Ports, options: &Options, tables: &mut Tables) -> Vec<Step> {
-    let graph = &lowered.graph;
+    let (graph, target) = (&lowered.graph, options.target);
     // Choose the values that share a loop nest.
-    let fusion = Fusion::new(graph);
+    let fusion = Fusion::new(graph, target);
     // Write the straight-line code of each nest.
     let mut buffers = Buffers::new(graph, &fusion, ports, tables);
     let items = write_items(lowered, &fusion, options, &mut buffers);
     // Join the nests that can run together, block by block.
-    let groups = bands::group(&items, &buffers);
+    let groups = bands::group(&items, &buffers, target);
     // Cut each group into tasks and tiles, and put the loops around its code.
-    let steps = write_steps(groups, items, graph, &mut buffers);
+    let steps = write_steps(groups, items, graph, &mut buffers, target);
     with_borders(steps, graph, &buffers)
 }
 
@@ -66,21 +72,21 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
     // Readers are written before the values that they read, so a sweep knows which of its values it must store.
     for work in fusion.work.iter().rev() {
         match *work {
-            Work::Fused(ref nest) => {
-                let (mut sweep, scopes) = body::sweep(graph, fusion, nest, options.math, buffers);
+            Work::Fused(ref cluster) => {
+                let (mut sweep, scopes) = body::sweep(graph, fusion, cluster, options.math, buffers);
                 sweep.sort_axes();
-                let copies = pack::pack(&mut sweep, buffers);
+                let copies = pack::pack(&mut sweep, buffers, options.target);
                 items.push(Item::Sweep(sweep, scopes));
                 items.extend(copies.into_iter().map(|copy| Item::Sweep(copy, Vec::new())));
             }
-            Work::Unfused(id) => {
-                let steps = match graph[id].op {
-                    Op::Cumsum(axis) => vec![unfused::cumulative(Binary::Add, axis, graph, id, buffers)],
-                    Op::Cumprod(axis) => vec![unfused::cumulative(Binary::Mul, axis, graph, id, buffers)],
-                    Op::Matmul => vec![unfused::matmul(graph, fusion, id, buffers)],
-                    Op::Linalg(op) => vec![unfused::linalg(op, graph, id, buffers)],
-                    Op::Control(ref control, _) => control::steps(control, lowered, id, options, buffers),
-                    ref op => unreachable!("`{}` is fused", op.name()),
+            Work::Unfused(id, op) => {
+                let steps = match op {
+                    Unfused::Cumulative(combine, axis) => {
+                        vec![unfused::cumulative(combine, axis, graph, id, buffers, options.target)]
+                    }
+                    Unfused::Matmul => vec![unfused::matmul(graph, fusion, id, buffers)],
+                    Unfused::Linalg(op) => vec![unfused::linalg(op, graph, id, buffers)],
+                    Unfused::Control(control) => control::steps(control, lowered, id, options, buffers),
                 };
                 items.push(Item::Steps(steps, graph.results(id).into_iter().map(|it| buffers.of(it)).collect()));
             }
@@ -90,19 +96,25 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
     items
 }
 
-fn write_steps(groups: Vec<Group>, mut items: Vec<Item>, graph: &Graph, buffers: &mut Buffers) -> Vec<Step> {
+fn write_steps(
+    groups: Vec<Group>,
+    mut items: Vec<Item>,
+    graph: &Graph,
+    buffers: &mut Buffers,
+    target: &Target,
+) -> Vec<Step> {
     // The caller uses the ports, and a step of its own zeroes the border of each pad.
     let pads = graph.iter().filter(|(_, node)| matches!(node.op, Op::Pad(_)));
     let used_elsewhere = buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied();
     let users = items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
     let write = |group| match group {
-        Group::Band(band) => vec![Step::Kernel(blocks::kernel(&band, &items, &users, buffers))],
+        Group::Band(band) => vec![Step::Kernel(blocks::kernel(&band, &items, &users, buffers, target))],
         Group::Alone(item) => match &mut items[item] {
             Item::Steps(steps, _) => std::mem::take(steps),
             Item::Sweep(sweep, scopes) => {
-                let mut around = nest::Around::new(1, false);
-                let stmts = nest::nest(std::mem::take(sweep), &mut around, buffers);
-                vec![Step::Kernel(around.kernel(stmts, &*scopes))]
+                let mut frame = nest::Frame::new(1, false);
+                let stmts = nest::nest(std::mem::take(sweep), &mut frame, buffers, target);
+                vec![Step::Kernel(frame.kernel(stmts, &*scopes))]
             }
         },
     };

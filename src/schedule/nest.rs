@@ -1,4 +1,12 @@
-//! The loops of one sweep: which axis the vectors run along, its tiles, and the accumulators.
+//! Writes the loop nest of one sweep: its vector axis, its tiles and its accumulators.
+//!
+//! It takes a sweep, and gives statements. Each reduction gets the cheapest place to accumulate that is right:
+//!
+//! ```text
+//! along the vector axis only   a register:             simd j: s[i] = reduce add(x[i, j])
+//! along other axes             cells that are zeroed:  simd j: s[j] = 0;  for i: simd j: s[j] add= x[i, j]
+//! across the rows of a band    partial sums of each task, which the kernel's `Frame` zeroes and combines
+//! ```
 
 use smallvec::smallvec;
 
@@ -8,21 +16,21 @@ use super::sweep::{Sweep, Sweeps, counting, dense};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
 use crate::kernel::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var};
-use crate::target::threshold;
+use crate::target::Target;
 
-/// Elements in a tile. Each is one block of a sum.
-const LONG_TILE: usize = threshold(4096, 256);
-
-/// What goes around a kernel's loop over blocks, for the results that are reduced across rows.
-pub(super) struct Around {
+/// The code around a kernel's loop over blocks, for the results that are reduced across rows.
+pub(super) struct Frame {
     tasks: usize,
     has_blocks: bool,
+    /// Starts a task's partial sums.
     before: Sweeps,
+    /// Combines another task's partial sums into the first task's.
     across_tasks: Sweeps,
+    /// Stores the totals.
     after: Sweeps,
 }
 
-impl Around {
+impl Frame {
     pub fn new(tasks: usize, has_blocks: bool) -> Self {
         let (before, across_tasks, after) = Default::default();
         Self { tasks, has_blocks, before, across_tasks, after }
@@ -41,9 +49,14 @@ impl Around {
     }
 
     /// Each task reduces into cells of its own, which are then folded into the first task's, in order.
-    fn accumulator(&mut self, reduction: &Reduction, buffers: &mut Buffers) -> Address {
+    fn accumulator(&mut self, reduction: &Reduction, buffers: &mut Buffers, target: &Target) -> Address {
         let (wide, (len, position)) = (reduction.wide(), dense(&reduction.kept));
-        let (buffer, stride) = buffers.for_each_task(wide, len, self.tasks);
+        let stride = if self.tasks == 1 { 0 } else { len.next_multiple_of(target.cache_line / wide.size()) };
+        let buffer = if self.tasks == 1 {
+            buffers.add_shared(wide, [len])
+        } else {
+            buffers.add_shared(wide, [self.tasks, stride])
+        };
         let of_task = |task: Affine| Address::new(buffer, task * stride as i64 + position.clone());
         let (own, first) = (of_task(Var::TASK.into()), of_task(Affine::default()));
         self.before.add(&reduction.kept, reduction.start(wide, &own));
@@ -61,11 +74,12 @@ struct Reduction {
     combine: Binary,
     result: Address,
     dtype: DType,
-    /// The axes of the result, with the lanes last if they are among them.
+    /// The axes of the result, with the vector axis last if it is among them.
     kept: Vec<Loop>,
 }
 
 impl Reduction {
+    /// The dtype of the accumulator.
     fn wide(&self) -> DType {
         if self.combine == Binary::Add { self.dtype.for_sums() } else { self.dtype }
     }
@@ -86,18 +100,17 @@ impl Reduction {
     }
 }
 
-pub(super) fn nest(mut sweep: Sweep, around: &mut Around, buffers: &mut Buffers) -> Vec<Stmt> {
-    sweep.merge_all();
-    if let Some(position) = sweep.lane_axis(|_| false) {
+pub(super) fn nest(mut sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {
+    sweep.collapse_all();
+    if let Some(position) = sweep.vector_axis(|_| false, target) {
         sweep.axes[position..].rotate_left(1);
     }
-    let tile = LONG_TILE;
-    let (before, after) = add_accumulators(&mut sweep, tile, around, buffers);
-    before.into_stmts().chain(loops(sweep, tile, buffers)).chain(after.into_stmts()).collect()
+    let (before, after) = add_accumulators(&mut sweep, frame, buffers, target);
+    before.into_stmts().chain(loops(sweep, buffers, target)).chain(after.into_stmts()).collect()
 }
 
 /// Gives each reduction somewhere to accumulate. Returns what goes before and after the sweep.
-fn add_accumulators(sweep: &mut Sweep, tile: usize, around: &mut Around, buffers: &mut Buffers) -> (Sweeps, Sweeps) {
+fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers, target: &Target) -> (Sweeps, Sweeps) {
     let (mut before, mut after) = (Sweeps::default(), Sweeps::default());
     for position in 0..sweep.insts.len() {
         let Inst::Accumulate(combine, result @ Address { indirect: None, .. }, value) = sweep.insts[position].clone()
@@ -107,21 +120,25 @@ fn add_accumulators(sweep: &mut Sweep, tile: usize, around: &mut Around, buffers
         let (dtype, kept, terms) = (buffers.ty(result.buffer).dtype, sweep.axes_of(&result), sweep.visits(&result));
         let lanes = sweep.axes.last().expect("an axis is reduced");
         let crosses_rows =
-            around.has_blocks && buffers.is_whole(result.buffer) && result.offset.coefficient(Var::BLOCK) == 0;
-        if !crosses_rows && kept.len() + 1 == sweep.axes.len() && kept.last() != Some(lanes) && terms <= tile {
+            frame.has_blocks && buffers.is_shared(result.buffer) && result.offset.coefficient(Var::BLOCK) == 0;
+        let is_along_lanes = kept.len() + 1 == sweep.axes.len() && kept.last() != Some(lanes);
+        if !crosses_rows && is_along_lanes && terms <= target.tile {
             sweep.insts[position] = Inst::Reduce(combine, result, value);
             continue;
         }
         let is_contiguous = matches!(result.offset.coefficient(lanes.var), 0 | 1);
         let reduction = Reduction { combine, result, dtype, kept };
         let cell = if crosses_rows {
-            around.accumulator(&reduction, buffers)
+            frame.accumulator(&reduction, buffers, target)
         } else {
             let wide = if terms <= NARROW_TERMS { dtype } else { reduction.wide() };
             let (len, position) = dense(&reduction.kept);
             let is_in_place = wide == dtype && is_contiguous;
-            let cell =
-                if is_in_place { reduction.result.clone() } else { Address::new(buffers.local(wide, len), position) };
+            let cell = if is_in_place {
+                reduction.result.clone()
+            } else {
+                Address::new(buffers.add_local(wide, len), position)
+            };
             before.add(&reduction.kept, reduction.start(wide, &cell));
             if !is_in_place {
                 after.add(&reduction.kept, reduction.store(wide, cell.clone()));
@@ -133,17 +150,21 @@ fn add_accumulators(sweep: &mut Sweep, tile: usize, around: &mut Around, buffers
     (before, after)
 }
 
-/// Outermost are the tiles, and then the other axes. The last of those goes in chunks if it has a reason to: so
-/// that `f32` sums are widened only once for each chunk.
-fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
+/// Puts the loops around a sweep's code. From the outside in, they run over the tiles of the vector axis, the other
+/// axes, and the vector axis within a tile.
+///
+/// An `f32` sum of columns has an `f64` accumulator, and widening each term would be slow. So the axis that it runs
+/// down goes next to the vector axis, in *chunks* of [`NARROW_TERMS`] rows. A chunk is summed in `f32`, and only its
+/// total is widened.
+fn loops(mut sweep: Sweep, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {
     let Some(last) = sweep.axes.len().checked_sub(1) else { return vec![sweep.into_stmt()] };
-    let tiles = sweep.split(last, tile, Var::TILE);
+    let tiles = sweep.split(last, target.tile, Var::TILE);
     let lanes = sweep.axes.pop().expect("there is an axis");
     let is_widened = |inst: &Inst, inner: &Loop, insts: &[Inst], buffers: &Buffers| match inst {
         Inst::Accumulate(_, cell, value) => {
             let is_wider = insts[value.index()].dtype() != Some(buffers.ty(cell.buffer).dtype);
             let is_column = cell.offset.coefficient(lanes.var) != 0 && cell.offset.coefficient(inner.var) == 0;
-            is_wider && is_column && inner.extent.max >= 4
+            is_wider && is_column && inner.extent.max >= target.min_chunk_rows
         }
         _ => false,
     };
@@ -160,7 +181,7 @@ fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
         if let Inst::Accumulate(combine, cell, value) = insts[position].clone()
             && inner.as_ref().is_some_and(|inner| is_widened(&insts[position], inner, &insts, buffers))
         {
-            let partial = Address::new(buffers.local(DType::F32, lanes.extent.max), lanes.var.into());
+            let partial = Address::new(buffers.add_local(DType::F32, lanes.extent.max), lanes.var.into());
             let reduction = Reduction { combine, result: cell.clone(), dtype: DType::F32, kept: vec![lanes.clone()] };
             before.add(&reduction.kept, reduction.start(DType::F32, &partial));
             after.add(&reduction.kept, reduction.fold(DType::F32, partial.clone(), cell));
@@ -168,7 +189,7 @@ fn loops(mut sweep: Sweep, tile: usize, buffers: &mut Buffers) -> Vec<Stmt> {
         }
     }
     let stmts = match inner {
-        Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers) => vec![jammed],
+        Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers, target) => vec![jammed],
         inner => vec![Sweep { axes: inner.into_iter().chain([lanes]).collect(), insts }.into_stmt()],
     };
     let stmts = before.into_stmts().chain(stmts).chain(after.into_stmts()).collect();

@@ -1,11 +1,15 @@
-//! Rows: the axis that the sweeps of one kernel share, and how their buffers lie along it.
+//! Rows: the axis that the sweeps of a band share, and how their buffers lie along it.
+//!
+//! It takes a sweep, and gives the choices of its rows. A sweep of `x[i, j, k]*w[k]` over `[8, 100, 64]` may have 800
+//! rows of 64 elements, or 8 of 6,400, or 100, or 64. For a choice, it says whether an address stays within its own
+//! row, which is what lets one sweep read a block of another's results.
 
 use std::ops::RangeInclusive;
 
 use super::sweep::Sweep;
 use crate::kernel::{Address, Affine, Loop, Var};
 
-/// Neighbouring axes of a sweep that run on, taken as its rows.
+/// Neighbouring axes of a sweep that can be collapsed into one, whose positions are the rows.
 #[derive(Clone)]
 pub(super) struct Rows {
     pub axes: RangeInclusive<usize>,
@@ -20,16 +24,18 @@ pub(super) struct Aligned {
 }
 
 impl Rows {
-    /// Every choice, from the outermost, and of those the longest first.
+    /// Every choice of rows: those that start at an outer axis first, and among them those of more axes first.
     pub fn of(sweep: &Sweep) -> Vec<Self> {
         let from = |first: usize| {
-            let end = (first + 1..sweep.axes.len()).find(|&next| !sweep.runs_on(next - 1)).unwrap_or(sweep.axes.len());
+            let end =
+                (first + 1..sweep.axes.len()).find(|&next| !sweep.can_collapse(next - 1)).unwrap_or(sweep.axes.len());
             let len = move |last: usize| sweep.axes[first..=last].iter().map(|axis| axis.extent.max).product();
             (first..end).rev().map(move |last| Self { axes: first..=last, len: len(last) })
         };
         (0..sweep.axes.len()).flat_map(from).collect()
     }
 
+    /// The loop variable that counts rows once the axes are collapsed.
     pub fn var(&self, sweep: &Sweep) -> Var {
         sweep.axes[*self.axes.end()].var
     }
@@ -52,6 +58,7 @@ impl Rows {
             .product()
     }
 
+    /// Splits an address into its row and the rest, if it stays within its own row.
     pub fn align(&self, sweep: &Sweep, address: &Address) -> Option<Aligned> {
         let stride = Some(self.stride(sweep, address)).filter(|&stride| stride > 0 && address.indirect.is_none())?;
         let (slab, constant) = (stride * self.len as i64, address.offset.constant);

@@ -1,9 +1,10 @@
-//! Straight-line code for one element, and the axes that it runs over. The loop transformations work on this form.
+//! The form that the loop transformations work on: a perfect loop nest, as its axes and the code for one element.
+//!
+//! Interchanging, collapsing and tiling loops only edit the axes and the index arithmetic. Tiling `i in 0..1000: x[i]`
+//! by 256 gives `i in 0..min(256, 1000 - tile): x[tile + i]`, and a loop over `tile` for the caller to put around it.
 
 use crate::kernel::{Address, Affine, Extent, Inst, Loop, Reg, Stmt, Var};
-
-/// The cost of a call, in ops on one element.
-const CALL_WORK: usize = 8;
+use crate::target::Target;
 
 #[derive(Clone, Default)]
 pub(super) struct Sweep {
@@ -17,13 +18,15 @@ impl Sweep {
         self.axes.iter().map(|axis| axis.extent.max).product()
     }
 
-    /// About how many ops it does in all.
-    pub fn work(&self) -> usize {
-        self.size().saturating_mul(self.insts.len() + CALL_WORK * self.calls())
+    /// About how many instructions it runs in all.
+    pub fn work(&self, target: &Target) -> usize {
+        let routines = self.insts.iter().filter(|inst| inst.is_call()).count();
+        self.size().saturating_mul(self.insts.len() + target.routine_cost * routines)
     }
 
-    pub fn calls(&self) -> usize {
-        self.insts.iter().filter(|inst| inst.is_call()).count()
+    /// Each instruction that reads or writes memory, with its address.
+    pub fn accesses(&self) -> impl Iterator<Item = (&Inst, &Address)> {
+        self.insts.iter().filter_map(|inst| Some((inst, inst.address()?)))
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = &Address> {
@@ -48,24 +51,26 @@ impl Sweep {
         self.axes = axes;
     }
 
-    /// Whether every address runs through the axis at `outer` and the next as through one.
-    pub fn runs_on(&self, outer: usize) -> bool {
+    /// Whether the axis at `outer` and the next can be one loop: in every address, a step along the outer one is as
+    /// long as a whole run of the inner one.
+    pub fn can_collapse(&self, outer: usize) -> bool {
         let (outer, inner) = (&self.axes[outer], &self.axes[outer + 1]);
-        let runs_on = |it: &Affine| it.coefficient(outer.var) == it.coefficient(inner.var) * inner.extent.max as i64;
-        inner.extent.is_fixed() && self.insts.iter().filter_map(Inst::affine).all(runs_on)
+        let is_contiguous =
+            |it: &Affine| it.coefficient(outer.var) == it.coefficient(inner.var) * inner.extent.max as i64;
+        inner.extent.is_fixed() && self.insts.iter().filter_map(Inst::affine).all(is_contiguous)
     }
 
-    /// Makes one axis of two that [run on](Self::runs_on).
-    pub fn merge(&mut self, position: usize) {
+    /// Collapses the axis at `position` and the next into one.
+    pub fn collapse(&mut self, position: usize) {
         let outer = self.axes.remove(position);
         self.axes[position].extent = outer.extent.times(self.axes[position].extent.max);
         self.insts.iter_mut().filter_map(Inst::affine_mut).for_each(|it| it.terms.retain(|term| term.0 != outer.var));
     }
 
-    pub fn merge_all(&mut self) {
+    pub fn collapse_all(&mut self) {
         for position in (0..self.axes.len().saturating_sub(1)).rev() {
-            if self.runs_on(position) {
-                self.merge(position);
+            if self.can_collapse(position) {
+                self.collapse(position);
             }
         }
     }
@@ -79,33 +84,33 @@ impl Sweep {
         }
     }
 
-    /// Cuts an axis into pieces of `len`, if it is longer, and returns the loop over them.
+    /// Strip-mines an axis that is longer than `len`, and returns the loop over the strips.
     pub fn split(&mut self, position: usize, len: usize, var: Var) -> Option<Loop> {
         let extent = Some(self.axes[position].extent.clone()).filter(|extent| extent.max > len)?;
         self.restrict(position, &var.into(), len);
         Some(Loop { var, extent, step: len })
     }
 
-    /// The position of the axis along which vectors cost least: long, and contiguous or constant in most buffers. The
-    /// strides of loads that `are_free` do not count.
-    pub fn lane_axis(&self, are_free: impl Fn(&Address) -> bool) -> Option<usize> {
+    /// The position of the axis along which vectors cost least: one that is long, and contiguous or constant in most
+    /// buffers. The stride of a load does not count if it `will_be_packed`.
+    pub fn vector_axis(&self, will_be_packed: impl Fn(&Address) -> bool, target: &Target) -> Option<usize> {
         let cost_per_element = |axis: &Loop| {
-            let (mut each, mut once) = (0.0, 8);
-            for inst in &self.insts {
-                let Some(address) = inst.address() else { continue };
+            let (mut per_element, mut per_loop) = (0.0, target.loop_cost);
+            for (inst, address) in self.accesses() {
                 match (inst, address.offset.coefficient(axis.var), address.indirect) {
-                    // Its accumulator is laid out to suit the lanes.
-                    (Inst::Accumulate(..), 0, None) => once += 8,
-                    (Inst::Accumulate(..), _, None) => each += 0.25,
-                    (Inst::Load(..), _, None) if are_free(address) => {}
-                    (_, 0, Some(_)) => each += 2.0,
+                    (Inst::Accumulate(..), 0, None) => per_loop += target.horizontal_cost,
+                    // The stride does not count, since the accumulator is laid out to suit the vectors.
+                    (Inst::Accumulate(..), _, None) => per_element += target.accumulator_cost,
+                    (Inst::Load(..), _, None) if will_be_packed(address) => {}
+                    (_, 0, Some(_)) => per_element += target.indirect_cost,
                     (_, 0 | 1, _) => {}
-                    (_, -16..=16, _) => each += 1.0,
-                    _ => each += 4.0,
+                    (_, stride, _) if stride.abs() <= target.max_near_stride => per_element += target.near_stride_cost,
+                    _ => per_element += target.far_stride_cost,
                 }
             }
             let len = axis.extent.max;
-            each + ((len / 4 + len % 4) * self.insts.len() + once) as f64 / len as f64
+            let trips = len / target.lanes + len % target.lanes;
+            per_element + (trips * self.insts.len() + per_loop) as f64 / len as f64
         };
         (0..self.axes.len())
             .rev()
@@ -119,7 +124,7 @@ impl Sweep {
     }
 }
 
-/// Sweeps that do not depend on each other, with one for each index space.
+/// Independent pieces of code, fused into one sweep for each index space.
 #[derive(Default)]
 pub(super) struct Sweeps(pub Vec<Sweep>);
 
@@ -135,13 +140,13 @@ impl Sweeps {
 
     pub fn into_stmts(self) -> impl Iterator<Item = Stmt> {
         self.0.into_iter().map(|mut sweep| {
-            sweep.merge_all();
+            sweep.collapse_all();
             sweep.into_stmt()
         })
     }
 }
 
-/// The number of positions of `axes`, and the row-major one that their variables stand for.
+/// A dense row-major layout over `axes`: its number of elements, and the offset of the current one.
 pub(super) fn dense(axes: &[Loop]) -> (usize, Affine) {
     let position = axes.iter().fold(Affine::default(), |sum, axis| sum * axis.extent.max as i64 + axis.var.into());
     (axes.iter().map(|axis| axis.extent.max).product(), position)

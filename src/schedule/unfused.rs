@@ -1,4 +1,7 @@
-//! Two ops that fuse with nothing: running sums or products, and large matrix products.
+//! The ops that fuse with nothing: cumulative sums and products, large matrix products and factorisations.
+//!
+//! Each function takes such a node, whose operands are in buffers, and gives its step. `matmul(transpose(a), b)`, for
+//! example, becomes one call of the library that reads `a` with its strides exchanged.
 
 use smallvec::smallvec;
 
@@ -9,21 +12,26 @@ use super::sweep::counting;
 use super::view;
 use crate::ir::{Binary, Graph, Linalg, NodeId};
 use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Step, Stmt, Var};
+use crate::target::Target;
 
-/// How many running sums go side by side.
-const TILE: usize = 512;
-
-/// Walks along the axis with a tile of running sums or products, one for each position behind the axis.
-pub(super) fn cumulative(combine: Binary, axis: usize, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Step {
+/// Walks along `axis` with a running total for each position of the later axes, a tile of those positions at a time.
+pub(super) fn cumulative(
+    combine: Binary,
+    axis: usize,
+    graph: &Graph,
+    id: NodeId,
+    buffers: &mut Buffers,
+    target: &Target,
+) -> Step {
     let node = &graph[id];
     let (shape, dtype, wide) = (&node.ty().shape, node.ty().dtype, node.ty().dtype.for_sums());
     let (len, width) = (shape[axis], shape.strides()[axis]);
-    let tile_len = width.min(TILE);
+    let tile_len = width.min(target.cumulative_tile);
     let ([row, step, lane], tile) = ([0, 1, 2].map(Var::axis), Var::TILE);
     let lanes = Loop { var: lane, extent: Extent::fixed(width).piece(&tile.into(), tile_len), step: 1 };
 
     let element = Affine::dot(&[row, step, tile, lane].map(Affine::from), &[len * width, width, 1, 1]);
-    let sum = Address::new(buffers.local(wide, tile_len), lane.into());
+    let sum = Address::new(buffers.add_local(wide, tile_len), lane.into());
     let start = vec![Inst::Literal(combine.identity(wide)), Inst::Store(sum.clone(), Reg(0))];
     let advance = vec![
         Inst::Load(dtype, Address::new(buffers.of(node.args[0]), element.clone())),

@@ -1,9 +1,12 @@
 //! Broadcasts, slices, transposes and reshapes as index arithmetic.
+//!
+//! Each function takes an index into a view, and gives the index of the same element in its operand. Element `(i, j)`
+//! of `transpose(x)[1:, ::2]` is element `(2*j, 1 + i)` of `x`.
 
 use smallvec::SmallVec;
 
 use crate::data::Shape;
-use crate::ir::{Cut, Op};
+use crate::ir::Cut;
 use crate::kernel::{Affine, Var};
 
 /// An index into a tensor, as one function of the loop variables for each axis. It is zero along unit axes.
@@ -38,37 +41,47 @@ pub(super) fn slice(index: &[Affine], cuts: &[Cut]) -> Index {
     cuts.iter().map(source).collect()
 }
 
-/// The index into the operand of a view, for an index into its result. There is none for a reshape that merges axes:
-/// that would take a division, so its operand is stored and read by position instead.
-pub(super) fn through(op: &Op, index: &[Affine], operand: &Shape) -> Option<Index> {
-    Some(match op {
-        Op::Broadcast(_) => broadcast(index, operand),
-        Op::Slice(cuts) => slice(index, cuts),
-        Op::Transpose(permutation) => {
-            let mut source = Index::from(index);
-            permutation.iter().zip(index).for_each(|(&axis, index)| source[axis] = index.clone());
-            source
-        }
-        Op::Reshape(result) => {
-            let mut axes = result.iter().zip(index);
-            let gather = |&wanted: &usize| {
-                let (mut len, mut source) = (1, Affine::default());
-                while len < wanted {
-                    let (&inner, index) = axes.next()?;
-                    (len, source) = (len * inner, source * inner as i64 + index.clone());
-                }
-                (len == wanted).then_some(source)
-            };
-            return operand.iter().map(gather).collect();
-        }
-        _ => return None,
-    })
+#[derive(Clone, Copy)]
+pub(super) enum View<'g> {
+    Broadcast,
+    Slice(&'g [Cut]),
+    Transpose(&'g [usize]),
+    Reshape(&'g Shape),
 }
 
-/// Whether [`through`] has an answer for this op.
-pub(super) fn is_transparent(op: &Op, operand: &Shape) -> bool {
-    match op {
-        Op::Reshape(result) => through(op, &identity(result), operand).is_some(),
-        _ => op.is_view(),
+impl View<'_> {
+    /// The index into the operand, for an index into the view. There is none for a reshape that merges axes, since that
+    /// would take a division. The operand of such a reshape is stored, and read at the element's row-major position.
+    pub fn operand_index(self, index: &[Affine], operand: &Shape) -> Option<Index> {
+        match self {
+            Self::Broadcast => Some(broadcast(index, operand)),
+            Self::Slice(cuts) => Some(slice(index, cuts)),
+            Self::Transpose(permutation) => {
+                let mut source = Index::from(index);
+                permutation.iter().zip(index).for_each(|(&axis, index)| source[axis] = index.clone());
+                Some(source)
+            }
+            Self::Reshape(result) => {
+                let mut axes = result.iter().zip(index);
+                // Each axis of the operand must be a run of the result's axes.
+                let next_run = |&wanted: &usize| {
+                    let (mut len, mut source) = (1, Affine::default());
+                    while len < wanted {
+                        let (&inner, index) = axes.next()?;
+                        (len, source) = (len * inner, source * inner as i64 + index.clone());
+                    }
+                    (len == wanted).then_some(source)
+                };
+                operand.iter().map(next_run).collect()
+            }
+        }
+    }
+
+    /// Whether [`Self::operand_index`] has an answer.
+    pub fn is_affine(self, operand: &Shape) -> bool {
+        match self {
+            Self::Broadcast | Self::Slice(_) | Self::Transpose(_) => true,
+            Self::Reshape(result) => self.operand_index(&identity(result), operand).is_some(),
+        }
     }
 }

@@ -12,7 +12,7 @@ fn the_cubic_and_its_gradient_are_one_vector_kernel_that_reads_x_once() -> Resul
     assert_eq!(compiled.kernel_count(), 1);
     assert!(compiled.scratch_bytes() <= 4096);
     assert_eq!(f.listing(Listing::Kernels, &Options::new())?.matches("= x[").count(), 1);
-    assert!(f.listing(Listing::Clif, &Options::new())?.contains("load.f32x4"));
+    assert!(f.listing(Listing::Clif, &Options::new().baseline(true))?.contains("f32x4"));
 
     let results = compiled.call(&[Array::from(vec![2.0f32; 1 << 20])])?;
     assert_eq!(results, [Array::from(18.0f32 * (1 << 20) as f32), Array::from(vec![29.0f32; 1 << 20])]);
@@ -67,6 +67,34 @@ fn a_sine_and_its_slope_are_one_loop_that_stores_nothing() -> Result<()> {
     let (compiled, listing) = gradient("sum(sin(3*x))", &[("x", &[1000])])?;
     assert_eq!(["simd", "= sin(", "= cos("].map(|it| listing.matches(it).count()), [1; 3], "{listing}");
     assert_eq!(compiled.scratch_bytes(), 0);
+    Ok(())
+}
+
+#[test]
+fn divisions_by_a_root_and_its_radicand_share_one_reciprocal() -> Result<()> {
+    let pairs = "sum(1/sqrt(0.01 + sum((expand_dims(x, 1) - x)^2, -1)))";
+    let (_, listing) = gradient(pairs, &[("x", &[100, 3])])?;
+    assert_eq!(["= div(", "= sqrt("].map(|it| listing.matches(it).count()), [1, 1], "{listing}");
+
+    let divisions = |text: &str, math| -> Result<usize> {
+        Ok(formula(text).listing(Listing::Kernels, &Options::new().math(math))?.matches("= div(").count())
+    };
+    let three = "r = sqrt(u)\np = a/r\nq = b/r\ns = c/u*sin(a)/r";
+    assert_eq!([divisions(three, Math::Fast)?, divisions(three, Math::Default)?], [1, 4]);
+    // The reciprocal of any other divisor could overflow.
+    assert_eq!(divisions("p = a/u\nq = b/u\ns = c/u", Math::Fast)?, 3);
+    Ok(())
+}
+
+#[test]
+fn a_shared_reciprocal_loses_no_finite_result() -> Result<()> {
+    let f = formula("p = a/u\nq = a/sqrt(u)\ns = a/u/sqrt(u)").compile_with(&Options::new().math(Math::Fast))?;
+    for (a, u) in [(3.0f64, -4.0f64), (1e-300, 1e-310), (1e300, 1e308), (0.0, 5e-324), (1.0, f64::INFINITY)] {
+        let found = f.call(&[a.into(), u.into()])?;
+        for (found, wanted) in found.iter().map(|it| floats(it)[0]).zip([a / u, a / u.sqrt(), a / u / u.sqrt()]) {
+            assert!(wanted.is_nan() || (found - wanted).abs() <= 1e-15 * wanted.abs(), "{found}, at {a} and {u}");
+        }
+    }
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Printed formulas read back to the same values, in every notation.
 
-use super::Case;
+use super::{Case, Size};
 use crate::conformance::support::{Rng, Tolerance, compare};
 use crate::conformance::table::rows;
 use crate::conformance::{interpreted, known_inputs, traced};
@@ -34,7 +34,7 @@ fn every_op_survives_latex() {
 fn random_programs_survive_latex_wherever_they_survive_plain_formulas() {
     let (rows, mut count) = (rows(), 0);
     for seed in 0..200 {
-        let Case { function: f, inputs } = Case::new(seed * 2, &rows);
+        let Case { function: f, inputs } = Case::new(seed * 2, Size::Small, &rows);
         // A formula has no loops, and does not say the dtype of a number that meets no tensor.
         if let Ok(plain) = Function::from_formula(&f.formula().to_string(), DType::F64, &f.inputs()) {
             assert_reads_back(&plain, &arguments(&plain, &f, &inputs), &f.formula().latex().to_string());

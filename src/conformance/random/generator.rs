@@ -27,6 +27,16 @@ impl Generator<'_> {
         if Shape::from(&shape[..]).size() <= MAX_ELEMENTS { shape } else { shape[..1].to_vec() }
     }
 
+    /// A shape of nearly half of [`MAX_ELEMENTS`] or more: up to two of the usual axes, and one anywhere that makes up
+    /// the rest.
+    fn large_shape(&mut self) -> Vec<usize> {
+        let mut shape = vec![self.rng.pick(&self.lens[1..]).max(1), self.lens[0]];
+        shape.truncate(self.rng.pick(&[0, 1, 1, 2]));
+        let elements = MAX_ELEMENTS / 2 + self.rng.below(MAX_ELEMENTS / 2);
+        shape.insert(self.rng.below(shape.len() + 1), elements / shape.iter().product::<usize>());
+        shape
+    }
+
     /// An earlier value for which `fits` holds, recent ones more often.
     fn value(&mut self, fits: impl Fn(&Shape) -> bool) -> Option<Tensor> {
         let fitting: Vec<_> = self.values.iter().copied().filter(|value| fits(&value.shape())).collect();
@@ -50,7 +60,8 @@ impl Generator<'_> {
         is_allowed.then(|| (result.cast(DType::F64) / 8.0).tanh())
     }
 
-    /// Floats in `range`, integers from 1 to 99, or truth values. Each has a phase of its own, so none is on a kink or a tie.
+    /// Floats in `range`, integers from 1 to 99, or truth values. Each has a phase of its own, so none is on a kink or
+    /// a tie.
     fn operand(&mut self, dtype: DType, shape: &[usize], (low, high): (f64, f64)) -> Option<Tensor> {
         let source = self.value(|shape| shape.size() > 0)?.reshape(-1);
         let positions = arange(0, Shape::from(shape).size() as i32, 1).reshape(shape);
@@ -171,15 +182,29 @@ fn average(x: Tensor) -> Tensor {
     x.sum() / x.shape().size().max(1)
 }
 
+/// How large the tensors of a program are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Size {
+    Small,
+    /// Some axes may be long, which reaches the matrix library and many tiles of the tiny target.
+    Long,
+    /// Two inputs have enough elements for the bands, blocks and tasks of the standard target.
+    Large,
+}
+
 /// A function of three `f64` tensors. Unless it `has_singles`, no value that it computes with is an `f32`.
-pub(super) fn program(rng: &mut Rng, rows: &[Row], is_large: bool, has_singles: bool) -> crate::Result<Function> {
-    // The long axes reach tiles, tasks and the matrix library, but take the interpreter a while.
-    let (longest, steps) =
-        if is_large { ([37, 130, 700, 9000], 3 + rng.below(20)) } else { ([2, 6, 7, 16], 1 + rng.below(6)) };
+pub(super) fn program(rng: &mut Rng, rows: &[Row], size: Size, has_singles: bool) -> crate::Result<Function> {
+    let (longest, steps) = match size {
+        Size::Small => ([2, 6, 7, 16], 1 + rng.below(6)),
+        Size::Long => ([37, 130, 700, 9000], 3 + rng.below(20)),
+        Size::Large => ([11, 37, 130, 700], 2 + rng.below(8)),
+    };
     let lens = [rng.pick(&[1, 2, 3, 4]), rng.pick(&[0, 1, 5, 8, 17, 24]), rng.pick(&longest)];
     let mut generator = Generator { rng, rows, has_singles, lens, values: Vec::new(), depth: 0 };
     trace(|| {
-        generator.values = (0..3).map(|_| input("x", DType::F64, generator.shape())).collect();
+        let large = (size == Size::Large).then(|| generator.large_shape());
+        let mut shape = |position| large.clone().filter(|_| position > 0).unwrap_or_else(|| generator.shape());
+        generator.values = (0..3).map(|position| input("x", DType::F64, shape(position))).collect();
         for _ in 0..steps {
             let value = generator.step().filter(|value| value.shape().size() <= MAX_ELEMENTS);
             generator.values.extend(value);

@@ -1,5 +1,12 @@
 //! Random programs and their derivatives, for the faults that only combinations of ops bring out.
-//! `EGRAD_PROGRAMS=100000 cargo test --release --lib random_programs` runs more of them, and `EGRAD_FIRST` is the first seed.
+//!
+//! Most are small, and are compiled for the tiny target so that they reach every transformation. The rest, and a few
+//! large ones, are compiled as users' programs are. `EGRAD_PROGRAMS` and `EGRAD_LARGE_PROGRAMS` say how many of each to
+//! run, and `EGRAD_FIRST` is the first seed:
+//!
+//! ```console
+//! $ EGRAD_PROGRAMS=100000 EGRAD_LARGE_PROGRAMS=2000 cargo test --release --lib random_programs
+//! ```
 
 mod formulas;
 mod generator;
@@ -8,13 +15,16 @@ mod shrink;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use self::generator::Size;
 use super::support::{Rng, Tolerance, compare, interpret_kernels};
 use super::table::{Row, rows};
 use super::{guarded, interpreted};
+use crate::Listing;
 use crate::data::Scalar;
 use crate::prelude::*;
 
 const PROGRAMS: u64 = 120;
+const LARGE_PROGRAMS: u64 = 4;
 
 /// A function, and the arguments to try it on.
 #[derive(Clone)]
@@ -26,16 +36,16 @@ struct Case {
 type Verdict = Result<(), String>;
 
 impl Case {
-    fn new(seed: u64, rows: &[Row]) -> Self {
+    fn new(seed: u64, size: Size, rows: &[Row]) -> Self {
         let mut rng = Rng::new(seed);
-        let function = generator::program(&mut rng, rows, seed % 200 == 1, seed % 8 == 3)
+        let function = generator::program(&mut rng, rows, size, seed % 8 == 3)
             .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         let inputs = function.inputs().iter().map(|port| rng.array(port.dtype(), &port.shape(), (-2.0, 2.0))).collect();
         Self { function, inputs }
     }
 
-    /// The function with more results in front: a loss, its gradient along a direction, and the same by forward mode. Behind
-    /// its own come the gradients, and perhaps one of second order.
+    /// The function with more results in front: a loss, its gradient along a direction, and the same by forward mode.
+    /// Behind its own come the gradients, and perhaps one of second order.
     fn differentiated(&self, is_twice: bool) -> crate::Result<Function> {
         trace(|| {
             let inputs: Vec<_> = self.inputs.iter().map(|it| input("x", it.dtype(), it.shape())).collect();
@@ -74,7 +84,7 @@ impl Case {
         self.inputs.iter().map(|x| if x.dtype().is_float() { moved(x) } else { x.clone() }).collect()
     }
 
-    fn check(&self, seed: u64) -> Verdict {
+    fn check(&self, seed: u64, size: Size) -> Verdict {
         let stage = |name: &'static str| move |error: crate::Error| format!("{name}: {error}");
         let f = self.differentiated(seed % 8 == 2).map_err(stage("differentiating"))?;
         let text = f.to_string();
@@ -93,8 +103,7 @@ impl Case {
         if let Some((after, before)) = reloaded.to_string().lines().zip(text.lines()).find(|(a, b)| a != b) {
             return Err(format!("reading: `{before}` has become `{after}`"));
         }
-        let math = Rng::new(seed).pick(&[Math::Strict, Math::Default, Math::Default, Math::Fast]);
-        let options = Options::new().math(math).baseline(seed.is_multiple_of(7)).threads(1);
+        let options = options(seed, size);
         let optimized = reloaded.optimize_with(&options).map_err(stage("optimizing"))?;
         agree("optimized", &interpreted(&optimized, &self.inputs).map_err(stage("optimized"))?, tolerance)?;
         if seed.is_multiple_of(16) {
@@ -107,7 +116,7 @@ impl Case {
         let compiled = f.compile_with(&options).map_err(stage("compiling"))?;
         let found = guarded::call(&compiled, &self.inputs, !seed.is_multiple_of(3)).map_err(stage("compiled"))?;
         agree("compiled", &found, tolerance)?;
-        if seed % 10 == 1 {
+        if size == Size::Large || seed % 10 == 1 {
             let again = f
                 .compile_with(&options.threads(3))
                 .and_then(|it| it.call(&self.inputs))
@@ -139,21 +148,27 @@ impl Case {
     }
 }
 
+fn options(seed: u64, size: Size) -> Options {
+    let options = if size == Size::Large || seed % 5 == 4 { Options::new() } else { Options::tiny() };
+    let math = Rng::new(seed).pick(&[Math::Strict, Math::Default, Math::Default, Math::Fast]);
+    options.math(math).baseline(seed.is_multiple_of(7)).threads(1)
+}
+
 fn direction(like: &Array) -> Array {
     Rng::new(9).array(like.dtype(), &like.shape(), (-1.0, 1.0))
 }
 
 /// What is wrong with a seed's program, and the file that its smallest form is in.
-fn failure(seed: u64, rows: &[Row]) -> Option<String> {
+fn failure(seed: u64, size: Size, rows: &[Row]) -> Option<String> {
     let check = |case: &Case| {
-        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| case.check(seed)))
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| case.check(seed, size)))
             .unwrap_or_else(|_| Err("panic: see above".to_owned()))
     };
-    let case = Case::new(seed, rows);
+    let case = Case::new(seed, size, rows);
     let why = check(&case).err()?;
     let stage = |why: &str| why.split([':', ',']).next().map(str::to_owned);
     let small = shrink::shrink(case, |case| check(case).is_err_and(|other| stage(&other) == stage(&why)));
-    let path = std::env::temp_dir().join(format!("egrad-random-{seed}.egrad"));
+    let path = std::env::temp_dir().join(format!("egrad-random-{size:?}-{seed}.egrad"));
     let values = small
         .function
         .inputs()
@@ -164,16 +179,17 @@ fn failure(seed: u64, rows: &[Row]) -> Option<String> {
     Some(format!("seed {seed}: {}; see {}", check(&small).err().unwrap_or(why), path.display()))
 }
 
-#[test]
-fn random_programs_agree_on_every_evaluator() {
+/// Checks as many programs as the environment variable `count` says, or else `default`.
+fn check_programs(count: &str, default: u64, size: impl Fn(u64) -> Size + Sync) {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (next, failures) = (AtomicU64::new(number("EGRAD_FIRST", 0)), Mutex::new(Vec::new()));
-    let end = number("EGRAD_FIRST", 0) + number("EGRAD_PROGRAMS", PROGRAMS);
+    let end = number("EGRAD_FIRST", 0) + number(count, default);
     std::thread::scope(|scope| {
         for _ in 0..number("EGRAD_JOBS", 2) {
             scope.spawn(|| {
                 let (rows, seeds) = (rows(), std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)));
-                for failure in seeds.take_while(|&seed| seed < end).filter_map(|seed| failure(seed, &rows)) {
+                for failure in seeds.take_while(|&seed| seed < end).filter_map(|seed| failure(seed, size(seed), &rows))
+                {
                     eprintln!("{failure}");
                     failures.lock().unwrap().push(failure);
                 }
@@ -181,4 +197,26 @@ fn random_programs_agree_on_every_evaluator() {
         }
     });
     assert_eq!(failures.into_inner().unwrap().len(), 0);
+}
+
+#[test]
+fn random_programs_agree_on_every_evaluator() {
+    check_programs("EGRAD_PROGRAMS", PROGRAMS, |seed| if seed % 200 == 1 { Size::Long } else { Size::Small });
+}
+
+#[test]
+fn large_random_programs_agree_on_every_evaluator() {
+    check_programs("EGRAD_LARGE_PROGRAMS", LARGE_PROGRAMS, |_| Size::Large);
+}
+
+#[test]
+fn most_large_programs_have_tasks_and_blocks() {
+    let (rows, seeds) = (rows(), 0..4 * LARGE_PROGRAMS);
+    let has_both = |&seed: &u64| {
+        let f = Case::new(seed, Size::Large, &rows).differentiated(false).unwrap();
+        let listing = f.listing(Listing::Kernels, &options(seed, Size::Large)).unwrap();
+        listing.contains("parallel task") && listing.contains("for block")
+    };
+    let reached: Vec<_> = seeds.clone().filter(has_both).collect();
+    assert!(reached.len() > seeds.count() / 2 && reached[0] < LARGE_PROGRAMS, "{reached:?}");
 }

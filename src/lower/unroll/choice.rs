@@ -1,4 +1,8 @@
-//! Which axes to unroll. Axes that ops tie together form a class, and are unrolled together or not at all.
+//! Chooses the axes to unroll.
+//!
+//! Ops tie the axes of their operands to those of their results: in `x*y`, the last axes of `x`, of `y` and of the
+//! product. Tied axes form a class, which is unrolled whole or not at all. A class is a candidate if some op reduces,
+//! slices or concatenates along it. Candidates are taken, the largest tensors first, while the target's limits allow.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,13 +10,7 @@ use std::ops::Range;
 
 use crate::data::{Dims, Shape};
 use crate::ir::{Cut, Graph, Node, NodeId, Op, Value};
-
-/// The longest axis that is unrolled: among the last of a tensor, where it would spoil the vectors, and elsewhere.
-const MAX_TRAILING: usize = 8;
-const MAX_LEADING: usize = 4;
-/// The most parts of one node, and the most nodes that unrolling may add.
-const MAX_PARTS: usize = 36;
-const MAX_GROWTH: usize = 2000;
+use crate::target::Target;
 
 /// Axes of an operand and of the result that run through the same elements.
 pub(super) struct Link {
@@ -21,10 +19,10 @@ pub(super) struct Link {
 }
 
 /// For each value, the axes that are chosen, if any are.
-pub(super) fn chosen_axes(graph: &Graph) -> BTreeMap<Value, Dims> {
+pub(super) fn chosen_axes(graph: &Graph, target: &Target) -> BTreeMap<Value, Dims> {
     let mut chosen = BTreeMap::new();
-    let wishes: Vec<_> = graph.iter().flat_map(|(id, node)| wishes(graph, id, node)).collect();
-    if wishes.is_empty() {
+    let candidates: Vec<_> = graph.iter().flat_map(|(id, node)| candidate_axes(graph, id, node, target)).collect();
+    if candidates.is_empty() {
         return chosen;
     }
     let mut classes = Classes::default();
@@ -33,13 +31,13 @@ pub(super) fn chosen_axes(graph: &Graph) -> BTreeMap<Value, Dims> {
             for Link { from, to } in links(graph, node, position) {
                 let axes = from.map(|axis| (arg, axis)).chain(to.map(|axis| (id.value(), axis)));
                 let axes: Vec<_> = axes.filter(|&(value, axis)| graph.shape(value)[axis] > 1).collect();
-                if axes.iter().all(|&(value, axis)| graph.shape(value)[axis] <= MAX_TRAILING) {
+                if axes.iter().all(|&(value, axis)| graph.shape(value)[axis] <= target.max_unrolled_trailing) {
                     axes.windows(2).for_each(|pair| classes.join(pair[0], pair[1]));
                 }
             }
         }
     }
-    let mut wanted = classes.containing(wishes);
+    let mut wanted = classes.containing(candidates);
     wanted.sort_by_cached_key(|class| Reverse(class.iter().map(|&(value, _)| graph.shape(value).size()).max()));
 
     let mut growth = 0;
@@ -53,7 +51,9 @@ pub(super) fn chosen_axes(graph: &Graph) -> BTreeMap<Value, Dims> {
         class.into_iter().for_each(|(value, axis)| trial.entry(value).or_insert_with(|| so_far(value)).push(axis));
         let added =
             || trial.iter().map(|(&value, axes)| parts(value, axes) - parts(value, &so_far(value))).sum::<usize>();
-        if trial.iter().all(|(&value, axes)| parts(value, axes) <= MAX_PARTS) && growth + added() <= MAX_GROWTH {
+        if trial.iter().all(|(&value, axes)| parts(value, axes) <= target.max_unrolled_parts)
+            && growth + added() <= target.max_unroll_growth
+        {
             growth += added();
             chosen.extend(trial);
         }
@@ -75,14 +75,16 @@ pub(super) fn split_axes(graph: &Graph, id: NodeId, chosen: &Dims) -> Dims {
     }
 }
 
-/// An op that can fail has to see every element, also those of a part that nothing reads.
+/// Whether a node can be computed part by part. One that can fail cannot: a part that nothing reads would be dropped,
+/// and its error with it.
 fn is_splittable(node: &Node) -> bool {
     let is_other = matches!(node.op, Op::Fill(..) | Op::Reduce(..) | Op::Concat(_) | Op::Pad(_));
     (node.op.is_pointwise() || node.op.is_view() || is_other) && !node.op.can_fault(node.ty())
 }
 
-/// The short axes along which a node ends a pass: it reduces only those, or takes them apart, or puts them together.
-fn wishes(graph: &Graph, id: NodeId, node: &Node) -> Vec<Axis> {
+/// The axes that a node reduces, slices or concatenates along, if all are short. Unless they are unrolled, the node
+/// ends a fused loop.
+fn candidate_axes(graph: &Graph, id: NodeId, node: &Node, target: &Target) -> Vec<Axis> {
     let Some(&x) = node.args.first() else { return Vec::new() };
     let (owner, axes): (_, Dims) = match &node.op {
         Op::Reduce(_, over) => (x, over.axes.clone()),
@@ -94,13 +96,14 @@ fn wishes(graph: &Graph, id: NodeId, node: &Node) -> Vec<Axis> {
     };
     let shape = graph.shape(owner);
     let is_short = |&axis: &usize| {
-        let is_trailing = Shape::from(&shape[axis..]).size() <= MAX_PARTS;
-        shape[axis] <= if is_trailing { MAX_TRAILING } else { MAX_LEADING }
+        let is_trailing = Shape::from(&shape[axis..]).size() <= target.max_unrolled_parts;
+        shape[axis] <= if is_trailing { target.max_unrolled_trailing } else { target.max_unrolled_leading }
     };
     let axes = axes.iter().filter(|&&axis| shape[axis] > 1);
     if axes.clone().all(is_short) { axes.map(|&axis| (owner, axis)).collect() } else { Vec::new() }
 }
 
+/// How the axes of the operand at `position` are tied to those of the result.
 pub(super) fn links(graph: &Graph, node: &Node, position: usize) -> Vec<Link> {
     let (from, to) = (graph.shape(node.args[position]), &node.ty().shape);
     let pairs: Vec<(usize, usize)> = match &node.op {
@@ -118,7 +121,8 @@ pub(super) fn links(graph: &Graph, node: &Node, position: usize) -> Vec<Link> {
     pairs.map(|(a, b)| Link { from: a..a + 1, to: b..b + 1 }).collect()
 }
 
-/// The least runs of axes of two shapes that hold the same elements.
+/// The links of a reshape: the shortest runs of axes that hold the same elements. From `[6, 5]` to `[2, 3, 5]`, axis 0
+/// is linked to axes 0 and 1, and axis 1 to axis 2.
 fn regrouped(from: &Shape, to: &Shape) -> Vec<Link> {
     let (mut links, mut link) = (Vec::new(), Link { from: 0..0, to: 0..0 });
     loop {
@@ -138,7 +142,7 @@ fn regrouped(from: &Shape, to: &Shape) -> Vec<Link> {
 
 type Axis = (Value, usize);
 
-/// Disjoint sets of axes.
+/// A union-find of axes.
 #[derive(Default)]
 struct Classes {
     parents: BTreeMap<Axis, Axis>,

@@ -1,5 +1,11 @@
-//! Short axes, unrolled: a tensor of `[n, 3]` becomes three of `[n, 1]`. A sum along such an axis is then a few additions,
-//! which fuse with everything around them, and the vectors run along a long axis.
+//! Unrolls short axes in the graph: a tensor of shape `[n, 3]` becomes three *parts* of shape `[n, 1]`.
+//!
+//! It takes a graph of primitives, and gives one with the same inputs and outputs. A sum along an unrolled axis becomes
+//! a few additions, which fuse with everything around them, and the vectors then run along a long axis:
+//!
+//! ```text
+//! sum(x*y, 1)      →      x[:, 0]*y[:, 0] + x[:, 1]*y[:, 1] + x[:, 2]*y[:, 2]
+//! ```
 
 mod choice;
 
@@ -11,12 +17,14 @@ use self::choice::{Link, links};
 use crate::data::{Dims, Shape};
 use crate::error::Result;
 use crate::ir::{Builder, Cut, Expr, Graph, Node, NodeId, Op, Output, Over, Padding, Reduction, Translation, Value};
+use crate::target::Target;
 
-/// For each axis, the position that a part has along it; or `None` where it has all.
+/// Names a part of a tensor: for each axis, the one position that the part has along it, or `None` if it spans the
+/// axis.
 type Part = smallvec::SmallVec<[Option<usize>; 4]>;
 
-pub(super) fn unroll(graph: Graph) -> Result<Graph> {
-    let chosen = choice::chosen_axes(&graph);
+pub(super) fn unroll(graph: Graph, target: &Target) -> Result<Graph> {
+    let chosen = choice::chosen_axes(&graph, target);
     if chosen.is_empty() {
         return Ok(graph);
     }
@@ -24,6 +32,7 @@ pub(super) fn unroll(graph: Graph) -> Result<Graph> {
         .iter()
         .map(|(id, _)| chosen.get(&id.value()).map_or_else(Dims::new, |axes| choice::split_axes(&graph, id, axes)))
         .collect();
+    // A node's first part stands for it in the origins of derivatives.
     let (b, mut firsts) = (Builder::sharing(), Translation::new(&graph));
     let mut unroller = Unroller { graph: &graph, b: &b, chosen: &chosen, split: &split, parts: FxHashMap::default() };
     for (id, node) in graph.iter() {
@@ -162,7 +171,7 @@ impl<'a> Unroller<'a> {
         self.part(args[0], wanted)
     }
 
-    /// `None` for a part that is all zeros.
+    /// A part of a pad, or `None` if it lies in the border and so is all zeros.
     fn pad(&self, x: Value, padding: &[Padding], part: &Part) -> Option<Expr<'a>> {
         let (mut wanted, mut rest) = (part.clone(), padding.to_vec());
         for (axis, position) in part.iter().enumerate().filter_map(|(axis, position)| Some((axis, (*position)?))) {

@@ -15,6 +15,8 @@ use super::proto::{GraphDef, ListValue, NodeDef};
 use super::{ALL_ENDS_MARKED, OUTPUT_POSITIONS, import};
 use crate::error::Result;
 use crate::ir::{Graph, Names, NodeId, Op, Operations, Role, Roles, Unary, Value};
+#[cfg(feature = "tensorboard")]
+use crate::tensorflow::summary::SummaryRole;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Audience {
@@ -137,15 +139,16 @@ impl<'g> Exporter<'g> {
             }
             Some(Role::Group { members }) => self.writer.add(&name, self.after(stateful, members.iter().copied())),
             #[cfg(feature = "tensorboard")]
-            Some(Role::Summary(logged)) => {
+            Some(_) if let Some(SummaryRole::Log(logged)) = self.operations.extension(id) => {
                 // TensorFlow's op makes a string, so whatever reads ours gets the values.
                 self.reads.extend(operands.first().map(|values| (id, values.name.clone())));
                 return self.writer.summary(&name, logged, source, operands.first());
             }
             #[cfg(feature = "tensorboard")]
-            Some(Role::Merge { members }) => {
+            Some(_) if let Some(SummaryRole::Merge { members }) = self.operations.extension(id) => {
                 self.writer.merge(&name, members.iter().map(|member| self.names[member.index()].clone()).collect());
             }
+            Some(Role::Extension(extension)) => unreachable!("`{}` has no export", extension.op_type()),
         }
         self.writer.describe(&name, self.operations.results(id));
         Ok(())

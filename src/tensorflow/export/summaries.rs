@@ -5,9 +5,10 @@ use prost::Message;
 use super::writer::{Operand, Writer, node};
 use crate::data::Array;
 use crate::error::Result;
-use crate::ir::{Dashboard, Logged, Node, Op};
+use crate::ir::{Node, Op};
 use crate::tensorflow::proto::event::Metadata;
 use crate::tensorflow::proto::{AttrValue, NodeDef, STRING, TensorProto};
+use crate::tensorflow::summary::{Dashboard, Logged};
 
 impl Writer {
     /// Adds the summary op `name` for `source`, whose operand, unless it is a text, has been written as `values`.

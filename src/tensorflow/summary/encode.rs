@@ -2,9 +2,9 @@
 
 use std::io::Cursor;
 
+use super::{Dashboard, Logged};
 use crate::data::{Array, DType};
 use crate::error::{Result, ensure, error};
-use crate::ir::{Dashboard, Logged};
 use crate::tensorflow::proto::TensorProto;
 use crate::tensorflow::proto::event::{Audio, Histogram, Image, Metadata, Value};
 

@@ -1,8 +1,8 @@
 //! The dtypes and shapes that each kind of summary takes.
 
+use super::Dashboard;
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, bail, ensure};
-use crate::ir::Dashboard;
 
 impl Dashboard {
     /// The values' type as TensorFlow's op for this summary takes them. Images and sounds have all of their axes there:

@@ -25,12 +25,13 @@
 mod encode;
 mod layout;
 mod ops;
+mod role;
 mod writer;
 
 pub use self::ops::{SummaryOp, audio, histogram, image, merge, merge_all, scalar, text};
+pub(super) use self::role::{Dashboard, Logged, SummaryRole};
 pub use self::writer::{FileWriter, clear};
 use crate::data::Array;
-use crate::ir::Logged;
 
 /// What a run of a [`SummaryOp`] gave: values under tags, for [`FileWriter::add_summary`].
 #[derive(Clone, Debug)]

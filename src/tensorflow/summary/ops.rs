@@ -2,11 +2,11 @@
 
 use std::borrow::Borrow;
 
-use super::Summary;
+use super::{Dashboard, Logged, Summary, SummaryRole};
 use crate::data::Array;
 use crate::error::Result;
 use crate::graph::{Collection, Fetch, GraphKeys, Reference, ToReference, default_graph, record_stateful};
-use crate::ir::{Dashboard, Logged, NodeId, Op, Operations, Role, Scope, Unary, Value};
+use crate::ir::{NodeId, Op, Operations, Scope, Unary, Value};
 use crate::trace::{Call, Recording, State, Tensor};
 
 /// A summary op, or several merged. Fetching it gives a [`Summary`].
@@ -55,7 +55,8 @@ pub fn text(name: &str, text: &str) -> SummaryOp {
 pub fn merge(summaries: impl IntoIterator<Item = impl Borrow<SummaryOp>>) -> SummaryOp {
     let members: Vec<_> = summaries.into_iter().map(|summary| summary.borrow().place).collect();
     SummaryOp::of(record_stateful(Call::here("summary::merge"), &members, |state, values| {
-        let id = state.add_place(Role::Merge { members: values.iter().map(|member| member.node).collect() })?;
+        let members = values.iter().map(|member| member.node).collect();
+        let id = state.add_place(SummaryRole::Merge { members }.into())?;
         let scope = state.names.reserve(&state.builder.context().scope.qualify("Merge"));
         state.builder.edit_meta(id, |meta| meta.scope = Scope::new(&scope));
         state.names.assign(&state.builder.graph(), id, &format!("{scope}/MergeSummary"));
@@ -82,7 +83,7 @@ fn add(state: &mut State, name: &str, dashboard: Dashboard, op: Op, args: &[Valu
     state.name(id, &scope, name)?;
     // Tags are apart from names, so that a summary of the tensor `loss` can be `loss` and not `loss_1`.
     let tag = state.tags.reserve(&scope.qualify(name)).to_string();
-    state.roles.insert(id, Role::Summary(Logged { tag, dashboard }));
+    state.roles.insert(id, SummaryRole::Log(Logged { tag, dashboard }).into());
     state.collect(&[GraphKeys::SUMMARIES], id.value());
     Ok(id)
 }
@@ -101,10 +102,10 @@ impl SummaryOp {
 fn parts(operations: Operations<'_>, id: NodeId) -> Vec<(Logged, NodeId)> {
     let (mut parts, mut stack, mut seen) = (Vec::new(), vec![id], rustc_hash::FxHashSet::default());
     while let Some(id) = stack.pop() {
-        match operations.roles.get(&id).filter(|_| seen.insert(id)) {
-            Some(Role::Summary(logged)) => parts.push((logged.clone(), id)),
-            Some(Role::Merge { members }) => stack.extend(members.iter().rev()),
-            _ => {}
+        match operations.extension(id).filter(|_| seen.insert(id)) {
+            Some(SummaryRole::Log(logged)) => parts.push((logged.clone(), id)),
+            Some(SummaryRole::Merge { members }) => stack.extend(members.iter().rev()),
+            None => {}
         }
     }
     parts
@@ -134,7 +135,7 @@ impl Collection {
     pub fn summaries(&self) -> Vec<SummaryOp> {
         let mut members = self.members.clone();
         self.graph.view(|operations| {
-            members.retain(|it| matches!(operations.roles.get(&it.node), Some(Role::Summary(_) | Role::Merge { .. })));
+            members.retain(|it| operations.extension::<SummaryRole>(it.node).is_some());
         });
         members.into_iter().map(|member| SummaryOp::of(self.graph.0.tensor(member))).collect()
     }

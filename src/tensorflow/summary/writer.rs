@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use prost::Message;
 
+use super::{Dashboard, Logged};
 use super::{Summary, encode};
 use crate::compile::Function;
 use crate::data::Array;
 use crate::error::{Error, Result, ensure, error};
 use crate::graph::Graph;
-use crate::ir::{Dashboard, Logged};
 use crate::options::Options;
 use crate::tensorflow::export::{self, Audience};
 use crate::tensorflow::proto::GraphDef;
