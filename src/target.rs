@@ -96,8 +96,9 @@ target! {
     /// The most ops in a vector loop. A cut sends values through memory, but a longer loop spills more and compiles
     /// slower.
     max_vector_ops: u32 = 300,
-    /// The same for scalar code, which the back end does not unroll.
-    max_scalar_ops: u32 = 1000,
+    /// The same for scalar code, which the back end does not unroll. Each cut passes its live values through memory, and
+    /// repeats the cheap ones.
+    max_scalar_ops: u32 = 8000,
 
     // Bands.
 

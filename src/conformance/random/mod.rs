@@ -116,16 +116,16 @@ impl Case {
         let compiled = f.compile_with(&options).map_err(stage("compiling"))?;
         let found = guarded::call(&compiled, &self.inputs, !seed.is_multiple_of(3)).map_err(stage("compiled"))?;
         agree("compiled", &found, tolerance)?;
+        let has_same_bits = |what: &'static str, options: Options| {
+            let again = f.compile_with(&options).and_then(|it| it.call(&self.inputs)).map_err(stage(what))?;
+            let mut pairs = found.iter().zip(&again);
+            pairs.try_for_each(|(a, b)| compare(a, b, Tolerance::Ulps(0))).map_err(|why| format!("{what}: {why}"))
+        };
+        if size == Size::Large || seed % 2 == 1 {
+            has_same_bits("in Cranelift's loops", Options { is_narrow: true, ..options.clone() })?;
+        }
         if size == Size::Large || seed % 10 == 1 {
-            let again = f
-                .compile_with(&options.threads(3))
-                .and_then(|it| it.call(&self.inputs))
-                .map_err(stage("on threads"))?;
-            found
-                .iter()
-                .zip(&again)
-                .try_for_each(|(a, b)| compare(a, b, Tolerance::Ulps(0)))
-                .map_err(|why| format!("on threads: {why}"))?;
+            has_same_bits("on threads", options.threads(3))?;
         }
         self.check_slope(&compiled, wanted[1].get(0).to(), epsilon)
     }
