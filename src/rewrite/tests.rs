@@ -152,6 +152,7 @@ const EXAMPLES: &[(&str, Tier, &str)] = &[
     ("transposes", Tier::Exact, "transpose(exp(transpose(a)))"),
     ("reshapes", Tier::Exact, "reshape(sin(reshape(a, [9])), [3, 3])"),
     ("view-elementwise", Tier::Exact, "transpose(transpose(a)*transpose(b) + 2)"),
+    ("fold-rounded", Tier::Algebra, "x*exp(1.1) + sum([0.1, 0.2])"),
     ("whole-power", Tier::Algebra, "x^3 + y^-2"),
     ("stabilize", Tier::Algebra, "log(1 + exp(x)) + log1p(exp(y)) + 1/(1 + exp(-x)) + exp(y)/(exp(y) + 1)"),
     ("stabilize", Tier::Algebra, "log(sigmoid(x)) + log(1 - sigmoid(y))"),
