@@ -41,6 +41,9 @@ mod data;
 mod options;
 mod target;
 
+#[allow(unsafe_code)]
+mod runtime;
+
 mod ir;
 
 mod interp;
@@ -62,8 +65,6 @@ mod memory;
 
 #[allow(unsafe_code)]
 mod jit;
-#[allow(unsafe_code)]
-mod runtime;
 
 mod compile;
 mod trace;

@@ -33,7 +33,7 @@ pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst
 
 fn straight_line(f: &mut Emitter<'_>, insts: &[Inst]) {
     #[cfg(target_arch = "x86_64")]
-    if f.vectors == super::target::Vectors::Avx2 && insts.len() >= super::wide::MIN_WORK {
+    if f.vectors == super::target::Vectors::Avx2 && super::wide::suits_straight_line(insts) {
         let inner = InnerLoop::once(insts);
         if Body::new(f, &inner.insts, None).call_leaf(f, &inner).is_some() {
             return;

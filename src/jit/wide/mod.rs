@@ -35,10 +35,17 @@ use super::inner_loop::{Argument, InnerLoop, Leaf};
 use crate::kernel::{Inst, Program};
 
 /// Calling a leaf and broadcasting its arguments takes about as long as Cranelift's code takes for this many ops on one element.
-pub(super) const MIN_WORK: usize = 128;
+const MIN_WORK: usize = 128;
 
 pub(super) fn is_supported() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
+/// Whether straight-line code is worth trying. An inlined function takes some forty instructions, so code that is mostly functions
+/// is quicker to compile, and no slower to run, with calls.
+pub(super) fn suits_straight_line(insts: &[Inst]) -> bool {
+    const INSTRUCTIONS_FOR_A_CALL: usize = 20;
+    insts.len() >= MIN_WORK.max(INSTRUCTIONS_FOR_A_CALL * insts.iter().filter(|inst| inst.is_call()).count())
 }
 
 /// `None` for a loop that is too short, that is mostly scattered loads and stores, or that has an op without a vector form.
