@@ -15,13 +15,14 @@ use crate::kernel::{BufferId, Extent, Inst, Loop, NARROW_TERMS, Program, Reg, Va
 
 /// The lanes of a trip, in `f32`s: one cache line, or two registers of AVX2.
 const LANES: usize = 16;
-/// The trips of a chunk, if an `f32` sum has to be widened. Combining the lanes adds the other terms.
+/// The trips of a chunk, if an `f32` sum has to be widened. Combining 16 lanes takes four more additions, so no term
+/// goes through more than [`NARROW_TERMS`].
 const NARROW_TRIPS: usize = NARROW_TERMS - LANES.ilog2() as usize;
 
 /// A reduction along the loop, which stays out of memory until the loop ends.
 #[derive(Clone, Copy)]
 pub(super) struct Total {
-    /// That of its instruction.
+    /// The position of its instruction in the loop's body.
     pub position: usize,
     pub combine: Binary,
     /// The dtype of the lanes, and that of the total, which may be wider.
@@ -121,7 +122,7 @@ impl<'k> InnerLoop<'k> {
         self.written.contains(&buffer)
     }
 
-    /// The elements of a chunk, unless all whole trips are one.
+    /// The number of elements in a chunk, or `None` if all the whole trips form a single one.
     pub fn chunk(&self) -> Option<usize> {
         let is_widened = self.totals.iter().any(|total| total.dtype != total.wide);
         (is_widened && self.extent.max / self.lanes > NARROW_TRIPS).then_some(NARROW_TRIPS * self.lanes)

@@ -2,7 +2,7 @@
 //!
 //! Each kernel becomes one Cranelift function, with its outer [`loops`] and its control flow. An innermost loop is analysed once
 //! ([`inner_loop`]). The [`wide`] emitter then makes a leaf function of it, which the kernel calls; or else it becomes Cranelift's
-//! own vector code, in [`lanes`]. The two give the same bits.
+//! own vector code, in [`lanes`]. The two give the same bits, except for the sign and payload of a NaN.
 
 mod executable;
 mod inner_loop;

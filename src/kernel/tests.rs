@@ -112,7 +112,8 @@ fn each_operation_has_its_dtypes() {
         verdict(kernel(1, vec![Stmt::Lanes(None, insts)])) == "valid"
     };
     // The operands and the result that are right, and then some that are wrong.
-    let rows: [(_, [(&[DType], DType); 2]); 11] = [
+    type Signature = (&'static [DType], DType);
+    let rows: [(_, [Signature; 2]); 11] = [
         (Operation::Unary(Unary::Sqrt), [(&[F32], F32), (&[I32], I32)]),
         (Operation::Binary(Binary::Xor), [(&[I64, I64], I64), (&[F64, F64], F64)]),
         (Operation::Compare(Compare::Less), [(&[F32, F32], Bool), (&[F32, F64], Bool)]),

@@ -58,7 +58,7 @@ fn vector(number: u8, width: Width) -> Operand {
     Operand::Register(if width == Width::Whole { YMM0 } else { XMM0 } + u32::from(number))
 }
 
-/// A jump whose target is not known yet, by the position behind it.
+/// A jump whose target is not known yet, identified by the position just after it.
 pub(super) struct Jump(usize);
 
 /// A call of a routine that is still to be written.

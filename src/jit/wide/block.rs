@@ -21,7 +21,7 @@ pub(super) enum Place {
     Constant(usize),
     /// One of the leaf's arguments. It holds a single lane.
     Argument(usize),
-    /// This many bytes behind the element of a [`Stream`] that the trip starts at.
+    /// At an offset in bytes from the trip's first element of a [`Stream`].
     Elements {
         stream: usize,
         bytes: i32,
@@ -55,7 +55,8 @@ pub(super) enum Node {
     Compute(Opcode, SmallVec<[Value; 4]>),
     Store(Place, Value),
     Transfer(Transfer),
-    /// Computes the address of a stream whose stride no addressing mode has. Only uses of that may follow until the last of them.
+    /// Computes the address of a stream whose stride no addressing mode has. It is kept in the scratch register, so no other
+    /// stream may be accessed, and no routine called, before the last use of a [`Place::Located`].
     Locate(usize),
 }
 

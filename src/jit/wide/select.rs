@@ -36,7 +36,7 @@ pub(super) struct Blocks {
     pub arguments: Vec<Argument>,
     pub streams: Vec<Stream>,
     pub constants: Vec<[u8; BYTES]>,
-    /// The slots of the frame that are taken, and the registers that are not.
+    /// The number of frame slots in use before any spill, and the number of registers left for the allocator.
     pub slots: usize,
     pub registers: u8,
 }
@@ -83,8 +83,8 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
     })
 }
 
-/// Each step of a polynomial waits four cycles for the last, in which eight could start. More accumulators than this would leave no
-/// registers for a second trip.
+/// Whether to unroll the loop by two. A multiply-add has a latency of four cycles and two can start in each, so one trip of a
+/// polynomial leaves the units mostly idle. More than two reductions would leave no registers for the second trip.
 fn is_worth_doubling(inner: &InnerLoop<'_>) -> bool {
     inner.extent.max >= 8 * inner.lanes && inner.totals.len() <= 2
 }
@@ -111,7 +111,7 @@ pub(super) struct Selector<'a> {
     pub mask: Option<Vector>,
     arguments: Vec<Argument>,
     pub streams: Vec<Stream>,
-    /// The address that each stream's pointer is that of.
+    /// For each stream, the address that its pointer holds. Its other accesses are at constant offsets from that.
     pub stream_starts: Vec<&'a Address>,
     cells: FxHashMap<Cell, Vec<Place>>,
     /// The arguments that the prologue has to broadcast.
