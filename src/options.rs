@@ -57,8 +57,8 @@ pub struct Options {
     pub(crate) is_checked: bool,
     pub(crate) is_baseline: bool,
     pub(crate) target: &'static Target,
-    /// Leaves every loop to Cranelift, as on other processors. The tests compare the two.
-    pub(crate) is_narrow: bool,
+    /// Compiles as for a processor whose vectors are no wider. At 128, every loop is Cranelift's.
+    pub(crate) max_vector_bits: Option<usize>,
 }
 
 impl Options {
@@ -71,6 +71,12 @@ impl Options {
     #[cfg(test)]
     pub(crate) fn tiny() -> Self {
         Self { target: &Target::TINY, ..Self::new() }
+    }
+
+    /// These settings at each width of vector, widest first. All must give the same bits.
+    #[cfg(test)]
+    pub(crate) fn at_each_width(&self) -> [Self; 3] {
+        [512, 256, 128].map(|bits| Self { max_vector_bits: Some(bits), ..self.clone() })
     }
 
     /// Sets the math mode.

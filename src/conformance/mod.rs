@@ -155,16 +155,17 @@ fn wide_loops_have_the_bits_of_cranelifts() {
             let ordinary: Vec<_> = shapes.iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
             let special: Vec<_> = shapes.iter().map(|shape| rng.special_array(dtype, shape, is_elementwise)).collect();
             let f = traced(row, &ordinary);
-            let compiled =
-                [false, true].map(|is_narrow| f.compile_with(&Options { is_narrow, ..Options::new() }).unwrap());
+            let compiled = Options::new().at_each_width().map(|options| f.compile_with(&options).unwrap());
             for (inputs, at_end) in [(ordinary, true), (special, false)] {
-                let [wide, narrow] =
+                let [wide @ .., narrow] =
                     compiled.each_ref().map(|it| guarded::call(it, &inputs, at_end).map_err(|error| error.kind()));
-                let outcome = match (wide, narrow) {
-                    (Ok(wide), Ok(narrow)) => compare(&wide[0], &narrow[0], Tolerance::Ulps(0)),
-                    (wide, narrow) => (wide.err() == narrow.err()).then_some(()).ok_or_else(|| "one fails".to_owned()),
-                };
-                outcome.unwrap_or_else(|why| panic!("{} of {len} in {dtype}: {why}", row.name));
+                for wide in wide {
+                    let outcome = match (&wide, &narrow) {
+                        (Ok(wide), Ok(narrow)) => compare(&wide[0], &narrow[0], Tolerance::Ulps(0)),
+                        _ => (wide.as_ref().err() == narrow.as_ref().err()).then_some(()).ok_or("one fails".to_owned()),
+                    };
+                    outcome.unwrap_or_else(|why| panic!("{} of {len} in {dtype}: {why}", row.name));
+                }
             }
         }
     }

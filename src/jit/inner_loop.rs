@@ -13,7 +13,7 @@ use crate::data::DType;
 use crate::ir::Binary;
 use crate::kernel::{BufferId, Extent, Inst, Loop, NARROW_TERMS, Program, Reg, Var, elementary};
 
-/// The lanes of a trip, in `f32`s: one cache line, or two registers of AVX2.
+/// The lanes of a trip, in `f32`s: one cache line, one register of AVX-512, or two of AVX2.
 const LANES: usize = 16;
 /// The trips of a chunk, if an `f32` sum has to be widened. Combining 16 lanes takes four more additions, so no term
 /// goes through more than [`NARROW_TERMS`].

@@ -33,7 +33,7 @@ pub(super) fn translate(f: &mut Emitter<'_>, lanes: Option<&Loop>, insts: &[Inst
 
 fn straight_line(f: &mut Emitter<'_>, insts: &[Inst]) {
     #[cfg(target_arch = "x86_64")]
-    if f.vectors == super::target::Vectors::Avx2 && super::wide::suits_straight_line(insts) {
+    if matches!(f.vectors, super::target::Vectors::Wide(_)) && super::wide::suits_straight_line(insts) {
         let inner = InnerLoop::once(insts);
         if Body::new(f, &inner.insts, None).call_leaf(f, &inner).is_some() {
             return;
@@ -141,8 +141,8 @@ impl<'k> Body<'k> {
     #[cfg(target_arch = "x86_64")]
     fn call_leaf(&self, f: &mut Emitter<'_>, inner: &InnerLoop<'_>) -> Option<()> {
         use super::inner_loop::Argument;
-        let is_wanted = f.vectors == super::target::Vectors::Avx2;
-        let leaf = is_wanted.then(|| super::wide::compile(inner, f.program, f.leaves.is_some()))??;
+        let super::target::Vectors::Wide(isa) = f.vectors else { return None };
+        let leaf = super::wide::compile(inner, f.program, isa, f.leaves.is_some())?;
         let scalar_of = |position| self.accumulator(position).expect("it is a reduction").scalar;
         let argument = |argument: &Argument| {
             let (value, dtype) = match *argument {

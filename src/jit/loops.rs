@@ -290,7 +290,7 @@ impl<'a> Emitter<'a> {
         // The module's memory may be in pieces that are too far apart for a relative call.
         self.b.func.dfg.ext_funcs[callee].colocated = false;
         if let (Some(leaves), Some(text)) = (&mut self.leaves, &leaf.listing) {
-            leaves.push(format!("\n; wide loop {}, in AVX2\n{text}", leaves.len()));
+            leaves.push(format!("\n; wide loop {}, {text}", leaves.len()));
         }
 
         let memory = self.stack_memory(8 * arguments.len());

@@ -19,7 +19,7 @@ pub(super) enum Vectors {
     Narrow,
     /// The [wide emitter's](super::wide), where it does not decline.
     #[cfg(target_arch = "x86_64")]
-    Avx2,
+    Wide(super::wide::Isa),
 }
 
 impl Vectors {
@@ -27,18 +27,20 @@ impl Vectors {
         match options {
             Options { is_baseline: true, .. } => Self::Baseline,
             #[cfg(target_arch = "x86_64")]
-            Options { is_narrow: false, .. } if super::wide::is_supported() => Self::Avx2,
+            _ if let Some(isa) = super::wide::Isa::detect(options.max_vector_bits.unwrap_or(usize::MAX)) => {
+                Self::Wide(isa)
+            }
             _ => Self::Narrow,
         }
     }
 }
 
 impl Options {
-    /// What vector loops are compiled to with these options on this machine, such as `AVX2` or `SSE2`.
+    /// What vector loops are compiled to with these options on this machine, such as `AVX-512`, `AVX2` or `SSE2`.
     pub fn instruction_set(&self) -> &'static str {
         match Vectors::of(self) {
             #[cfg(target_arch = "x86_64")]
-            Vectors::Avx2 => "AVX2",
+            Vectors::Wide(isa) => isa.name(),
             Vectors::Baseline if cfg!(target_arch = "x86_64") => "SSE2",
             Vectors::Baseline | Vectors::Narrow => "128-bit vectors",
         }

@@ -122,7 +122,11 @@ impl Case {
             pairs.try_for_each(|(a, b)| compare(a, b, Tolerance::Ulps(0))).map_err(|why| format!("{what}: {why}"))
         };
         if size == Size::Large || seed % 2 == 1 {
-            has_same_bits("in Cranelift's loops", Options { is_narrow: true, ..options.clone() })?;
+            let [_, avx2, narrow] = options.at_each_width();
+            has_same_bits("in Cranelift's loops", narrow)?;
+            if avx2.instruction_set() != options.instruction_set() {
+                has_same_bits("in AVX2", avx2)?;
+            }
         }
         if size == Size::Large || seed % 10 == 1 {
             has_same_bits("on threads", options.threads(3))?;

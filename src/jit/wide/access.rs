@@ -1,9 +1,9 @@
 //! A loop's loads and stores: whole registers where the elements are contiguous, under a mask in the tail, and otherwise lane by lane.
 
-use iced_x86::Code::*;
-
-use super::block::{BYTES, Node, Place, Stream, Transfer};
-use super::opcodes::{LOAD, MASKED_LOAD, MASKED_STORE, Opcode};
+use super::block::{Node, Place, Stream, Transfer};
+use super::isa::Width;
+use super::mnemonics::*;
+use super::opcodes::{Action, LOAD, MASKED_LOAD, MASKED_STORE, Opcode};
 use super::select::{Cell, Selector};
 use super::writer::{Vector, lane_size};
 use crate::data::DType;
@@ -20,13 +20,12 @@ impl<'a> Selector<'a> {
     pub fn load(&mut self, position: usize, address: &'a Address, dtype: DType, may_overwrite: bool) -> Option<Vector> {
         let (stream, bytes) = self.stream(position, address)?;
         if self.inner.lanes == 1 {
-            let copies = self.w.broadcast(Place::Elements { stream, bytes }, dtype);
-            return Some(self.w.vector(dtype, |_, _| copies));
+            return Some(self.w.splat(Place::Elements { stream, bytes }, dtype));
         }
         let Stream { size, stride, .. } = self.streams[stream];
         if size > 1 && stride != size as i32 && self.mask.is_none() {
             self.w.push(Node::Locate(stream));
-            return Some(self.w.gathered(dtype, |lane| Place::Located(bytes + lane as i32 * stride)));
+            return self.w.gathered(dtype, |lane| Place::Located(bytes + lane as i32 * stride));
         }
         if let Some(slot) = self.staging(position, stream, dtype) {
             self.w.push(Node::Transfer(Transfer { stream, bytes, slot, is_store: false }));
@@ -39,13 +38,12 @@ impl<'a> Selector<'a> {
         }
         self.prefetch(address, stream, bytes);
         let mask = self.mask.clone().map(|mask| self.w.resized(&mask, dtype.size()));
-        Some(self.w.vector(dtype, |w, part| {
-            let place = w.push(Node::At(Place::Elements { stream, bytes: bytes + (part * BYTES) as i32 }));
+        Some(self.w.vector(dtype, |w, width, part| {
+            let place =
+                w.push(Node::At(Place::Elements { stream, bytes: bytes + (part * width.bytes()) as i32 }, width));
             match &mask {
-                Some(mask) => {
-                    w.compute(Opcode::new(VEX_Vmaskmovps_ymm_ymm_m256, MASKED_LOAD), &[mask.parts[part], place])
-                }
-                None if may_overwrite => w.compute(Opcode::new(VEX_Vmovups_ymm_ymmm256, LOAD), &[place]),
+                Some(mask) => w.compute(Opcode::of(Action::MaskedMove, MASKED_LOAD), width, &[mask.parts[part], place]),
+                None if may_overwrite => w.compute(Opcode::new(MOVUPS_LOAD, LOAD), width, &[place]),
                 None => place,
             }
         }))
@@ -71,15 +69,17 @@ impl<'a> Selector<'a> {
         }
         self.prefetch(address, stream, bytes);
         let mask = self.mask.clone().map(|mask| self.w.resized(&mask, value.size));
+        let width = value.width;
         for (part, &value) in value.parts.iter().enumerate() {
-            let place = Place::Elements { stream, bytes: bytes + (part * BYTES) as i32 };
+            let place = Place::Elements { stream, bytes: bytes + (part * width.bytes()) as i32 };
             let Some(mask) = &mask else {
-                self.w.push(Node::Store(place, value));
+                self.w.push(Node::Store(place, width, value));
                 continue;
             };
-            let place = self.w.push(Node::At(place));
+            let place = self.w.push(Node::At(place, width));
             self.w.compute(
-                Opcode::new(VEX_Vmaskmovps_m256_ymm_ymm, MASKED_STORE).without_result(),
+                Opcode::of(Action::MaskedMove, MASKED_STORE).without_result(),
+                width,
                 &[place, mask.parts[part], value],
             );
         }
@@ -95,8 +95,10 @@ impl<'a> Selector<'a> {
             return;
         }
         for line in (0..self.w.lanes * size).step_by(CACHE_LINE) {
-            let place = self.w.push(Node::At(Place::Elements { stream, bytes: bytes + ahead as i32 + line as i32 }));
-            self.w.compute(Opcode::new(Prefetcht1_m8, LOAD).without_result(), &[place]);
+            let place = self
+                .w
+                .push(Node::At(Place::Elements { stream, bytes: bytes + ahead as i32 + line as i32 }, Width::Ymm));
+            self.w.compute(Opcode::new(PREFETCHT1, LOAD).without_result(), Width::Ymm, &[place]);
         }
     }
 
@@ -128,7 +130,7 @@ impl<'a> Selector<'a> {
     /// The first slot of the frame through which the elements of a stream go, unless a vector instruction can reach them.
     fn staging(&mut self, position: usize, stream: usize, dtype: DType) -> Option<usize> {
         let is_contiguous = self.streams[stream].stride == lane_size(dtype) as i32 && dtype.size() > 1;
-        match (!is_contiguous).then(|| self.places(Cell::Staged(position), self.parts(dtype)))?[0] {
+        match (!is_contiguous).then(|| self.places(Cell::Staged(position), self.w.registers(lane_size(dtype)).1))?[0] {
             Place::Frame(slot) => Some(slot),
             _ => unreachable!("only accumulators get registers"),
         }

@@ -2,10 +2,8 @@
 
 use smallvec::SmallVec;
 
+use super::isa::Width;
 use super::opcodes::Opcode;
-
-/// The size of a register, and of a slot in memory for one.
-pub(super) const BYTES: usize = 32;
 
 /// The result of a node, by its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +13,7 @@ pub(super) struct Value(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
     Register(u8),
-    /// A slot of the leaf's stack frame.
+    /// A slot of the leaf's stack frame. Each has room for the widest register that the leaf uses.
     Frame(usize),
     /// A slot of the constants, which lie before the code.
     Constant(usize),
@@ -51,9 +49,9 @@ pub(super) struct Transfer {
 
 pub(super) enum Node {
     /// What is in a place, which does not change before the value's last use. It is loaded only when it has to be.
-    At(Place),
-    Compute(Opcode, SmallVec<[Value; 4]>),
-    Store(Place, Value),
+    At(Place, Width),
+    Compute(Opcode, Width, SmallVec<[Value; 4]>),
+    Store(Place, Width, Value),
     Transfer(Transfer),
     /// Computes the address of a stream whose stride no addressing mode has. It is kept in the scratch register, so no other
     /// stream may be accessed, and no routine called, before the last use of a [`Place::Located`].
@@ -63,16 +61,16 @@ pub(super) enum Node {
 impl Node {
     pub fn operands(&self) -> &[Value] {
         match self {
-            Self::Compute(_, operands) => operands,
-            Self::Store(_, value) => std::slice::from_ref(value),
-            Self::At(_) | Self::Transfer(_) | Self::Locate(_) => &[],
+            Self::Compute(.., operands) => operands,
+            Self::Store(.., value) => std::slice::from_ref(value),
+            Self::At(..) | Self::Transfer(_) | Self::Locate(_) => &[],
         }
     }
 
     pub fn has_effect(&self) -> bool {
         match self {
-            Self::At(_) => false,
-            Self::Compute(opcode, _) => opcode.result.is_none(),
+            Self::At(..) => false,
+            Self::Compute(opcode, ..) => opcode.result.is_none(),
             Self::Store(..) | Self::Transfer(_) | Self::Locate(_) => true,
         }
     }

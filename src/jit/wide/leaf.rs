@@ -4,7 +4,8 @@ use iced_x86::Code::*;
 use iced_x86::Register::{self, *};
 
 use super::assembler::{Assembler, INDEX, LIMIT, POINTERS, SCRATCH};
-use super::block::{BYTES, Block, Place};
+use super::block::{Block, Place};
+use super::isa::Isa;
 use super::registers::{Step, allocate};
 use super::select::{Blocks, LANES_LEFT, LENGTH};
 use crate::jit::inner_loop::{InnerLoop, Leaf};
@@ -14,7 +15,7 @@ const PAGE: usize = 4096;
 const MAX_FRAME: usize = 16 * PAGE;
 const CALLEE_SAVED: [Register; 5] = [RBX, R12, R13, R14, R15];
 
-pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -> Option<Leaf> {
+pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, isa: Isa, is_listed: bool) -> Option<Leaf> {
     let mut slots = blocks.slots;
     let mut allocated = |block: &Block| {
         let (steps, needed) = allocate(block, blocks.registers, blocks.slots);
@@ -24,14 +25,14 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, is_listed: bool) -
     let [prologue, start, trip, fold, epilogue] =
         [&blocks.prologue, &blocks.start, &blocks.trip, &blocks.fold, &blocks.epilogue].map(&mut allocated);
     let [double_trip, tail] = [&blocks.double_trip, &blocks.tail].map(|block| block.as_ref().map(&mut allocated));
-    let frame = Some(slots * BYTES).filter(|&bytes| bytes <= MAX_FRAME)?;
+    let frame = Some(slots * blocks.widest.bytes()).filter(|&bytes| bytes <= MAX_FRAME)?;
 
-    let mut a = Assembler::new(&blocks.constants, &blocks.streams, inner.lanes);
+    let mut a = Assembler::new(&blocks, isa, inner.lanes);
     let pointers = || POINTERS.into_iter().zip(&blocks.streams);
     let saved: Vec<_> = pointers().map(|(register, _)| register).filter(|it| CALLEE_SAVED.contains(it)).collect();
     saved.iter().chain(&[RBP]).for_each(|&register| a.emit(Push_r64, &[register.into()]));
     a.emit(Mov_r64_rm64, &[RBP.into(), RSP.into()]);
-    a.emit(And_rm64_imm32, &[RSP.into(), (-(BYTES as i32)).into()]);
+    a.emit(And_rm64_imm32, &[RSP.into(), (-(blocks.widest as i32)).into()]);
     // A large frame must touch the stack's guard page, not skip it.
     for offset in (0..frame).step_by(PAGE / 2) {
         a.emit(Sub_rm64_imm32, &[RSP.into(), ((frame - offset).min(PAGE / 2) as i32).into()]);

@@ -1,7 +1,6 @@
 //! The shapes of x86's vector instructions: which operand may be in memory, and which the result overwrites.
 
-use iced_x86::Code;
-
+use super::mnemonics::Mnemonic;
 use crate::data::DType;
 
 /// One way to give an instruction its operands.
@@ -45,25 +44,31 @@ pub(super) const MASKED_LOAD: &[Layout] = &[in_memory(&[0, 1], 1)];
 pub(super) const STORE: &[Layout] = &[in_memory(&[0, 1], 0)];
 /// Of the place, the mask and the value.
 pub(super) const MASKED_STORE: &[Layout] = &[in_memory(&[0, 1, 2], 0)];
-/// `a*b + c` in the forms 231, 213 and 132, each with its factors either way round.
-const MULTIPLY_ADD: &[Layout] =
+/// Three operands in any order. Each pair is one of the forms 231, 213 and 132 of `a*b + c`, with its factors either way round.
+const TERNARY: &[Layout] =
     &[tied(&[2, 0, 1]), tied(&[2, 1, 0]), tied(&[0, 1, 2]), tied(&[1, 0, 2]), tied(&[0, 2, 1]), tied(&[1, 2, 0])];
 /// Of the usual value, the mask and the routine's two arguments.
 const RARE: &[Layout] = &[Layout { is_tied: true, ..in_registers(&[0, 1, 2, 3]) }];
 
-/// How much of a register an instruction names.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Width {
-    Whole,
-    LowHalf,
-}
-
 #[derive(Clone, Copy)]
 pub(super) enum Action {
     /// The instruction for each pair of layouts.
-    Machine([Code; 3]),
+    Machine([Mnemonic; 3]),
+    /// Sets all bits of each lane, of this many bytes, in which a comparison holds.
+    Compare(Mnemonic, usize),
+    /// AVX-512's [`BLEND`].
+    Select,
+    /// Loads zeros where the mask is clear, or stores nothing there. Those elements need not exist.
+    MaskedMove,
     /// Where any lane of the mask is set, calls a [routine](crate::jit::routines) and blends its results in.
     Rare { routine: *const (), dtype: DType },
+}
+
+/// How much of the instruction's width an operand has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Portion {
+    Whole,
+    LowHalf,
 }
 
 #[derive(Clone, Copy)]
@@ -72,22 +77,29 @@ pub(super) struct Opcode {
     pub layouts: &'static [Layout],
     pub immediate: Option<u8>,
     /// `None` for a store.
-    pub result: Option<Width>,
-    pub last_operand: Width,
+    pub result: Option<Portion>,
+    pub last_operand: Portion,
 }
 
 impl Opcode {
-    pub fn new(code: Code, layouts: &'static [Layout]) -> Self {
-        let action = Action::Machine([code; 3]);
-        Self { action, layouts, immediate: None, result: Some(Width::Whole), last_operand: Width::Whole }
+    pub fn new(mnemonic: Mnemonic, layouts: &'static [Layout]) -> Self {
+        Self::of(Action::Machine([mnemonic; 3]), layouts)
     }
 
-    pub fn multiply_add(forms_231_213_132: [Code; 3]) -> Self {
-        Self { action: Action::Machine(forms_231_213_132), ..Self::new(Code::INVALID, MULTIPLY_ADD) }
+    pub fn of(action: Action, layouts: &'static [Layout]) -> Self {
+        Self { action, layouts, immediate: None, result: Some(Portion::Whole), last_operand: Portion::Whole }
+    }
+
+    pub fn multiply_add(forms_231_213_132: [Mnemonic; 3]) -> Self {
+        Self::of(Action::Machine(forms_231_213_132), TERNARY)
+    }
+
+    pub fn select() -> Self {
+        Self::of(Action::Select, TERNARY)
     }
 
     pub fn rare(routine: *const (), dtype: DType) -> Self {
-        Self { action: Action::Rare { routine, dtype }, ..Self::new(Code::INVALID, RARE) }
+        Self::of(Action::Rare { routine, dtype }, RARE)
     }
 
     pub fn with(self, immediate: u8) -> Self {
@@ -95,11 +107,11 @@ impl Opcode {
     }
 
     pub fn of_half(self) -> Self {
-        Self { last_operand: Width::LowHalf, ..self }
+        Self { last_operand: Portion::LowHalf, ..self }
     }
 
     pub fn to_half(self) -> Self {
-        Self { result: Some(Width::LowHalf), ..self }
+        Self { result: Some(Portion::LowHalf), ..self }
     }
 
     pub fn without_result(self) -> Self {

@@ -4,9 +4,8 @@
 use smallvec::SmallVec;
 
 use super::block::{Node, Place, Transfer, Value};
+use super::isa::Width;
 use super::opcodes::{Layout, Opcode};
-
-pub(super) const REGISTERS: u8 = 16;
 
 /// A node with its places decided.
 pub(super) enum Step {
@@ -14,10 +13,12 @@ pub(super) enum Step {
     Move {
         to: Place,
         from: Place,
+        width: Width,
     },
     /// The operands are in the order of the opcode's layout of this number.
     Compute {
         opcode: Opcode,
+        width: Width,
         layout: usize,
         result: Option<u8>,
         operands: SmallVec<[Place; 4]>,
@@ -35,6 +36,7 @@ pub(super) fn allocate(block: &[Node], registers: u8, slots: usize) -> (Vec<Step
         }
     }
     let mut allocator = Allocator {
+        block,
         uses,
         homes: vec![None; block.len()],
         holders: vec![None; registers.into()],
@@ -52,7 +54,8 @@ pub(super) fn allocate(block: &[Node], registers: u8, slots: usize) -> (Vec<Step
     (allocator.steps, allocator.slots)
 }
 
-struct Allocator {
+struct Allocator<'b> {
+    block: &'b [Node],
     /// The positions at which each value is still to be used, the next one last.
     uses: Vec<SmallVec<[usize; 2]>>,
     /// Where each value is besides any register that holds it.
@@ -67,24 +70,24 @@ struct Allocator {
     steps: Vec<Step>,
 }
 
-impl Allocator {
+impl Allocator<'_> {
     fn node(&mut self, value: Value, node: &Node) {
         node.operands().iter().for_each(|operand| _ = self.uses[operand.0].pop());
         self.in_use = node.operands().iter().filter_map(|&it| self.register_of(it)).fold(0, |all, it| all | 1 << it);
         match *node {
-            Node::At(place) => self.homes[value.0] = Some(place),
+            Node::At(place, _) => self.homes[value.0] = Some(place),
             Node::Transfer(transfer) => self.steps.push(Step::Transfer(transfer)),
             Node::Locate(stream) => self.steps.push(Step::Locate(stream)),
-            Node::Store(to, stored) => {
+            Node::Store(to, width, stored) => {
                 let from = if let Place::Register(_) = to { self.place_of(stored) } else { self.in_register(stored) };
-                self.steps.push(Step::Move { to, from });
+                self.steps.push(Step::Move { to, from, width });
                 self.release(&[stored]);
             }
-            Node::Compute(opcode, ref operands) => self.compute(value, opcode, operands),
+            Node::Compute(opcode, width, ref operands) => self.compute(value, opcode, width, operands),
         }
     }
 
-    fn compute(&mut self, value: Value, opcode: Opcode, args: &[Value]) {
+    fn compute(&mut self, value: Value, opcode: Opcode, width: Width, args: &[Value]) {
         let cheapest = opcode.layouts.iter().enumerate().min_by_key(|(_, layout)| self.moves(layout, args));
         let (number, layout) = cheapest.expect("an opcode has a layout");
         let mut operands = SmallVec::new();
@@ -102,7 +105,7 @@ impl Allocator {
         self.release(args);
         operands.insert_many(0, overwritten.map(Place::Register));
         result.into_iter().for_each(|register| self.holders[usize::from(register)] = Some(value));
-        self.steps.push(Step::Compute { opcode, layout: number, result, operands });
+        self.steps.push(Step::Compute { opcode, width, layout: number, result, operands });
     }
 
     /// How many loads and copies a layout would take.
@@ -112,6 +115,13 @@ impl Allocator {
             _ => layout.memory != Some(position) && !matches!(self.place_of(args[arg]), Place::Register(_)),
         };
         layout.order.iter().enumerate().filter(|&it| needs_move(it)).count()
+    }
+
+    fn width_of(&self, value: Value) -> Width {
+        match self.block[value.0] {
+            Node::At(_, width) | Node::Compute(_, width, _) => width,
+            Node::Store(..) | Node::Transfer(_) | Node::Locate(_) => unreachable!("only values are read"),
+        }
     }
 
     fn register_of(&self, value: Value) -> Option<u8> {
@@ -142,7 +152,7 @@ impl Allocator {
 
     fn copy_to_register(&mut self, value: Value) -> u8 {
         let (from, register) = (self.place_of(value), self.vacate());
-        self.steps.push(Step::Move { to: Place::Register(register), from });
+        self.steps.push(Step::Move { to: Place::Register(register), from, width: self.width_of(value) });
         register
     }
 
@@ -157,7 +167,8 @@ impl Allocator {
             let slot = self.free_slots.pop().unwrap_or(self.slots);
             self.slots = self.slots.max(slot + 1);
             self.homes[value.0] = Some(Place::Frame(slot));
-            self.steps.push(Step::Move { to: Place::Frame(slot), from: Place::Register(register as u8) });
+            let (from, width) = (Place::Register(register as u8), self.width_of(value));
+            self.steps.push(Step::Move { to: Place::Frame(slot), from, width });
         }
         self.in_use |= 1 << register;
         register as u8

@@ -3,16 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::Argument;
-use super::block::{BYTES, Block, Node, Place, Stream};
-use super::registers::REGISTERS;
-use super::writer::{Vector, Writer, lane_size};
+use super::block::{Block, Node, Place, Stream};
+use super::isa::{Isa, Width};
+use super::writer::{Constant, Vector, Writer, lane_size};
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Unary};
 use crate::jit::inner_loop::{InnerLoop, Total};
 use crate::kernel::{Address, Inst, Operation, Program, Reg};
-
-/// The accumulators of reductions may take this many registers. More of them live in the frame.
-const MAX_RESERVED: u8 = 8;
 
 /// The argument that holds the number of elements.
 pub(super) const LENGTH: usize = 0;
@@ -35,17 +32,21 @@ pub(super) struct Blocks {
     pub epilogue: Block,
     pub arguments: Vec<Argument>,
     pub streams: Vec<Stream>,
-    pub constants: Vec<[u8; BYTES]>,
+    pub constants: Vec<Constant>,
+    /// The widest register in use, which is the size of a slot.
+    pub widest: Width,
     /// The number of frame slots in use before any spill, and the number of registers left for the allocator.
     pub slots: usize,
     pub registers: u8,
 }
 
-pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks> {
+pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program, isa: Isa) -> Option<Blocks> {
+    let widest = isa.width(inner.lanes * size_of::<f64>());
     let mut selector = Selector {
         inner,
         program,
-        w: Writer::new(inner.lanes),
+        w: Writer::new(isa, inner.lanes),
+        widest,
         values: Vec::new(),
         mask: None,
         arguments: vec![Argument::Length],
@@ -54,7 +55,7 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
         cells: FxHashMap::default(),
         given: Vec::new(),
         slots: ROUTINE_SLOTS[2] + 1,
-        registers: REGISTERS,
+        registers: isa.registers(),
     };
     let trip = selector.block(Selector::trip)?;
     let transfers = trip.iter().filter(|node| matches!(node, Node::Transfer(_))).count();
@@ -78,6 +79,7 @@ pub(super) fn blocks(inner: &InnerLoop<'_>, program: &Program) -> Option<Blocks>
         arguments,
         streams,
         constants: w.constants,
+        widest,
         slots,
         registers,
     })
@@ -105,6 +107,7 @@ pub(super) struct Selector<'a> {
     pub inner: &'a InnerLoop<'a>,
     pub program: &'a Program,
     pub w: Writer,
+    widest: Width,
     /// The results of the instructions so far, in this block.
     values: Vec<Option<Vector>>,
     /// In the tail, the lanes that exist.
@@ -129,16 +132,15 @@ impl<'a> Selector<'a> {
     fn prologue(&mut self) -> Option<()> {
         for (position, step) in self.counters() {
             let first = Place::Argument(self.argument(Argument::Start(position)));
-            let first = self.w.broadcast(first, DType::I64);
-            let first = self.w.vector(DType::I64, |_, _| first);
+            let first = self.w.splat(first, DType::I64);
             let offsets = self.w.constant(DType::I64, |lane| (lane as i64 * step) as u64);
             let indices = self.w.binary(Binary::Add, &first, &offsets)?;
             self.set(Cell::Counter(position), &indices);
         }
         for (argument, dtype) in self.given.clone() {
             let place = Place::Argument(self.argument(argument));
-            let value = self.w.broadcast(place, dtype);
-            self.w.push(Node::Store(self.cells[&Cell::Given(argument)][0], value));
+            let value = self.w.broadcast(place, dtype, self.widest);
+            self.w.push(Node::Store(self.cells[&Cell::Given(argument)][0], self.widest, value));
         }
         Some(())
     }
@@ -175,15 +177,19 @@ impl<'a> Selector<'a> {
     }
 
     fn double_trip(&mut self) -> Option<()> {
-        self.w.lanes *= 2;
-        let written = self.trip();
-        self.w.lanes /= 2;
+        self.with_lanes(2 * self.inner.lanes, Self::trip)
+    }
+
+    fn with_lanes<T>(&mut self, lanes: usize, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.w.lanes, lanes);
+        let written = write(self);
+        self.w.lanes = outer;
         written
     }
 
     fn tail(&mut self) -> Option<()> {
-        let left = self.w.broadcast(Place::Frame(LANES_LEFT), DType::I32);
-        let (left, lanes) = (self.w.vector(DType::I32, |_, _| left), self.w.constant(DType::I32, |lane| lane as u64));
+        let left = self.w.splat(Place::Frame(LANES_LEFT), DType::I32);
+        let lanes = self.w.constant(DType::I32, |lane| lane as u64);
         self.mask = Some(self.w.compare(Compare::Greater, &left, &lanes));
         self.body()
     }
@@ -198,7 +204,8 @@ impl<'a> Selector<'a> {
     fn epilogue(&mut self) -> Option<()> {
         for total in &self.inner.totals {
             let argument = Argument::Total(total.position);
-            let (result, place) = (self.given(argument, total.wide), Place::Argument(self.argument(argument)));
+            let result = self.with_lanes(1, |s| s.given(argument, total.wide));
+            let place = Place::Argument(self.argument(argument));
             self.w.store_lane(place, &result);
         }
         Some(())
@@ -306,27 +313,25 @@ impl<'a> Selector<'a> {
             let existing = self.w.select(&mask, &value, &identity);
             return self.add_to_total(total, &existing);
         }
-        let cell = Cell::Accumulator(total.position);
-        let mut so_far = self.get(cell, total.dtype);
-        for trip in value.parts.chunks(so_far.parts.len()) {
-            so_far = self.w.binary(total.combine, &so_far, &Vector { parts: trip.into(), ..value })?;
-        }
-        self.set(cell, &so_far);
-        Some(())
+        let is_double = self.w.lanes > self.inner.lanes;
+        let trips = if is_double { self.w.halves(&value).to_vec() } else { vec![value] };
+        self.with_lanes(self.inner.lanes, |s| {
+            let cell = Cell::Accumulator(total.position);
+            let so_far = s.get(cell, total.dtype);
+            let sum = trips.iter().try_fold(so_far, |so_far, trip| s.w.binary(total.combine, &so_far, trip))?;
+            s.set(cell, &sum);
+            Some(())
+        })
     }
 
     fn add_to_total(&mut self, total: &Total, partial: &Vector) -> Option<()> {
-        let argument = Argument::Total(total.position);
-        let folded = self.w.folded(total.combine, partial)?;
-        let (mut folded, mut so_far) = (self.w.cast(&folded, total.wide)?, self.given(argument, total.wide));
-        [&mut folded, &mut so_far].into_iter().for_each(|all| all.parts.truncate(1));
-        let result = self.w.binary(total.combine, &folded, &so_far)?.parts[0];
-        self.w.push(Node::Store(self.cells[&Cell::Given(argument)][0], result));
-        Some(())
-    }
-
-    pub fn parts(&self, dtype: DType) -> usize {
-        (self.inner.lanes * lane_size(dtype)).div_ceil(BYTES)
+        let (argument, folded) = (Argument::Total(total.position), self.w.folded(total.combine, partial)?);
+        self.with_lanes(1, |s| {
+            let (folded, so_far) = (s.w.cast(&folded, total.wide)?, s.given(argument, total.wide));
+            let result = s.w.binary(total.combine, &folded, &so_far)?;
+            s.set(Cell::Given(argument), &result);
+            Some(())
+        })
     }
 
     pub fn argument(&mut self, argument: Argument) -> usize {
@@ -341,13 +346,13 @@ impl<'a> Selector<'a> {
             self.given.push((argument, dtype));
         }
         let place = self.places(Cell::Given(argument), 1)[0];
-        let value = self.w.push(Node::At(place));
-        self.w.vector(dtype, |_, _| value)
+        self.w.uniform(dtype, |w, width| w.push(Node::At(place, width)))
     }
 
     pub fn places(&mut self, cell: Cell, count: usize) -> Vec<Place> {
         let place = |_| {
-            if matches!(cell, Cell::Accumulator(_)) && self.registers > REGISTERS - MAX_RESERVED {
+            // Accumulators may take half of the registers.
+            if matches!(cell, Cell::Accumulator(_)) && self.registers > self.w.isa.registers() / 2 {
                 self.registers -= 1;
                 return Place::Register(self.registers);
             }
@@ -358,14 +363,13 @@ impl<'a> Selector<'a> {
     }
 
     pub fn get(&mut self, cell: Cell, dtype: DType) -> Vector {
-        let places = self.places(cell, self.parts(dtype));
-        let parts = places.into_iter().map(|place| self.w.push(Node::At(place))).collect();
-        Vector { parts, dtype, size: lane_size(dtype), literal: None }
+        let places = self.places(cell, self.w.registers(lane_size(dtype)).1);
+        self.w.vector(dtype, |w, width, part| w.push(Node::At(places[part], width)))
     }
 
     pub fn set(&mut self, cell: Cell, value: &Vector) {
         for (place, &part) in self.places(cell, value.parts.len()).into_iter().zip(&value.parts) {
-            self.w.push(Node::Store(place, part));
+            self.w.push(Node::Store(place, value.width, part));
         }
     }
 }

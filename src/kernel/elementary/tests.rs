@@ -60,8 +60,8 @@ fn values(f: fn(Tensor, Tensor) -> Tensor, dtype: DType, x: &[f64], y: &[f64]) -
     let jitted = |options| jit(move |(x, y)| f(x, y)).with_options(options);
     let bits = |array: Array| Vec::from_iter(array.scalars().map(|it| Some(it).filter(|it| !it.to::<f64>().is_nan())));
     let arrays = (Array::from(x).cast(dtype), Array::from(y).cast(dtype));
-    let found = jitted(Options::new()).call(&arrays).unwrap();
-    let narrow = jitted(Options { is_narrow: true, ..Options::new() }).call(&arrays).unwrap();
+    let [found, avx2, narrow] = Options::new().at_each_width().map(|options| jitted(options).call(&arrays).unwrap());
+    assert!(bits(found.clone()) == bits(avx2), "the loop in AVX2 differs in {dtype}");
     assert!(bits(found.clone()) == bits(narrow), "Cranelift's loop differs in {dtype}");
 
     let (scalar, found) = (jitted(Options::new()), found.cast(DType::F64).into_vec::<f64>().unwrap());
