@@ -52,6 +52,7 @@ mod batch;
 mod stabilize;
 
 mod autodiff;
+mod split;
 
 mod rewrite;
 

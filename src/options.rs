@@ -43,6 +43,15 @@ impl FromStr for Math {
     }
 }
 
+/// What a rewritten graph is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// The shortest formula, by algebra on all ops.
+    Reading,
+    /// The least work, within what the math mode allows.
+    Speed(Math),
+}
+
 /// Settings for compiling.
 ///
 /// ```

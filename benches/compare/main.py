@@ -16,7 +16,8 @@ import numpy as np
 
 import report
 from peers import PEERS, measure
-from report import COMPILERS, Ours, Row
+from report import COMPILERS, Ours, Row, SmallRow
+from small import PROBLEMS, Generated, Problem, operations
 from workloads import LARGE, OTHERS, SMALL, Array, Workload
 
 SECONDS = 0.15
@@ -33,9 +34,13 @@ def timer() -> str:
     )
 
 
-def time_egrad(workload: Workload, folder: Path) -> Ours:
-    arguments = [workload.formula, folder / "inputs.npz", folder / "results.npz", SECONDS, *workload.variables]
+def run_timer(formula: str, folder: Path, math: str, derivative: str, variables: Sequence[str]) -> Ours:
+    arguments = [formula, folder / "inputs.npz", folder / "results.npz", SECONDS, math, derivative, *variables]
     return Ours(**json.loads(subprocess.check_output([timer(), *map(str, arguments)])))
+
+
+def time_egrad(workload: Workload, folder: Path) -> Ours:
+    return run_timer(workload.formula, folder, "default", "gradient", workload.variables)
 
 
 def save_inputs(workload: Workload, folder: Path) -> None:
@@ -66,6 +71,22 @@ def compare(workload: Workload, rounds: int, processes: dict[str, ProcessPoolExe
     return Row(workload.name, Ours.median(ours), calls, theirs[0]["JAX"].compile)
 
 
+def compare_small(problem: Problem, rounds: int, folder: Path) -> SmallRow:
+    print(f"timing {problem.name}", file=sys.stderr)
+    np.savez(folder / "inputs.npz", z=problem.point())
+    generated, theirs = Generated(problem), []
+    ours: dict[str, list[Ours]] = {"default": [], "fast": []}
+    for _ in range(rounds):
+        theirs.append(generated.call_seconds(SECONDS))
+        for math, timings in ours.items():
+            timings.append(run_timer(problem.formula, folder, math, problem.derivative, ["z"]))
+            for found, wanted in zip(np.load(folder / "results.npz").values(), generated.results, strict=True):
+                if not np.abs(found.ravel() - wanted).max() <= 1e-11 * np.abs(wanted).max():
+                    sys.exit(f"{problem.name}: a result in {math} math is not CasADi's")
+    counts = operations((folder / "results.npz.txt").read_text()), generated.operations
+    return SmallRow(problem.name, *counts, Ours.median(ours["fast"]), Ours.median(ours["default"]), median(theirs))
+
+
 def scale(workload: Workload, folder: Path) -> tuple[Ours, Ours]:
     """At a size whose inputs, or whose pairs, are out of cache; and with ten times that work."""
     size = sum(array.nbytes for array in workload.arrays().values())
@@ -84,7 +105,7 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw the ratios into this SVG file")
     parser.add_argument("--rounds", type=int, default=5, help="how many turns each takes")
     options = parser.parse_args()
-    if unknown := set(options.names) - {workload.name for workload in SMALL + LARGE + OTHERS}:
+    if unknown := set(options.names) - {workload.name for workload in SMALL + LARGE + OTHERS} - {it.name for it in PROBLEMS}:
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
 
     processes = {peer: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for peer in PEERS}
@@ -99,6 +120,8 @@ def main() -> None:
             for group in (SMALL, LARGE, OTHERS)
         )
         report.tables(small, large, others)
+        problems = [it for it in PROBLEMS if it.name in options.names or not options.names]
+        report.small_problems([compare_small(it, options.rounds, folder) for it in problems])
         if options.chart:
             report.chart(large + others, options.chart)
         if not options.names:

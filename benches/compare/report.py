@@ -41,6 +41,18 @@ class Row:
         return self.speedup(*COMPILERS)
 
 
+@dataclass(frozen=True)
+class SmallRow:
+    """A small problem beside CasADi. egrad's operations are those in `fast` math."""
+
+    name: str
+    operations: int
+    casadi_operations: int
+    fast: Ours
+    default: Ours
+    casadi_call: float
+
+
 def digits(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.10g}"
 
@@ -88,6 +100,19 @@ def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) ->
             print(f"compiling {mean(row.jax_compile / row.ours.compile for row in compiled)} as fast as JAX")
     if by_hand := [1 / row.speedup("by hand") for row in large if "by hand" in row.peers]:
         print(f"Geometric mean: {mean(by_hand)} the time of the code fused by hand")
+
+
+def small_problems(rows: Sequence[SmallRow]) -> None:
+    def cells(row: SmallRow) -> list[str]:
+        counts = [f"{row.operations:,}", f"{row.casadi_operations:,}", f"{row.operations / row.casadi_operations:.2f}×"]
+        calls = [digits(seconds * 1e9) for seconds in (row.fast.call, row.default.call, row.casadi_call)]
+        return [row.name, *counts, *calls, f"**{row.casadi_call / row.fast.call:.2f}×**", digits(row.fast.compile * 1e3)]
+
+    header = ["Operations", "CasADi's", "Ratio", "Call, ns", "In `default`", "CasADi's", "Speed-up", "Compile, ms"]
+    table(header, [cells(row) for row in rows])
+    if rows:
+        print(f"\nGeometric mean: {mean(row.operations / row.casadi_operations for row in rows)} CasADi's", end=" ")
+        print(f"operations, at {mean(row.casadi_call / row.fast.call for row in rows)} its speed.")
 
 
 def scaling(pairs: dict[str, tuple[Ours, Ours]]) -> None:

@@ -1,4 +1,5 @@
-//! `timer FORMULA INPUTS.npz RESULTS.npz SECONDS NAME...` times a formula and its gradient by each name, and prints JSON.
+//! `timer FORMULA INPUTS.npz RESULTS.npz SECONDS MATH DERIVATIVE NAME...` times a formula's `y`, and its `gradient`,
+//! `jacobian` or `hessian` by each name. It prints JSON, and writes the entries of those two to `RESULTS.npz.txt`.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -25,14 +26,22 @@ fn median_seconds(budget: Duration, mut call: impl FnMut()) -> f64 {
 
 fn main() -> egrad::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [formula, inputs, results, seconds, variables @ ..] = &arguments[..] else { panic!("too few arguments") };
+    let [formula, inputs, results, seconds, math, derivative, variables @ ..] = &arguments[..] else {
+        panic!("too few arguments")
+    };
+    let options = Options::new().math(math.parse()?);
     let budget = Duration::from_secs_f64(seconds.parse().expect("a number of seconds"));
     let mut given = npy::read_npz(File::open(inputs)?)?;
     let ports: Vec<_> = given.iter().map(|(name, array)| Port::new(name, array.dtype(), array.shape())).collect();
 
     let start = Instant::now();
-    let function = Function::from_formula(formula, ports[0].dtype(), &ports)?.with_gradients(variables)?;
-    let compiled = function.compile()?;
+    let function = Function::from_formula(formula, ports[0].dtype(), &ports)?;
+    let function = match derivative.as_str() {
+        "jacobian" => function.fetch(["y"])?.with_jacobians(variables),
+        "hessian" => function.fetch(["y"])?.with_hessians(variables),
+        _ => function.with_gradients(variables),
+    }?;
+    let compiled = function.compile_with(&options)?;
     let compile = start.elapsed().as_secs_f64();
 
     given.sort_by_key(|(name, _)| function.inputs().iter().position(|port| port.name() == name));
@@ -44,6 +53,9 @@ fn main() -> egrad::Result<()> {
     let allocating = median_seconds(budget, || drop(compiled.call(&inputs).unwrap()));
 
     npy::write_npz(File::create(results)?, function.outputs().iter().map(Port::name).zip(&outputs))?;
+    if derivative != "gradient" {
+        std::fs::write(format!("{results}.txt"), function.optimize_with(&options)?.entries()?.to_string())?;
+    }
     let scratch = compiled.scratch_bytes();
     println!(
         "{}",

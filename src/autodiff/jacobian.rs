@@ -1,10 +1,11 @@
-//! Jacobians: a derivative for each element of the source, or of the target.
+//! Jacobians. That of a small function is accumulated [entry by entry](entrywise). Any other takes a derivative for each
+//! element of the source, or of the target.
 
-use super::{derivative_context, pull_back, push_forward};
+use super::{derivative_context, entrywise, kinks, pull_back, push_forward, with_tape};
 use crate::batch::Batcher;
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Op, Unary, Value};
+use crate::ir::{Builder, Control, Expr, Graph, Op, Unary, Value};
 
 /// Up to this many rows or columns, and this many nodes for all of them, each is differentiated on its own, so that its
 /// zeros are known while it is. More are one batch.
@@ -17,6 +18,8 @@ pub(crate) enum Mode {
     Reverse,
     /// Whichever needs fewer derivatives.
     ByShape,
+    /// Forward, of a gradient by the same source.
+    Hessian,
 }
 
 /// The Jacobian of `target` by each source: the target's axes, and then the source's.
@@ -24,15 +27,21 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
     let (start, context, y) = (b.next_id(), b.context(), b.ty(target));
     b.set_context(derivative_context(&b.graph()[target.node].meta, target.node));
     let columns: usize = sources.iter().map(|&source| b.ty(source).shape.size()).sum();
-    let first = sources.iter().map(|source| source.node).min().unwrap_or(start);
-    let cone = b.graph().cone([target], |id| id < first);
+    let cone = super::cone(b, sources, &[target]);
+    if columns.min(y.shape.size()) > 1
+        && !kinks::may_have_kinks(b, &cone)
+        && let Some(jacobians) = by_entries(b, target, sources, mode)
+    {
+        b.set_context(context);
+        return Ok(jacobians);
+    }
     let has_subgraphs = cone.iter().any(|&id| !b.graph()[id].op.subgraphs().is_empty());
     let is_small = |count: usize| {
         count <= MAX_SEPARATE && count * cone.len() <= MAX_SEPARATE_NODES && !has_subgraphs || count == 1
     };
 
     let mut matrices = Vec::new();
-    if mode == Mode::Forward || mode == Mode::ByShape && columns <= y.shape.size() {
+    if matches!(mode, Mode::Forward | Mode::Hessian) || mode == Mode::ByShape && columns <= y.shape.size() {
         for &source in sources {
             let push =
                 |seed| vec![push_forward(b, &[(source, seed)], &[target])[0].unwrap_or_else(|| b.zeros(&y).value)];
@@ -54,6 +63,29 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
     b.discard_unused(start, &mut jacobians);
     b.set_context(context);
     Ok(jacobians)
+}
+
+fn by_entries(b: &Builder, target: Value, sources: &[Value], mode: Mode) -> Option<Vec<Value>> {
+    // A custom rule need not be the derivative of anything.
+    let is_symmetric = mode == Mode::Hessian && !has_custom_rule(&b.graph());
+    let name = |&source: &Value| {
+        let aliases = std::iter::successors(Some(b.expr(source)), |it| it.operand_of(Unary::Identity));
+        aliases.filter_map(|it| b.graph()[it.value.node].meta.name.clone()).next()
+    };
+    let found = with_tape(b, sources, &[target], |tape, tangents, targets| {
+        let named: Vec<_> = tangents.iter().copied().zip(sources.iter().map(name)).collect();
+        let jacobians = entrywise::jacobians(tape, &named, (targets[0], &b.ty(target)), is_symmetric);
+        jacobians.map_or(vec![None], |jacobians| jacobians.into_iter().map(Some).collect())
+    });
+    found.into_iter().collect()
+}
+
+fn has_custom_rule(graph: &Graph) -> bool {
+    let is_custom = |op: &Op| matches!(op, Op::Control(Control::Custom { .. }, _));
+    graph
+        .nodes
+        .iter()
+        .any(|node| is_custom(&node.op) || node.op.subgraphs().iter().any(|it| has_custom_rule(&it.graph)))
 }
 
 /// What `derive` makes of each unit vector of the type of `seeded`, stacked. Its results have the types of `like`.

@@ -48,8 +48,7 @@ pub(super) fn limits(
     targets: &[Value],
     seeds: &[Value],
 ) -> Vec<Vec<Option<Value>>> {
-    let Some(first) = sources.iter().map(|source| source.node).min() else { return Vec::new() };
-    if !may_have_kinks(b, &b.graph().cone(targets.iter().copied(), |id| id < first)) {
+    if !may_have_kinks(b, &super::cone(b, sources, targets)) {
         return Vec::new();
     }
     let (values, shared, kinks, positions) = Default::default();
@@ -100,7 +99,7 @@ fn if_removable<'b>(residue: Expr<'b>, slope: Expr<'b>) -> Expr<'b> {
 }
 
 /// A quick test, for the graphs that have none.
-fn may_have_kinks(b: &Builder, cone: &[NodeId]) -> bool {
+pub(super) fn may_have_kinks(b: &Builder, cone: &[NodeId]) -> bool {
     fn has(node: &Node, test: &dyn Fn(&Node) -> bool) -> bool {
         test(node) || matches!(&node.op, Op::Call(body) if body.graph.nodes.iter().any(|inner| has(inner, test)))
     }

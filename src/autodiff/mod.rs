@@ -5,6 +5,8 @@
 //! Where the rules meet `0/0` at a removable kink, [`kinks`] adds the limit.
 
 mod control;
+mod elimination;
+mod entrywise;
 mod forward;
 mod jacobian;
 mod kinks;
@@ -13,9 +15,12 @@ mod loops;
 mod masked;
 mod matrices;
 mod rules;
+mod samples;
 mod slices;
 mod tape;
 mod transpose;
+
+use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -99,14 +104,20 @@ fn with_tape(
 ) -> Vec<Option<Value>> {
     keeping_only(b, || {
         let (tape, opaque) = (Tape::new(b), sources.iter().copied().collect());
-        let (tangents, stable_forms) = Default::default();
-        let mut forward = Linearizer { b, tape: &tape, opaque, tangents, stable_forms };
+        let (context, cone) = (b.context(), cone(b, sources, targets));
+        let (stems, (tangents, stable_forms)) = (b.graph().stems(cone.iter().copied()), Default::default());
+        let mut forward = Linearizer { b, tape: &tape, opaque, stems, tangents, stable_forms };
         let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
-        let first = sources.iter().map(|source| source.node).min().unwrap_or(b.next_id());
-        let cone = b.graph().cone(targets.iter().copied(), |id| id < first);
         cone.into_iter().for_each(|id| forward.visit(id, id));
+        b.set_context(context);
         run(&tape, &seeds, &targets.iter().map(|&target| forward.tangent(target)).collect::<Vec<_>>())
     })
+}
+
+/// The nodes that `targets` depend on, from the first of the `sources` on.
+fn cone(b: &Builder, sources: &[Value], targets: &[Value]) -> Vec<NodeId> {
+    let first = sources.iter().map(|source| source.node).min().unwrap_or(b.next_id());
+    b.graph().cone(targets.iter().copied(), |id| id < first)
 }
 
 /// Runs `build`, and of the nodes that it adds keeps those that its results need: the rules build a coefficient for every
@@ -151,13 +162,14 @@ pub(crate) fn is_connected(b: &Builder, target: Value, source: Value) -> bool {
     false
 }
 
-/// Derivative ops go under `gradients/` and their forward op's scope, and keep its source line.
+/// Derivative ops go under `gradients/` and their forward op's scope, and keep its source line. Those of `w` go by `dw`.
 fn derivative_context(forward: &Meta, id: NodeId) -> Meta {
     let scope = match forward.scope.parts().next() {
         Some("gradients") => forward.scope.clone(),
         _ => Scope::new("gradients").nest(forward.scope.path()),
     };
-    Meta { name: None, scope, location: forward.location, origin: Origin::Derivative(Some(id)) }
+    let stem = forward.name.as_ref().or(forward.stem.as_ref()).map(|stem| format!("d{stem}").into());
+    Meta { name: None, stem, scope, location: forward.location, origin: Origin::Derivative(Some(id)) }
 }
 
 /// Walks the forward graph and records the tangent of each value that depends on a source.
@@ -166,6 +178,7 @@ struct Linearizer<'a> {
     tape: &'a Tape<'a>,
     /// The sources, which no idiom may swallow.
     opaque: FxHashSet<Value>,
+    stems: FxHashMap<NodeId, Arc<str>>,
     tangents: FxHashMap<Value, Tangent<'a>>,
     stable_forms: FxHashMap<Value, Value>,
 }
@@ -189,7 +202,10 @@ impl<'a> Linearizer<'a> {
         if !is_active || !node.types.iter().any(|ty| ty.dtype.is_float()) {
             return;
         }
-        self.b.set_context(derivative_context(&node.meta, written));
+        self.b.set_context(derivative_context(
+            &Meta { stem: self.stems.get(&written).cloned(), ..node.meta.clone() },
+            written,
+        ));
         let start = self.b.next_id();
         let seen_as = |value| (!self.opaque.contains(&value)).then(|| *self.stable_forms.get(&value).unwrap_or(&value));
         let tangents: Vec<_> = if let Some(stable) = stable_form(self.b, &node.op, &node.args, &seen_as) {

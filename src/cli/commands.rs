@@ -69,7 +69,7 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, 
     };
     let bytes = match stage {
         Stage::Traced => graph(&function),
-        Stage::Simplified => graph(&function.simplify()?),
+        Stage::Simplified => graph(&source.simplified_results(&loaded.function)?),
         Stage::Optimized => graph(&function.optimize_with(&options)?),
         Stage::Kernels => listing(Listing::Kernels),
         Stage::Clif => listing(Listing::Clif),
@@ -86,13 +86,16 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, 
 }
 
 /// A function as text, without a last newline.
-pub fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<String> {
-    let formula = || adjust(function.formula());
+pub fn written(function: &Function, format: Format, adjust: impl Fn(Formula) -> Formula) -> Result<String> {
+    let (formula, entries) = (|| adjust(function.formula()), || function.entries().map(&adjust));
     let text = match format {
         Format::Text => function.to_string(),
         Format::Formula => formula().to_string(),
         Format::Unicode => formula().unicode().to_string(),
         Format::Latex => formula().latex().to_string(),
+        Format::Entries => entries()?.to_string(),
+        Format::EntriesUnicode => entries()?.unicode().to_string(),
+        Format::EntriesLatex => entries()?.latex().to_string(),
         Format::Pbtxt => function.graph_def()?.to_string(),
         Format::Dot => function.to_dot(),
         Format::Pb => {
@@ -103,7 +106,7 @@ pub fn written(function: &Function, format: Format, adjust: impl FnOnce(Formula)
 }
 
 /// A function as the contents of a file.
-pub fn encoded(function: &Function, format: Format, adjust: impl FnOnce(Formula) -> Formula) -> Result<Vec<u8>> {
+pub fn encoded(function: &Function, format: Format, adjust: impl Fn(Formula) -> Formula) -> Result<Vec<u8>> {
     if format == Format::Pb {
         return Ok(function.graph_def()?.to_bytes());
     }

@@ -1,6 +1,6 @@
 //! `diff`.
 
-use egrad::{Formula, Function, Port};
+use egrad::{Formula, Function, Port, Report};
 
 use super::commands::{all_arguments, encoded, evaluate, print_values, written};
 use super::output::{self, print};
@@ -17,7 +17,10 @@ pub fn diff(mut source: Source, format: Format, explain: bool) -> Result<()> {
     if explain {
         print_steps(&derivative, format)?;
     }
-    let formula = derivative.simplify()?;
+    let formula = if explain { derivative.simplify()? } else { source.simplified_results(&loaded.function)? };
+    if formula.report().is_some_and(Report::was_cut_short) {
+        output::remark("warning: a budget cut the search short, so there may be a shorter formula");
+    }
     if values.is_none() && !explain {
         return output::write(&encoded(&formula, format, Formula::bare)?);
     }

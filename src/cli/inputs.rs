@@ -9,8 +9,15 @@ use egrad::{Array, DType, ErrorKind, Function, GraphDef, Port};
 use super::binding::{self, Arguments, Offer};
 use super::dtypes;
 use super::given::{self, Given, is_file_name, is_readable};
+use super::shapes;
 use super::words::Words;
 use super::{Failure, Result, Source, unreadable};
+
+/// Up to this order, a derivative is taken of the raw one before it, which still shows its kinks.
+const MAX_RAW_ORDER: usize = 3;
+
+/// What is done to a derivative of some order before the next is taken.
+type BetweenOrders<'a> = dyn Fn(Function, usize) -> egrad::Result<Function> + 'a;
 
 enum Content {
     /// A formula or graph text.
@@ -51,6 +58,8 @@ impl Source {
         let in_file = |error: egrad::Error| file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}"));
         let words = Words::new(content.bytes());
         let given = given::read(&self.at, &words)?;
+        let shapes = shapes::read(&self.shape, &given, self.dtype())?;
+        let ports = |offers: &[Offer], dtypes: &[DType]| [ports(&given, offers, dtypes), shapes.clone()].concat();
         let read = |offers: &[Offer]| {
             let values: Vec<_> = offers.iter().map(|offer| given[offer.given].value.as_ref().ok()).collect();
             let function = match &content {
@@ -59,12 +68,12 @@ impl Source {
                     &values,
                     |position| words.may_name(&offers[position].name),
                     self.dtype(),
-                    |dtypes| self.parse(text, ports(&given, offers, dtypes)),
+                    |dtypes| self.parse(text, ports(offers, dtypes)),
                     |function| self.can_differentiate(function),
                 ),
                 Content::GraphDef(bytes) => {
                     let dtypes: Vec<_> = values.iter().map(|value| dtypes::preferred(*value, self.dtype())).collect();
-                    GraphDef::from_bytes(bytes).and_then(|graph| self.import(&graph, &ports(&given, offers, &dtypes)))
+                    GraphDef::from_bytes(bytes).and_then(|graph| self.import(&graph, &ports(offers, &dtypes)))
                 }
             };
             function.map_err(|error| {
@@ -80,6 +89,7 @@ impl Source {
             })
         };
         let (function, offers) = binding::read_with_offers(&given, &words, read)?;
+        shapes::check(&shapes, &function)?;
         if function.outputs().is_empty() && self.fetch.is_empty() {
             return Err(Failure::Failed("the source has no results; name a tensor with --fetch".to_owned()));
         }
@@ -98,7 +108,9 @@ impl Source {
         match inputs.iter().filter(|port| port.dtype().is_float()).count() {
             floats if floats == inputs.len() => true,
             floats if !self.has_derivatives() => floats > 0 || !self.always_differentiates,
-            _ => !self.derive(function).is_err_and(|error| dtypes::is_about_dtypes(&error)),
+            _ => !self
+                .derive(function, &|it, order| self.optimized(it, order))
+                .is_err_and(|it| dtypes::is_about_dtypes(&it)),
         }
     }
 
@@ -133,15 +145,39 @@ impl Source {
 
     /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
     pub fn results(&self, function: &Function) -> Result<Function> {
-        Ok(self.derive(function)?)
+        Ok(self.derive(function, &|derivative, order| self.optimized(derivative, order))?)
     }
 
-    fn derive(&self, function: &Function) -> egrad::Result<Function> {
+    fn optimized(&self, derivative: Function, order: usize) -> egrad::Result<Function> {
+        if order < MAX_RAW_ORDER { Ok(derivative) } else { derivative.optimize_with(&self.options()) }
+    }
+
+    /// The same, simplified. Where both orders of work are quick, the shorter formula is taken.
+    pub fn simplified_results(&self, function: &Function) -> Result<Function> {
+        let stepwise = self.derive(function, &|derivative, _| derivative.simplify())?.simplify()?;
+        if !(2..=MAX_RAW_ORDER).contains(&self.wrt.len()) {
+            return Ok(stepwise);
+        }
+        let both = [self.results(function)?.simplify()?, stepwise];
+        Ok(both.into_iter().min_by_key(|it| it.formula().to_string().len()).expect("there are two"))
+    }
+
+    /// Rewriting keeps the inputs, but may lose any other tensor that a later derivative is by.
+    fn is_by_inputs(&self, function: &Function) -> bool {
+        let inputs = function.inputs();
+        self.derivatives().all(|name| inputs.iter().any(|port| port.name() == name))
+    }
+
+    fn derive(&self, function: &Function, between_orders: &BetweenOrders<'_>) -> egrad::Result<Function> {
         let has_late = self.has_derivatives() && function.fetch(&self.fetch).is_err();
         let (late, early): (Vec<_>, Vec<_>) =
             self.fetch.iter().partition(|name| has_late && function.fetch([name]).is_err());
         let mut function = if early.is_empty() { function.clone() } else { function.fetch(early)? };
-        for name in &self.wrt {
+        for (order, name) in self.wrt.iter().enumerate() {
+            // Raw derivatives grow exponentially with their order.
+            if order > 0 && late.is_empty() && self.is_by_inputs(&function) {
+                function = between_orders(function, order)?;
+            }
             function = function.derivative(name)?;
         }
         if !self.grad.is_empty() {

@@ -10,6 +10,7 @@ mod given;
 mod inputs;
 pub mod output;
 mod records;
+mod shapes;
 mod value;
 mod words;
 
@@ -46,6 +47,7 @@ Examples:
   egrad run \"sum((matmul(a, x) - b)^2)\" --at data.npz --at x=[1,2] --grad x -o out.npz
   egrad run \"mean((w x + b - y)^2)\" --at points.csv --at w=2 --at b=0 --grad w -o out.json
   egrad run \"x[0]^2 sin(x[1])\" --at x=[1,2] --hessian x
+  egrad show \"cross(a, b)/norm(a)\" --shape a=3 --shape b=3 --jacobian a --format entries
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
@@ -110,7 +112,7 @@ enum Command {
         /// Time exactly N calls [default: as many as take half a second]
         #[arg(long, value_name = "N")]
         calls: Option<NonZeroUsize>,
-        /// Print {"compile_seconds", "call_seconds", "kernels", "scratch_bytes"}
+        /// Print {"compile_seconds", "call_seconds", "kernels", "scratch_bytes", "instruction_set"}
         #[arg(long)]
         json: bool,
     },
@@ -133,6 +135,9 @@ struct Source {
     /// It fixes the input's shape; a formula's other inputs are scalars
     #[arg(long, value_name = "NAME=VALUE")]
     at: Vec<String>,
+    /// An input's shape, without a value: NAME=3 or NAME=2,3
+    #[arg(long, value_name = "NAME=LENGTHS")]
+    shape: Vec<String>,
     /// The dtype of a formula's numbers that are typed in, or come from a table or JSON
     #[arg(long, value_enum, default_value = "f64")]
     dtype: Float,
@@ -191,6 +196,12 @@ enum Format {
     Unicode,
     /// 9 x^{2} - 4 x + 1
     Latex,
+    /// One scalar formula a line: y[0] = x[0]*x[1]
+    Entries,
+    /// The same: y[0] = x[0]·x[1]
+    EntriesUnicode,
+    /// The same, with each result as a pmatrix
+    EntriesLatex,
     /// TensorFlow's GraphDef, as text
     Pbtxt,
     /// TensorFlow's GraphDef, binary

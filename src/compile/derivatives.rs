@@ -39,7 +39,7 @@ impl Function {
     pub fn with_hessians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         self.with_each("hessian", by, |b, target, source| {
             let gradient = autodiff::gradients(b, target, &[source])[0];
-            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Forward)?[0])
+            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Hessian)?[0])
         })
     }
 

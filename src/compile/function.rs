@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::culprit::Checker;
 use super::{Compiled, Port, Report, Step};
 use crate::data::Array;
 use crate::error::{Result, ensure, error, list, suggestion};
-use crate::ir::{Graph, Names, Op, Output, Subgraph, Value};
+use crate::ir::{Graph, Names, NodeId, Op, Origin, Output, Subgraph, Value};
 use crate::jit;
 use crate::options::Options;
 use crate::rewrite::{self, Goal, Log};
@@ -189,11 +189,31 @@ impl Function {
             .map(|(name, value)| Output { name: Some(name), value })
     }
 
+    /// The graph in scalars, and rewritten as far as the function itself has been.
+    pub(crate) fn in_entries(&self) -> Result<Graph> {
+        rewrite::in_entries(&self.graph, self.report.as_ref().map(|report| report.goal))
+    }
+
     fn rewritten(&self, goal: Goal, log: &mut Log) -> Result<Self> {
-        let graph = rewrite::rewrite(&self.graph, goal, log)?;
-        let report = Report::new(&self.graph, &graph, log);
+        let named = (goal == Goal::Reading).then(|| without_former_results(&self.graph)).flatten();
+        let graph = rewrite::rewrite(named.as_ref().unwrap_or(&self.graph), goal, log)?;
+        let report = Report::new(&self.graph, &graph, goal, log);
         Ok(Self { graph: Arc::new(graph), report: Some(Arc::new(report)) })
     }
+}
+
+/// The graph without the names that only derivatives read, if it has any. They were results before it was differentiated,
+/// and a derivative in terms of its own function is not what a reader expects.
+fn without_former_results(graph: &Graph) -> Option<Graph> {
+    let operands = graph.nodes.iter().filter(|node| node.meta.origin == Origin::User).flat_map(|node| &node.args);
+    let read: FxHashSet<_> = operands.copied().chain(graph.output_values()).map(|value| value.node).collect();
+    let is_former = |id: &NodeId| graph[*id].meta.name.is_some() && !graph[*id].is_input() && !read.contains(id);
+    let former: Vec<_> = graph.ids().filter(is_former).collect();
+    (!former.is_empty()).then(|| {
+        let mut graph = graph.clone();
+        former.into_iter().for_each(|id| graph.nodes[id.index()].meta.name = None);
+        graph
+    })
 }
 
 /// A function's tensors by name. It is built once, so that each lookup takes constant time.
@@ -209,8 +229,10 @@ impl<'f> NameIndex<'f> {
         let nodes = function.graph.iter().filter_map(|(id, node)| Some((node.meta.full_name()?, id.value())));
         let others = function.graph.iter().filter_map(|(id, _)| Some((made_up.get(id)?.to_string(), id.value())));
         let outputs = outputs.filter_map(|output| Some((output.name?, output.value)));
+        let aliases =
+            function.graph.inputs().filter_map(|(id, node)| Some((node.meta.stem.as_deref()?.to_owned(), id.value())));
         let mut known = FxHashMap::default();
-        for (rank, (name, value)) in nodes.chain(outputs).chain(others).enumerate() {
+        for (rank, (name, value)) in nodes.chain(outputs).chain(others).chain(aliases).enumerate() {
             known.entry(name).or_insert((value, rank));
         }
         Self { function, known }

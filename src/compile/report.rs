@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::Function;
 use crate::error::list;
-use crate::ir::Graph;
-use crate::rewrite::{self, Log};
+use crate::ir::{Graph, Node};
+use crate::rewrite::{self, Goal, Log};
 
 /// A summary of one [`simplify`](Function::simplify) or [`optimize`](Function::optimize).
 ///
@@ -24,18 +24,17 @@ pub struct Report {
     ops_after: usize,
     rules: Vec<(&'static str, usize)>,
     was_cut_short: bool,
+    pub(super) goal: Goal,
 }
 
 impl Report {
-    pub(super) fn new(before: &Graph, after: &Graph, log: &Log) -> Self {
-        let ops = |graph: &Graph| {
-            graph.nodes.iter().zip(graph.use_counts()).filter(|(node, uses)| *uses > 0 && !node.args.is_empty()).count()
-        };
+    pub(super) fn new(before: &Graph, after: &Graph, goal: Goal, log: &Log) -> Self {
         let rules = log.fired.iter().map(|(&rule, &count)| (rule, count)).collect();
-        Self { ops_before: ops(before), ops_after: ops(after), rules, was_cut_short: log.cut_short }
+        Self { ops_before: ops(before), ops_after: ops(after), rules, was_cut_short: log.cut_short, goal }
     }
 
-    /// The ops that the outputs needed before, not counting inputs and constants.
+    /// The ops that the outputs needed before, not counting inputs and constants. Those in the body of a loop or a
+    /// branch count once.
     pub fn ops_before(&self) -> usize {
         self.ops_before
     }
@@ -55,6 +54,12 @@ impl Report {
     pub fn was_cut_short(&self) -> bool {
         self.was_cut_short
     }
+}
+
+fn ops(graph: &Graph) -> usize {
+    let live = graph.nodes.iter().zip(graph.use_counts()).filter(|(_, uses)| *uses > 0);
+    let inner = |node: &Node| node.op.subgraphs().iter().map(|body| ops(&body.graph)).sum::<usize>();
+    live.map(|(node, _)| usize::from(!node.args.is_empty()) + inner(node)).sum()
 }
 
 impl fmt::Display for Report {

@@ -280,7 +280,7 @@ pub(super) fn rows() -> Vec<Row> {
         solving("logdet", |x| dominant(x[0]).logdet(), &["[[-8, -2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
         solving("inv", |x| dominant(x[0]).inv(), &["[[-8, 2], [4, -8]]"], "[[0, 0.25], [0.5, 0]]").shaped(|n| vec![vec![n, 3, 3]]),
         solving("det", |x| x[0].det(), &["[[0, 2], [4, 1]]"], "-8").shaped(|n| vec![vec![n, 3, 3]]).on(UNIT),
-        solving("det_sign", |x| x[0].slogdet().0, &["[[[0, 2], [4, 1]], [[1, 2], [2, 4]]]"], "[-1, 0]").shaped(|n| vec![vec![n, 3, 3]]),
+        solving("det_sign", |x| dominant(x[0]).slice_axis(-2, stride(.., -1)).slogdet().0, &["[[[-4, 1], [0, -6]], [[-7, 2], [2, -4]]]"], "[-1, 0]").shaped(|n| vec![vec![n, 3, 3]]),
         solving("log_abs_det", |x| dominant(x[0]).slogdet().1, &["[[-8, 2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
         solving("cofactors", |x| of_op(Op::Linalg(Linalg::Cofactors), x[0]), &["[[1, 2], [4, 8]]"], "[[8, -4], [-2, 1]]")
             .shaped(|n| vec![vec![n, 3, 3]]).on(UNIT),

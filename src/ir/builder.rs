@@ -35,7 +35,7 @@ impl Builder {
         Self::default()
     }
 
-    /// A builder that gives equal ops of equal operands one node. It keeps no names but those of inputs.
+    /// A builder that gives equal ops of equal operands one node. Of several names, that keeps the first.
     pub fn sharing() -> Self {
         Self { shared: Some(RefCell::default()), ..Self::default() }
     }
@@ -71,23 +71,20 @@ impl Builder {
 
     /// Adds a node, unless its operands are wrong. The error gives the cause only.
     pub fn try_add(&self, op: Op, args: &[Value]) -> Result<NodeId> {
-        let (id, mut graph) = (self.next_id(), self.graph.borrow_mut());
-        let shared = self.shared.as_ref().filter(|_| !matches!(op, Op::Input(_)));
-        let shared = shared.map(|table| (table.borrow_mut(), FxBuildHasher.hash_one((&op, args))));
-        if let Some((table, hash)) = &shared
-            && let Some(&(_, existing)) =
-                table.find(*hash, |&(other, id)| other == *hash && graph[id].op == op && graph[id].args[..] == *args)
-        {
+        let (id, existing, mut graph) = (self.next_id(), self.find(&op, args), self.graph.borrow_mut());
+        if let Some(existing) = existing {
             let meta = &mut graph.nodes[existing.index()].meta;
             if self.context.borrow().origin == Origin::User && meta.origin != Origin::User {
-                *meta = self.context();
+                let (name, scope) = (meta.name.take(), meta.scope.clone());
+                *meta = if name.is_some() { Meta { name, scope, ..self.context() } } else { self.context() };
             }
             return Ok(existing);
         }
         let types = infer(&op, &args.iter().map(|&arg| graph.ty(arg)).collect::<SmallVec<[_; 3]>>());
         let types = types.map_err(|error| hints::add(error, &graph, &op, args, self.context().location))?;
-        if let Some((mut table, hash)) = shared {
-            table.insert_unique(hash, (hash, id), |&(hash, _)| hash);
+        if let Some(table) = self.shared.as_ref().filter(|_| !matches!(op, Op::Input(_))) {
+            let hash = FxBuildHasher.hash_one((&op, args));
+            table.borrow_mut().insert_unique(hash, (hash, id), |&(hash, _)| hash);
         }
         self.inner_nodes
             .set(op.subgraphs().iter().map(|body| body.size).fold(self.inner_nodes.get(), usize::saturating_add));
@@ -132,10 +129,31 @@ impl Builder {
     /// Adds a node like one of another graph, on new operands.
     pub fn copy(&self, node: &Node, args: &[Value]) -> Values {
         let results = self.add(node.op.clone(), args);
-        if node.meta.name.is_some() && (self.shared.is_none() || node.is_input()) {
+        if self.shared.is_none() || node.is_input() {
             self.edit_meta(results[0].node, |meta| meta.name.clone_from(&node.meta.name));
+        } else if let [only] = results[..] {
+            self.inherit_name(only, &node.meta);
         }
         results
+    }
+
+    /// Hands on the name of a value of another graph to the one that computes it here, unless that has a name or is a
+    /// number, which many values may be equal to.
+    pub fn inherit_name(&self, value: Value, old: &Meta) {
+        if old.name.is_none() {
+            return;
+        }
+        let node = &mut self.graph.borrow_mut().nodes[value.node.index()];
+        if node.meta.name.is_none() && node.types.len() == 1 && !matches!(node.op, Op::Fill(..)) {
+            (node.meta.name, node.meta.scope) = (old.name.clone(), old.scope.clone());
+        }
+    }
+
+    /// In a sharing builder, the node that `op` on `args` would be, if there is one already.
+    pub fn find(&self, op: &Op, args: &[Value]) -> Option<NodeId> {
+        let (table, graph, hash) = (self.shared.as_ref()?.borrow(), self.graph(), FxBuildHasher.hash_one((op, args)));
+        let is_it = |&(other, id): &(u64, NodeId)| other == hash && graph[id].op == *op && graph[id].args[..] == *args;
+        table.find(hash, is_it).map(|&(_, id)| id)
     }
 
     pub fn input(&self, name: &str, ty: Type) -> Value {

@@ -1,9 +1,11 @@
 //! Graphs: nodes in topological order, so that a pass is a loop.
 
-use rustc_hash::FxHashSet;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Builder, Meta, Names, Op, Origin};
+use super::{Builder, Cut, Meta, Names, Op, Origin};
 use crate::data::{Scalar, Shape, Type};
 use crate::error::{Error, Result};
 
@@ -56,6 +58,11 @@ impl Node {
 
     pub fn is_input(&self) -> bool {
         matches!(self.op, Op::Input(_))
+    }
+
+    /// Whether it only picks one entry of a tensor, and so reads like a name.
+    pub fn is_entry(&self) -> bool {
+        matches!(&self.op, Op::Slice(cuts) if cuts.iter().all(|cut| matches!(cut, Cut::At(_))))
     }
 }
 
@@ -114,6 +121,28 @@ impl Graph {
     /// A node's full name; or for one without, the name that an export would give it: `add`, `add_1`.
     pub fn display_name(&self, id: NodeId) -> String {
         self[id].meta.full_name().or_else(|| Some(Names::of(self).get(id)?.to_string())).unwrap_or_default()
+    }
+
+    /// For each node, what made-up names for it start with: its name or its stem, or else that of its first reader, the
+    /// user's before a derivative's. So the ops of `w = a*b + c` all go by `w`.
+    pub fn stems(&self, nodes: impl DoubleEndedIterator<Item = NodeId>) -> FxHashMap<NodeId, Arc<str>> {
+        let (mut stems, mut read_by_user) = (FxHashMap::<NodeId, Arc<str>>::default(), FxHashSet::default());
+        for id in nodes.rev() {
+            let Node { args, meta, .. } = &self[id];
+            let Some(stem) = meta.name.as_ref().or(meta.stem.as_ref()).or(stems.get(&id)).cloned() else { continue };
+            for arg in args {
+                if meta.origin == Origin::User || !read_by_user.contains(&arg.node) {
+                    stems.insert(arg.node, Arc::clone(&stem));
+                }
+                read_by_user.extend((meta.origin == Origin::User).then_some(arg.node));
+            }
+            stems.insert(id, stem);
+        }
+        stems
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId::new)
     }
 
     pub fn results(&self, id: NodeId) -> Values {
@@ -181,7 +210,8 @@ impl Graph {
     }
 
     /// The shape of most passes: builds a graph by giving `translate` each input and live node in turn, with its
-    /// operands already translated. New nodes inherit the old one's scope, location and origin.
+    /// operands already translated. New nodes inherit the old one's scope, location and origin, and the
+    /// result its name.
     pub fn translate(
         &self,
         builder: Builder,
@@ -193,6 +223,9 @@ impl Graph {
         for (id, node) in self.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
             builder.set_context(translation.meta(&node.meta));
             let results = translate(&builder, node, &translation.values(&node.args));
+            if let [only] = results[..] {
+                builder.inherit_name(only, &node.meta);
+            }
             translation.record(id, results);
         }
         builder.finish(translation.outputs(self))

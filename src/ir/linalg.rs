@@ -54,6 +54,12 @@ impl Linalg {
     }
 }
 
+/// The rows, the inner length and the columns of a matrix product of operands with these shapes.
+pub(crate) fn product_lens(left: &Shape, right: &Shape) -> [usize; 3] {
+    let rows = left.rank().checked_sub(2).map_or(1, |axis| left[axis]);
+    [rows, left[left.rank() - 1], if right.rank() == 1 { 1 } else { right[right.rank() - 1] }]
+}
+
 impl<'b> Expr<'b> {
     /// The numbers of rows and of columns.
     pub fn matrix_lens(self) -> Result<[usize; 2]> {
@@ -117,6 +123,14 @@ impl<'b> Expr<'b> {
                 product.reshape(&product.shape().splice(product.rank().saturating_sub(2), &[]))
             }
         }
+    }
+
+    /// A matrix product as a multiplication and a sum. Where an operand is a vector, the result has an axis of 1 for it.
+    pub fn matmul_as_sum(self, other: Self) -> Self {
+        let left = if self.rank() == 1 { self.expand_dims(0) } else { self };
+        let right = if other.rank() == 1 { other.expand_dims(1) } else { other };
+        let products = left.expand_dims(left.rank()) * right.expand_dims(right.rank() - 2);
+        products.sum(&Over { axes: [products.rank().saturating_sub(2)][..].into(), keep: false })
     }
 
     /// The identity matrix of the type of these square matrices.

@@ -94,6 +94,9 @@ impl fmt::Display for Location {
 pub(crate) struct Meta {
     /// The name that the user gave, within `scope`.
     pub name: Option<Arc<str>>,
+    /// What made-up names for the node start with: `dw` for a part of the derivative of the user's `w`. For an input, a
+    /// second name that it answers to.
+    pub stem: Option<Arc<str>>,
     pub scope: Scope,
     pub location: Option<Location>,
     pub origin: Origin,

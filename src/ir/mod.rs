@@ -29,7 +29,7 @@ pub(crate) use excerpt::{Excerpt, Source, Use};
 pub(crate) use expr::Expr;
 pub(crate) use graph::{Graph, Node, NodeId, Output, Translation, Value, Values};
 pub(crate) use infer::infer;
-pub(crate) use linalg::Linalg;
+pub(crate) use linalg::{Linalg, product_lens};
 pub(crate) use meta::{Location, Meta, Origin, Scope};
 pub(crate) use names::Names;
 pub(crate) use op::{Cut, Op, Over, Padding, Reduction};

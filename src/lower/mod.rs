@@ -27,7 +27,7 @@ pub(crate) struct Lowered {
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = primitives::expand(graph, options)?;
-    let graph = unroll::unroll(graph, options.target)?;
+    let graph = unroll::unroll(graph, options)?;
     let graph = reciprocals::share(graph, options)?;
     let graph = pads::share(graph, options)?;
     let graph = recompute::recompute(graph, options)?;

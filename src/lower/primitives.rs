@@ -5,9 +5,9 @@
 
 use smallvec::smallvec;
 
-use crate::data::DType;
+use crate::data::{DType, Shape};
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
+use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite, product_lens};
 use crate::kernel::NARROW_TERMS;
 use crate::options::Options;
 
@@ -58,6 +58,7 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
             let weights = composite::softmax_weights(x, axes);
             weights * (1.0 / weights.sum(&Over::keeping(axes)))
         }
+        Op::Stack(axis) => return flat_stack(&b.exprs(args), axis, &ty.shape),
         Op::Matmul => return small_product(x, b.expr(args[1]), node, options),
         _ => return None,
     })
@@ -65,9 +66,7 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
 
 /// A product as a multiplication and a sum, unless it is one for the library: large, of floats, and of two matrices.
 fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node, options: &Options) -> Option<Expr<'b>> {
-    let left = if left.rank() == 1 { left.expand_dims(0) } else { left };
-    let right = if right.rank() == 1 { right.expand_dims(1) } else { right };
-    let lens = [left.shape()[left.rank() - 2], left.shape()[left.rank() - 1], right.shape()[right.rank() - 1]];
+    let lens = product_lens(&left.shape(), &right.shape());
     let multiplications = lens.into_iter().fold(1, usize::saturating_mul);
     // The library picks the widest instructions that the machine has, which baseline code must not use.
     let has_library = node.ty().dtype.is_float() && !options.is_baseline;
@@ -75,7 +74,17 @@ fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node, options: &Opt
     if has_library && !is_thin && multiplications >= options.target.min_library_product {
         return None;
     }
-    let products = left.expand_dims(left.rank()) * right.expand_dims(right.rank() - 2);
-    let inner = Over { axes: smallvec![products.rank().saturating_sub(2)], keep: false };
-    Some(products.sum(&inner).reshape(&node.ty().shape))
+    Some(left.matmul_as_sum(right).reshape(&node.ty().shape))
+}
+
+/// A stack of stacks as one concatenation, so that each entry of a matrix is written straight into its place.
+fn flat_stack<'b>(rows: &[Expr<'b>], axis: usize, shape: &Shape) -> Option<Expr<'b>> {
+    let entries = |row: &Expr<'b>| {
+        let row = if let (Op::Reshape(_), flat) = row.definition() { flat[0] } else { *row };
+        let (op, entries) = row.definition();
+        (op == Op::Concat(axis) && row.shape()[..axis] == shape[..axis]).then_some(entries)
+    };
+    let entries: Vec<_> = rows.iter().map(entries).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect();
+    let are_alike = entries.iter().all(|entry| entry.shape() == entries[0].shape());
+    are_alike.then(|| rows[0].builder.apply(Op::Concat(axis), &entries).reshape(shape))
 }

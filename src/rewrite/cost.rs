@@ -45,6 +45,9 @@ fn work_per_element(op: &Op) -> f64 {
     }
 }
 
+/// The share of its length that the last op of a named value counts for, so that of two forms the one with the name wins.
+pub(super) const NAMED: f64 = 0.25;
+
 /// What a sum pays for not being in the normal form's order. That order is worth a leading minus, so that polynomials
 /// print in falling degree.
 pub(super) const DISORDER: f64 = 1.0;

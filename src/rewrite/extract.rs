@@ -37,6 +37,17 @@ impl Selection {
         Self { terms: originals.iter().rev().map(canonical).collect(), cost: f64::INFINITY }
     }
 
+    /// The classes below `roots` that are read more than once, a root counting as read.
+    pub fn shared(&self, roots: &[Id]) -> Vec<Id> {
+        let (mut readers, mut stack) = (FxHashMap::<Id, usize>::default(), roots.to_vec());
+        while let Some(class) = stack.pop() {
+            let count = readers.entry(class).or_default();
+            *count += 1;
+            stack.extend(self.get(class).filter(|_| *count == 1).into_iter().flat_map(|term| &term.args));
+        }
+        readers.into_iter().filter_map(|(class, count)| (count > 1).then_some(class)).collect()
+    }
+
     /// The term for a class that was canonical when the selection was made.
     pub fn get(&self, class: Id) -> Option<&Term> {
         self.terms.get(&class)

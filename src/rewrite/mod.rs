@@ -6,6 +6,7 @@
 mod algebra;
 mod control;
 mod cost;
+mod entries;
 mod explain;
 mod extract;
 mod identities;
@@ -22,21 +23,14 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub(crate) use self::explain::Step;
-use crate::error::{Result, list};
-use crate::ir::Graph;
+use crate::error::{Result, bail, list};
+use crate::ir::{Graph, Node, Op, composite};
+pub(crate) use crate::options::Goal;
 use crate::options::Math;
+use crate::split;
 
 /// How often a long formula goes through its regions.
 const MAX_SWEEPS: usize = 4;
-
-/// What a rewritten graph is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Goal {
-    /// The shortest formula, by algebra on all ops.
-    Reading,
-    /// The least work, within what the math mode allows.
-    Speed(Math),
-}
 
 /// What happened in one rewrite of a graph.
 #[derive(Clone, Debug, Default)]
@@ -69,10 +63,38 @@ impl Log {
 
 /// An equivalent graph with the same inputs and outputs.
 pub(crate) fn rewrite(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
-    let mut graph = log.pass(graph, |log| {
-        let shared = share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?;
-        control::rewrite_subgraphs(shared.pruned(true), goal, log)
+    let graph = log.pass(graph, |log| {
+        let mut shared = share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?.pruned(true);
+        if let Some(split) = split::where_it_pays(&shared, goal)? {
+            log.fire("split");
+            shared = share::share_entries(&split, goal, log)?.pruned(true);
+        }
+        control::rewrite_subgraphs(shared, goal, log)
     })?;
+    by_regions(graph, goal, log)
+}
+
+/// The graph in scalars, with each output a stack of them. If it was rewritten for a `goal`, the tensors that were left
+/// whole then are now.
+pub(crate) fn in_entries(graph: &Graph, goal: Option<Goal>) -> Result<Graph> {
+    let (graph, log) = (composite::expand_all(graph, Op::is_wrapper)?, &mut Log::default());
+    if let Some(node) = graph.nodes.iter().find(|node| !node.op.subgraphs().is_empty()) {
+        bail!(
+            Graph,
+            "a function with a loop or a branch has no entries, and this has `{}`; print it as graph text",
+            node.op.name()
+        );
+    }
+    let is_plumbing = |node: &Node| node.ty().shape.rank() == 0 || node.is_input() || matches!(node.op, Op::Stack(_));
+    let is_done = graph.nodes.iter().all(is_plumbing);
+    let split = split::entirely(&graph, goal.unwrap_or(Goal::Speed(Math::Strict)))?;
+    match goal.filter(|_| !is_done) {
+        Some(goal) => by_regions(share::share_entries(&split, goal, log)?.pruned(true), goal, log),
+        None => Ok(split),
+    }
+}
+
+fn by_regions(mut graph: Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
     for _ in 0..MAX_SWEEPS {
         let Some(rewritten) = region::rewrite_regions(&graph, goal, log)? else { break };
         let before = graph.nodes.len();

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::saturate::Problem;
+use super::saturate::{Problem, Reach};
 use super::{Goal, Log};
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Origin, Translation, Unary};
@@ -26,8 +26,17 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
     if !rewritable.contains(&true) {
         return Ok(None);
     }
+    let is_long = rewritable.iter().filter(|&&flag| flag).count() > REGION_NODES;
+    let has_names = graph.iter().any(|(id, node)| rewritable[id.index()] && node.meta.name.is_some());
+    let has_entries = graph.nodes.iter().any(|node| node.is_entry() || matches!(node.op, Op::Stack(_)));
+    let reach = match (has_names || has_entries, is_long) {
+        (false, _) => Reach::Everywhere,
+        (true, true) if goal == Goal::Reading => Reach::OneLine,
+        (true, _) => Reach::Both,
+    };
     let mut pass = Pass {
         graph,
+        reach,
         uses: &uses,
         goal,
         log,
@@ -68,6 +77,8 @@ fn rewritable(graph: &Graph, uses: &[u32], goal: Goal) -> Vec<bool> {
             _ => is_product(graph, node) && !is_needed_as_written[id.index()],
         };
         let is_free = is_free && !node.args.is_empty() && node.types.len() == 1 && !node.op.can_fault(node.ty());
+        // An input's entry is a variable like any other.
+        let is_free = is_free && !(node.is_entry() && graph[node.args[0].node].is_input());
         rewritable[id.index()] = is_free;
         let is_arithmetic =
             matches!(node.op, Op::Binary(Binary::Add | Binary::Sub | Binary::Div)) || is_product(graph, node);
@@ -94,6 +105,7 @@ struct Pass<'a> {
     graph: &'a Graph,
     uses: &'a [u32],
     goal: Goal,
+    reach: Reach,
     log: &'a mut Log,
     builder: Builder,
     translation: Translation,
@@ -122,7 +134,7 @@ impl Pass<'_> {
 
     /// Adds the best form of a region to the new graph, unless its e-graph contradicted itself.
     fn rewrite(&mut self, region: &[NodeId]) -> bool {
-        let mut problem = Problem::new(&self.builder, self.goal, self.log.steps.is_some());
+        let mut problem = Problem::new(&self.builder, self.goal, self.reach, self.log.steps.is_some());
         let mut classes = FxHashMap::default();
         let mut inner_uses: FxHashMap<NodeId, u32> = FxHashMap::default();
         for &id in region {

@@ -11,7 +11,7 @@ use super::region::is_product;
 use super::rules::{self, Tier};
 use super::term::{Build, EGraph, Head, Term};
 use super::{Goal, Log, cost, explain};
-use crate::ir::{Builder, Meta, Op, Origin, Value};
+use crate::ir::{Builder, Cut, Meta, Op, Origin, Value};
 
 /// The most e-nodes for one region.
 pub(super) const MAX_ENODES: usize = 20_000;
@@ -23,9 +23,21 @@ const MAX_EXPOSED: usize = 200;
 /// A formula longer than this is printed with temporaries, so its shared terms count once.
 const LONGEST_TREE: f64 = 400.0;
 
+/// How far algebra looks into the operands of an expression.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    /// Down to the leaves, where terms cancel that came by different ways. That is right for one formula.
+    Everywhere,
+    /// Down to the values that have a name or another reader. In a program of many lines those are computed anyway, and
+    /// what is left to gain is within a line.
+    OneLine,
+    Both,
+}
+
 pub(super) struct Problem<'b> {
     builder: &'b Builder,
     goal: Goal,
+    reach: Reach,
     egraph: EGraph,
     roots: Vec<Id>,
     /// The terms that went in, in topological order.
@@ -40,11 +52,12 @@ pub(super) struct Problem<'b> {
 }
 
 impl<'b> Problem<'b> {
-    pub fn new(builder: &'b Builder, goal: Goal, explains: bool) -> Self {
+    pub fn new(builder: &'b Builder, goal: Goal, reach: Reach, explains: bool) -> Self {
         let egraph = if explains { EGraph::default().with_explanations_enabled() } else { EGraph::default() };
         Self {
             builder,
             goal,
+            reach,
             egraph,
             roots: Vec::new(),
             originals: Vec::new(),
@@ -67,7 +80,7 @@ impl<'b> Problem<'b> {
         if verbatim && self.builder.graph().splat(value).is_none() {
             return self.leaf(Head::Verbatim(value), value);
         }
-        self.exposing(value, if self.goal == Goal::Reading { 0 } else { EXPOSED_DEPTH })
+        self.exposing(value, if self.goal == Goal::Reading || self.reach == Reach::OneLine { 0 } else { EXPOSED_DEPTH })
     }
 
     fn exposing(&mut self, value: Value, depth: usize) -> Id {
@@ -115,6 +128,7 @@ impl<'b> Problem<'b> {
         let mut best = if has_choices { self.extract(0.0) } else { Selection::as_given(&self.egraph, &self.originals) };
         let rounds = match self.goal {
             goal if !Tier::Algebra.is_allowed(goal) => 0,
+            Goal::Reading if self.reach == Reach::OneLine => 2,
             Goal::Reading => 4,
             Goal::Speed(_) => 1,
         };
@@ -122,8 +136,15 @@ impl<'b> Problem<'b> {
             if self.egraph.analysis.is_contradictory {
                 return None;
             }
-            let definitions = self.definitions(&best);
-            self.canonical.extend(algebra::add_normal_forms(&mut self.egraph, &definitions, self.goal, log));
+            let [open, closed] = [Reach::OneLine, Reach::Everywhere].map(|other| self.reach != other);
+            let definitions =
+                [open.then(|| self.definitions(&best, false)), closed.then(|| self.definitions(&best, true))];
+            self.canonical.extend(algebra::add_normal_forms(
+                &mut self.egraph,
+                definitions.iter().flatten(),
+                self.goal,
+                log,
+            ));
             self.egraph.rebuild();
             self.apply_rules(log);
             let before = std::mem::replace(&mut best, self.extract(0.0)).cost;
@@ -161,11 +182,16 @@ impl<'b> Problem<'b> {
             return Extractor::new(egraph, &self.roots, work).cheapest_graph(&self.originals);
         }
         let canonical: FxHashSet<Term> = self.canonical.iter().map(|term| self.canonicalized(term)).collect();
-        let extractor = Extractor::new(egraph, &self.roots, |_, term| {
+        let named = self.named();
+        let extractor = Extractor::new(egraph, &self.roots, |class, term| {
             let is_canonical = canonical.contains(term);
-            cost::length(egraph, term, is_canonical) + if term.head.is_sum() && !is_canonical { disorder } else { 0.0 }
+            let length =
+                cost::length(egraph, term, is_canonical) * if named.contains_key(&class) { cost::NAMED } else { 1.0 };
+            length + if term.head.is_sum() && !is_canonical { disorder } else { 0.0 }
         });
-        Some(extractor.cheapest_trees())
+        // A value that has a name is written once, however often it is read.
+        (named.is_empty() && self.reach != Reach::OneLine)
+            .then(|| extractor.cheapest_trees())
             .filter(|trees| trees.cost <= LONGEST_TREE)
             .unwrap_or_else(|| extractor.cheapest_graph(&self.originals))
     }
@@ -174,17 +200,46 @@ impl<'b> Problem<'b> {
         term.clone().map_children(|arg| self.egraph.find(arg))
     }
 
-    /// What algebra works from: the best terms so far, and the products behind the leaves.
-    fn definitions<'s>(&self, best: &'s Selection) -> Definitions<'s> {
-        let graph = self.builder.graph();
-        let inputs = self.leaves.iter().filter_map(|(value, &id)| Some((graph[value.node].meta.full_name()?, id)));
-        let mut inputs: Vec<_> = inputs.collect();
-        inputs.sort();
+    /// The classes of the region that the user named.
+    fn named(&self) -> FxHashMap<Id, String> {
+        self.contexts
+            .iter()
+            .rev()
+            .filter_map(|(id, context)| Some((self.egraph.find(*id), context.full_name()?)))
+            .collect()
+    }
+
+    /// What algebra works from: the best terms so far, and either the products behind the leaves or the classes that it
+    /// takes as they are.
+    fn definitions<'s>(&self, best: &'s Selection, is_by_line: bool) -> Definitions<'s> {
+        let (graph, find) = (self.builder.graph(), |id: Id| self.egraph.find(id));
+        let roots: Vec<_> = self.roots.iter().copied().map(find).collect();
+        let (named, exposed) =
+            if is_by_line { (self.named(), &[][..]) } else { (FxHashMap::default(), &self.exposed[..]) };
+        let mut lines: Vec<_> =
+            named.keys().copied().chain(is_by_line.then(|| best.shared(&roots)).into_iter().flatten()).collect();
+        lines.sort_unstable();
+
+        let variable = |(value, &id): (&Value, &Id)| {
+            let (mut node, mut index) = (&graph[value.node], Vec::new());
+            if let (Op::Slice(cuts), None) = (&node.op, &node.meta.name) {
+                index.extend(cuts.iter().map(|&cut| if let Cut::At(position) = cut { position } else { 0 }));
+                node = &graph[node.args[0].node];
+            }
+            Some((node.meta.full_name()?, index, find(id)))
+        };
+        let named = named.into_iter().map(|(id, name)| (name, Vec::new(), id));
+        let mut variables: Vec<_> = self.leaves.iter().filter_map(variable).chain(named).collect();
+        variables.sort();
+        let mut leaves: Vec<_> = self.leaves.iter().filter(|_| is_by_line).collect();
+        leaves.sort();
         Definitions {
             best,
-            roots: self.roots.iter().map(|&root| self.egraph.find(root)).collect(),
-            exposed: self.exposed.iter().map(|(id, term)| (self.egraph.find(*id), self.canonicalized(term))).collect(),
-            variables: inputs.into_iter().map(|(_, id)| self.egraph.find(id)).collect(),
+            roots,
+            exposed: exposed.iter().map(|(id, term)| (find(*id), self.canonicalized(term))).collect(),
+            variables: variables.into_iter().map(|(.., id)| id).collect(),
+            temporaries: leaves.into_iter().map(|(_, &id)| find(id)).chain(lines.iter().copied()).collect(),
+            lines: lines.into_iter().collect(),
         }
     }
 
@@ -197,6 +252,15 @@ impl<'b> Problem<'b> {
             }
         }
         let mut emitter = Emitter { problem: self, best, contexts, values: FxHashMap::default() };
+        // What survives keeps its place in the program, and its name.
+        for (id, context) in &self.contexts {
+            let class = self.egraph.find(*id);
+            if context.name.is_some() && best.get(class).is_some() {
+                self.builder.inherit_name(emitter.value(class, context), context);
+            } else if self.roots.contains(id) {
+                emitter.value(class, context);
+            }
+        }
         self.roots.iter().map(|&root| emitter.value(self.egraph.find(root), &Meta::default())).collect()
     }
 }

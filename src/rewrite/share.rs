@@ -1,8 +1,9 @@
 //! The linear pass: shares equal nodes, folds constants and applies the identities.
 
+use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use super::{Goal, Log, identities};
+use super::{Goal, Log, entries, identities};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
 use crate::interp;
@@ -13,6 +14,17 @@ use crate::options::Math;
 const MAX_FOLDED: usize = 1024;
 
 pub(super) fn share(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
+    pass(graph, goal, false, log)
+}
+
+/// The same for a graph that has just been split, with the identities of [`entries`].
+pub(super) fn share_entries(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
+    pass(graph, goal, goal != Goal::Speed(Math::Strict), log)
+}
+
+fn pass(graph: &Graph, goal: Goal, is_split: bool, log: &mut Log) -> Result<Graph> {
+    // For a value that is computed as written, what algebra takes it for: `0` for the user's `x*0`.
+    let mut simpler = FxHashMap::<Value, Value>::default();
     let can_fault = graph.nodes.iter().any(|node| node.op.can_fault(&node.types[0]));
     graph.translate(Builder::sharing(), |b, node, args| {
         match &node.op {
@@ -22,7 +34,18 @@ pub(super) fn share(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
         }
         // A bad index or divisor is an error even in a branch that is not taken, so such a branch has to stay.
         let may_drop_operands = !can_fault || node.meta.origin != Origin::User;
-        Sharer { b, goal, may_drop_operands, log }.add(&node.op, args)
+        let mut sharer = Sharer { b, goal, may_drop_operands, folds_entries: false, log };
+        if !is_split || !entries::is_arithmetic(&node.op) {
+            return sharer.add(&node.op, args);
+        }
+        let is_algebra = if let Goal::Speed(math) = goal { node.meta.is_algebra(math) } else { true };
+        let freed: Values = args.iter().map(|arg| *simpler.get(arg).unwrap_or(arg)).collect();
+        if may_drop_operands && is_algebra {
+            return Sharer { folds_entries: true, ..sharer }.add(&node.op, &freed);
+        }
+        let written = sharer.add(&node.op, args);
+        simpler.extend(entries::trivial(&node.op, &b.exprs(&freed), goal).map(|it| (written[0], it.value)));
+        written
     })
 }
 
@@ -52,6 +75,7 @@ struct Sharer<'a> {
     b: &'a Builder,
     goal: Goal,
     may_drop_operands: bool,
+    folds_entries: bool,
     log: &'a mut Log,
 }
 
@@ -78,7 +102,21 @@ impl Sharer<'_> {
         }
         let is_exact = folds_exactly(op, self.b.ty(args[0]).dtype);
         let is_allowed = is_exact || self.goal != Goal::Speed(Math::Strict);
-        is_allowed.then(|| self.folded(op, args))?.map(|value| (if is_exact { "fold" } else { "fold-rounded" }, value))
+        let folded = is_allowed.then(|| self.folded(op, args)).flatten();
+        let folded = folded.map(|value| (if is_exact { "fold" } else { "fold-rounded" }, value));
+        folded.or_else(|| self.on_entries(op, args)).or_else(|| Some(("commute", self.commuted(op, args)?)))
+    }
+
+    fn on_entries(&self, op: &Op, args: &[Value]) -> Option<(&'static str, Value)> {
+        let args = self.folds_entries.then(|| self.b.exprs(args))?;
+        let trivial = entries::trivial(op, &args, self.goal).map(|it| ("zeros-and-ones", it.value));
+        trivial.or_else(|| Some(("signs", entries::unsigned(op, &args, self.goal)?.value)))
+    }
+
+    /// The node of the same sum or product with its operands the other way round.
+    fn commuted(&self, op: &Op, args: &[Value]) -> Option<Value> {
+        let (Op::Binary(Binary::Add | Binary::Mul), &[a, b]) = (op, args) else { return None };
+        self.b.find(op, &[b, a]).filter(|_| a != b).map(|_| self.b.add(op.clone(), &[b, a])[0])
     }
 
     /// An elementwise op broadcasts by itself, so it works on what its operands were before their broadcasts.
@@ -109,7 +147,9 @@ impl Sharer<'_> {
 
     fn folded(&self, op: &Op, args: &[Value]) -> Option<Value> {
         let is_constant = |arg: &Value| matches!(self.b.graph()[arg.node].op, Op::Fill(..) | Op::Constant(_));
-        if !args.iter().all(is_constant) || !op.subgraphs().is_empty() {
+        // A row of entries stays one, like those beside it.
+        let is_row = matches!(op, Op::Stack(_)) && self.b.ty(args[0]).shape.rank() == 0;
+        if !args.iter().all(is_constant) || !op.subgraphs().is_empty() || is_row {
             return None;
         }
         let ty = self.result_type(op, args)?;

@@ -1,18 +1,22 @@
-//! A graph as a formula: one line for each output, and temporaries only where they make it much shorter.
+//! A graph as a formula: a line for each temporary of its [`Layout`], and then one for each output or for each entry.
 
 use std::fmt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::layout::Layout;
 use super::notation::{Latex, Linear, Notation, Piece, Setting};
 use crate::data::DType;
-use crate::ir::{Graph, Op, composite};
+use crate::error::list;
+use crate::ir::{Graph, NodeId, Op, Output, Value, composite};
 
 /// A subexpression that nests deeper than this gets a line of its own, so that the formula can be read back.
 const MAX_NESTING: usize = 40;
-/// A shared subexpression of fewer ops than this is repeated.
-const MIN_TEMPORARY: usize = 3;
+/// The most characters in a line of entries.
+const MAX_WIDTH: usize = 200;
+/// The most that one op on scalars adds to its operands: its name and attributes, brackets and commas.
+const OP_WIDTH: usize = 32;
 
 /// A [`Function`](crate::Function) as a formula, which [`Function::from_formula`](crate::Function::from_formula) reads
 /// back. An output that has a name prints as `name = formula`. Loops and branches have no formula, so a function with
@@ -32,11 +36,17 @@ pub struct Formula {
     graph: Arc<Graph>,
     notation: &'static dyn Notation,
     is_bare: bool,
+    /// Whether the graph is all scalars, up to the stacks that are its outputs.
+    is_entries: bool,
 }
 
 impl Formula {
     pub(super) fn new(graph: Arc<Graph>) -> Self {
-        Self { graph, notation: &Linear::Plain, is_bare: false }
+        Self { graph, notation: &Linear::Plain, is_bare: false, is_entries: false }
+    }
+
+    pub(super) fn of_entries(graph: Graph) -> Self {
+        Self { is_entries: true, ..Self::new(Arc::new(graph)) }
     }
 
     /// Prints with raised exponents and typographic signs. This reads back too.
@@ -59,68 +69,132 @@ impl Formula {
 
     /// The formula's text, and all the names in it.
     fn written(&self, graph: &Graph, setting: &Setting) -> (String, FxHashSet<String>) {
-        let mut uses = graph.use_counts();
-        let is_temporary = temporaries(graph, &uses);
-        let inputs: FxHashSet<_> = graph.inputs().map(|(id, _)| graph.display_name(id)).collect();
         let mut names = self.graph.output_names();
-        let taken: FxHashSet<_> = inputs.iter().chain(&names).cloned().collect();
-        let mut fresh = (1..).map(|number| format!("t{number}")).filter(|name| !taken.contains(name));
+        let is_by_entry = self.is_entries && !self.notation.has_matrices();
+        let entries: Vec<_> = graph.output_values().map(|value| entries(graph, value, is_by_entry)).collect();
+        let mut writer = Writer::new(self, graph, &entries, &names, setting);
+        graph.ids().for_each(|id| writer.write(id));
 
-        let (mut lines, mut defined) = (Vec::new(), inputs);
-        let mut pieces: Vec<Piece> = Vec::with_capacity(graph.nodes.len());
-        // The last reader takes the text instead of copying it, which keeps a long chain linear.
-        let take = |pieces: &mut [Piece], uses: &mut [u32], index: usize| {
-            uses[index] -= 1;
-            if uses[index] == 0 { std::mem::take(&mut pieces[index]) } else { pieces[index].clone() }
-        };
-        for (id, node) in graph.iter() {
-            if uses[id.index()] == 0 {
-                pieces.push(Piece::default());
-                continue;
-            }
-            let operands: Vec<_> = node.args.iter().map(|arg| take(&mut pieces, &mut uses, arg.node.index())).collect();
-            let mut piece = self.notation.piece(graph, id, operands, setting);
-            if is_temporary[id.index()] || piece.nesting > MAX_NESTING {
-                let name = fresh.next().unwrap_or_default();
-                let written = self.notation.name(&name, setting);
-                lines.push((Some(written.clone()), std::mem::replace(&mut piece, written)));
-                defined.insert(name);
-            }
-            pieces.push(piece);
-        }
         // A line cannot define an input's name, or that of an earlier line.
         for name in &mut names {
-            while !defined.insert(name.clone()) {
+            while !writer.defined.insert(name.clone()) {
                 name.push('_');
             }
         }
         let is_bare = matches!(&graph.outputs[..], [only] if only.name.is_none() || self.is_bare);
-        for (name, value) in names.into_iter().zip(graph.output_values()) {
-            let written = (!is_bare).then(|| self.notation.name(&name, setting));
-            lines.push((written, take(&mut pieces, &mut uses, value.node.index())));
+        for (name, entries) in names.iter().zip(entries) {
+            for (index, value) in entries {
+                let name = self.notation.name(name, setting);
+                let label =
+                    if index.is_empty() { (!is_bare).then_some(name) } else { Some(name.indexed(&list(index))) };
+                let piece = writer.take(value.node);
+                writer.lines.push((label, piece));
+            }
         }
-        (self.notation.join(lines), defined)
+        (self.notation.join(writer.lines), writer.defined)
     }
 }
 
-/// For each node, whether it gets a line of its own.
-fn temporaries(graph: &Graph, uses: &[u32]) -> Vec<bool> {
-    let sizes = |is_cut: &dyn Fn(usize, usize) -> bool| {
-        let (mut sizes, mut cuts, mut total) = (Vec::<usize>::new(), Vec::new(), 0usize);
-        for (id, node) in graph.iter() {
-            let own =
-                if let Op::Constant(_) = node.op { node.ty().shape.size() } else { usize::from(!node.args.is_empty()) };
-            let size = node.args.iter().fold(own, |size, arg| size.saturating_add(sizes[arg.node.index()]));
-            let cut = is_cut(id.index(), size);
-            total = total.saturating_add(if cut { size + 2 } else { 0 });
-            sizes.push(if cut { 0 } else { size });
-            cuts.push(cut);
+/// What gets a line of an output: its entries that are not zero, each with its index; or else the whole.
+fn entries(graph: &Graph, output: Value, is_by_entry: bool) -> Vec<(Vec<usize>, Value)> {
+    let shape = graph.shape(output);
+    if !is_by_entry || shape.rank() == 0 {
+        return vec![(Vec::new(), output)];
+    }
+    let entry = |index: &[usize]| index.iter().fold(output, |stack, &position| graph[stack.node].args[position]);
+    let all = shape.indices().map(|index| (index.to_vec(), entry(&index)));
+    all.filter(|&(_, value)| !graph.literal(value).is_some_and(|number| number.is(0.0))).collect()
+}
+
+/// Writes each node in turn, in terms of its written operands.
+struct Writer<'a> {
+    graph: &'a Graph,
+    notation: &'static dyn Notation,
+    setting: &'a Setting,
+    layout: Layout,
+    /// How many readers each node has that are still to be written.
+    uses: Vec<u32>,
+    pieces: Vec<Piece>,
+    /// The most characters of an op's operands together.
+    room: usize,
+    lines: Vec<(Option<Piece>, Piece)>,
+    defined: FxHashSet<String>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(
+        formula: &Formula,
+        graph: &'a Graph,
+        entries: &[Vec<(Vec<usize>, Value)>],
+        names: &[String],
+        setting: &'a Setting,
+    ) -> Self {
+        let outputs = entries.iter().flatten().map(|&(_, value)| Output { name: None, value }).collect();
+        let lines = Graph { nodes: graph.nodes.clone(), outputs };
+        let uses = lines.use_counts();
+        let layout = Layout::new(&lines, &uses, names, setting.float, formula.is_entries);
+        let label = entries.iter().flatten().map(|(index, _)| list(index).len() + 2).max().unwrap_or(0);
+        let has_entries = formula.is_entries || graph.nodes.iter().any(|node| matches!(node.op, Op::Stack(_)));
+        let room = MAX_WIDTH.saturating_sub(layout.longest_name() + label + " = ".len() + OP_WIDTH);
+        Self {
+            graph,
+            notation: formula.notation,
+            setting,
+            layout,
+            uses,
+            pieces: Vec::with_capacity(graph.nodes.len()),
+            room: if has_entries { room } else { usize::MAX },
+            lines: Vec::new(),
+            defined: graph.inputs().map(|(id, _)| graph.display_name(id)).collect(),
         }
-        (graph.output_values().fold(total, |total, value| total.saturating_add(sizes[value.node.index()])), cuts)
-    };
-    let (inline_size, none) = sizes(&|_, _| false);
-    let (shared_size, shared) = sizes(&|index, size| uses[index] > 1 && size >= MIN_TEMPORARY);
-    if inline_size > 2 * shared_size + 40 { shared } else { none }
+    }
+
+    fn write(&mut self, id: NodeId) {
+        let node = &self.graph[id];
+        if self.uses[id.index()] == 0 {
+            return self.pieces.push(Piece::default());
+        }
+        // A matrix is set in rows and columns, however long it is as text.
+        if self.room < usize::MAX && !(matches!(node.op, Op::Stack(_)) && self.notation.has_matrices()) {
+            self.shorten(&node.args);
+        }
+        let operands = node.args.iter().map(|arg| self.take(arg.node)).collect();
+        self.pieces.push(self.notation.piece(self.graph, id, operands, self.setting));
+        if self.layout.has_line(id) || self.pieces[id.index()].nesting > MAX_NESTING {
+            self.define(id);
+        }
+    }
+
+    /// Gives the longest operands lines of their own, until the rest fit on one.
+    fn shorten(&mut self, operands: &[Value]) {
+        let mut longest_last = operands.to_vec();
+        longest_last.sort_by_key(|operand| self.width(operand.node));
+        while operands.iter().map(|operand| self.width(operand.node)).sum::<usize>() > self.room
+            && let Some(longest) = longest_last.pop()
+        {
+            if !self.pieces[longest.node.index()].is_word() {
+                self.define(longest.node);
+            }
+        }
+    }
+
+    fn width(&self, id: NodeId) -> usize {
+        self.pieces[id.index()].text.chars().count() + ", ".len()
+    }
+
+    fn define(&mut self, id: NodeId) {
+        let name = self.layout.name(id);
+        let written = self.notation.name(&name, self.setting);
+        self.lines.push((Some(written.clone()), std::mem::replace(&mut self.pieces[id.index()], written)));
+        self.defined.insert(name);
+    }
+
+    /// The last reader takes the text instead of copying it, which keeps a long chain linear.
+    fn take(&mut self, id: NodeId) -> Piece {
+        self.uses[id.index()] -= 1;
+        let piece = &mut self.pieces[id.index()];
+        if self.uses[id.index()] == 0 { std::mem::take(piece) } else { piece.clone() }
+    }
 }
 
 impl fmt::Display for Formula {
@@ -131,11 +205,25 @@ impl fmt::Display for Formula {
             return super::graph_printer::write(f, &graph);
         }
         let float = graph.inputs().map(|(_, node)| node.ty().dtype).find(|dtype| dtype.is_float());
-        let mut setting = Setting { float: float.unwrap_or(DType::F64), quoted: FxHashSet::default() };
+        let mut setting = Setting {
+            float: float.unwrap_or(DType::F64),
+            quoted: FxHashSet::default(),
+            has_subscripts: self.is_entries && !has_numbered_twin(&graph),
+        };
         let (text, names) = self.written(&graph, &setting);
         setting.quoted = self.notation.misread(&text, &names);
         f.write_str(&if setting.quoted.is_empty() { text } else { self.written(&graph, &setting).0 })
     }
+}
+
+/// Whether an entry of an input `q` would look like another name, such as `q0`, if its index were a subscript.
+fn has_numbered_twin(graph: &Graph) -> bool {
+    let tensors: FxHashSet<_> =
+        graph.inputs().filter(|it| it.1.ty().shape.rank() > 0).map(|it| &it.1.meta.name).collect();
+    let names = graph.nodes.iter().filter_map(|node| node.meta.name.as_ref());
+    let mut stems =
+        names.filter_map(|name| Some(name.strip_suffix(char::is_numeric)?.trim_end_matches(char::is_numeric)));
+    stems.any(|stem| tensors.contains(&Some(stem.trim_end_matches('_').into())))
 }
 
 impl fmt::Debug for Formula {

@@ -1,6 +1,10 @@
 //! A graph as text: one line for each node, in order, inside its scopes.
+//!
+//! A node without a name is numbered among those of its stem, as in `%w_0`, so that one more op renumbers only its neighbours.
 
 use std::fmt::{self, Formatter};
+
+use rustc_hash::FxHashMap;
 
 use super::lexer::spelled;
 use super::{FORMAT_VERSION, attributes, control};
@@ -16,7 +20,7 @@ pub(super) fn write(f: &mut Formatter<'_>, graph: &Graph) -> fmt::Result {
 fn write_body(f: &mut Formatter<'_>, graph: &Graph, depth: usize) -> fmt::Result {
     let is_inline = inline_literals(graph);
     let mut names: Vec<Vec<String>> = Vec::with_capacity(graph.nodes.len());
-    let mut numbers = 0..;
+    let (stems, mut counts) = (graph.stems(graph.ids()), FxHashMap::<_, usize>::default());
     let mut open: Vec<&str> = Vec::new();
     for (id, node) in graph.iter() {
         if let Some(literal) = graph.literal(id.value()).filter(|_| is_inline[id.index()]) {
@@ -26,7 +30,13 @@ fn write_body(f: &mut Formatter<'_>, graph: &Graph, depth: usize) -> fmt::Result
         enter_scope(f, &mut open, node.meta.scope.parts().collect(), depth)?;
         let own: Vec<_> = match node.meta.full_name() {
             Some(name) => vec![spelled(&name)],
-            None => numbers.by_ref().take(node.types.len()).map(|number: u32| format!("%{number}")).collect(),
+            None => {
+                let (stem, count) = (stems.get(&id), counts.entry(stems.get(&id)).or_default());
+                let numbers = std::mem::replace(count, *count + node.types.len())..*count;
+                let local =
+                    |number| stem.map_or_else(|| format!("{number}"), |stem| spelled(&format!("{stem}_{number}")));
+                numbers.map(|number| format!("%{}", local(number))).collect()
+            }
         };
         let local = |name: &String| node.meta.name.as_deref().map_or_else(|| name.clone(), spelled);
         let targets = list(own.iter().zip(&node.types).map(|(name, ty)| format!("{}: {ty}", local(name))));

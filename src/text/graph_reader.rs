@@ -148,7 +148,11 @@ impl<'p, 't> Reader<'p, 't> {
                     self.b.edit_meta(value.node, |meta| meta.name = Some(name.as_str().into()));
                     Name::Given(scope.qualify(&name))
                 }
-                numbered @ Name::Numbered(_) => numbered,
+                Name::Numbered(number) => {
+                    self.b
+                        .edit_meta(value.node, |meta| meta.stem = number.rsplit_once('_').map(|(stem, _)| stem.into()));
+                    Name::Numbered(number)
+                }
             };
             if self.defined.0.insert(full_name, value).is_some() {
                 return Err(source.error(at, "this is already defined"));

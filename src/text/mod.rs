@@ -12,6 +12,7 @@ mod formula_reader;
 mod graph_printer;
 mod graph_reader;
 mod latex;
+mod layout;
 mod lexer;
 mod libraries;
 mod lower;
@@ -37,7 +38,7 @@ use crate::graph::Graph;
 use crate::ir::{Names, Operations, Roles};
 
 /// The version of graph text that is written. Every earlier one is read.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 impl Function {
     /// Reads a formula as people type it: `3x^3 - 2x^2 + x`, or several lines of `name = formula`; or as they paste it
@@ -65,6 +66,21 @@ impl Function {
     /// The function as a formula, to print. It is usually worth [simplifying](Self::simplify) first.
     pub fn formula(&self) -> Formula {
         Formula::new(self.graph.clone())
+    }
+
+    /// The function as one scalar formula a line: first the temporaries, and then each entry of each result that is not
+    /// zero. In LaTeX, a result is a matrix. Fails for a function with a loop or a branch, or with over a million entries.
+    ///
+    /// ```
+    /// use egrad::{DType, Function, Port};
+    ///
+    /// let f = Function::from_formula("stack([x[0]*x[1], sin(x[0])])", DType::F64, &[Port::new("x", DType::F64, [2])])?;
+    /// let lines = f.with_jacobians(["x"])?.simplify()?.entries()?.to_string();
+    /// assert_eq!(lines.lines().last(), Some("jacobian_y_x[1, 0] = cos(x[0])"));
+    /// # Ok::<(), egrad::Error>(())
+    /// ```
+    pub fn entries(&self) -> Result<Formula> {
+        self.in_entries().map(Formula::of_entries)
     }
 
     /// The function in Graphviz's DOT language, with its scopes as nested clusters.

@@ -125,7 +125,9 @@ impl<'t> Parser<'t> {
         let (name, len) = match (self.peek(), self.ahead(1)) {
             (Kind::Name(name), _) => (Name::Given((*name).to_owned()), 1),
             (Kind::Quoted(name), _) => (Name::Given(name.clone()), 1),
-            (Kind::Symbol("%"), Kind::Number(number)) => (Name::Numbered(number.parse().ok()?), 2),
+            (Kind::Symbol("%"), Kind::Number(number)) => (Name::Numbered(number.parse::<u32>().ok()?.to_string()), 2),
+            (Kind::Symbol("%"), Kind::Name(name)) => (Name::Numbered((*name).to_owned()), 2),
+            (Kind::Symbol("%"), Kind::Quoted(name)) => (Name::Numbered(name.clone()), 2),
             _ => return None,
         };
         let start = self.span();

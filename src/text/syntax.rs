@@ -44,8 +44,8 @@ pub(super) struct Link<'t> {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Name {
     Given(String),
-    /// `%3`, in graph text.
-    Numbered(u32),
+    /// `%3` or `%w_3`, in graph text, without the sign.
+    Numbered(String),
 }
 
 pub(super) struct Argument<'t> {

@@ -128,7 +128,7 @@ fn jacobian_in<A: Tensors>(mode: Mode, f: impl Fn(A) -> Tensor) -> impl Fn(A) ->
 /// ```
 #[track_caller]
 pub fn hessian(f: impl Fn(Tensor) -> Tensor) -> impl Fn(Tensor) -> Tensor {
-    jacobian_forward(grad(f))
+    jacobian_in(Mode::Hessian, grad(f))
 }
 
 /// Turns a function with a scalar result into one of an argument and a vector, which gives the product of the Hessian and

@@ -16,7 +16,7 @@ mod reshape;
 mod write;
 
 use egg::Id;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::factor::Factoring;
 use self::poly::{AtomId, Monomial, Poly, Product};
@@ -40,8 +40,12 @@ pub(super) struct Definitions<'s> {
     pub roots: Vec<Id>,
     /// The products behind leaves, in topological order.
     pub exposed: Vec<(Id, Term)>,
-    /// The inputs, in the order in which they print.
+    /// The values that have a name, in the order in which they print.
     pub variables: Vec<Id>,
+    /// Others that print after those, in the program's order.
+    pub temporaries: Vec<Id>,
+    /// The classes that stand on lines of their own, and that their readers do not look into.
+    pub lines: FxHashSet<Id>,
 }
 
 /// What the normal form does not look into, or keeps in one piece.
@@ -82,11 +86,16 @@ struct Algebra<'a> {
 }
 
 /// Adds the forms of each class to it, and returns the terms that they consist of.
-pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, goal: Goal, log: &mut Log) -> Vec<Term> {
-    let classes = whole_expressions(egraph, definitions, goal);
+pub(super) fn add_normal_forms<'d>(
+    egraph: &mut EGraph,
+    all_definitions: impl Iterator<Item = &'d Definitions<'d>>,
+    goal: Goal,
+    log: &mut Log,
+) -> Vec<Term> {
     let (mut forms, mut written, mut read) = (Vec::new(), Vec::new(), FxHashMap::default());
-    for dtype in [DType::F32, DType::F64] {
-        let classes: Vec<_> = classes.iter().copied().filter(|&class| egraph.ty(class).dtype == dtype).collect();
+    for (definitions, dtype) in all_definitions.flat_map(|it| [(it, DType::F32), (it, DType::F64)]) {
+        let mut classes = whole_expressions(egraph, definitions, goal);
+        classes.retain(|&class| egraph.ty(class).dtype == dtype);
         if classes.is_empty() {
             continue;
         }
@@ -95,7 +104,7 @@ pub(super) fn add_normal_forms(egraph: &mut EGraph, definitions: &Definitions, g
             algebra.relation_budget = 0;
         }
         // Reading all first lets the sums under roots, wherever they are, stand for their multiples.
-        let polys: Vec<_> = classes.iter().map(|&class| algebra.read(class)).collect();
+        let polys: Vec<_> = classes.iter().map(|&class| algebra.read_whole(class)).collect();
         for (class, poly) in classes.into_iter().zip(polys) {
             if algebra.egraph.total_size() > MAX_ENODES {
                 log.cut_short = true;
@@ -147,7 +156,9 @@ fn whole_expressions(egraph: &EGraph, definitions: &Definitions, goal: Goal) -> 
         let is_algebraic = head.is_some_and(|head| {
             head.is_sum() || head.is_product() || head.is_power() || matches!(head, Head::Matmul | Head::Other(_))
         });
-        seen[class] && (is_call || is_algebraic) && egraph[*class].data.number.is_none()
+        (seen[class] || definitions.lines.contains(class))
+            && (is_call || is_algebraic)
+            && egraph[*class].data.number.is_none()
     };
     definitions.exposed.iter().map(|&(class, _)| class).chain(order.into_iter().filter(has_forms)).collect()
 }
@@ -174,7 +185,7 @@ impl<'a> Algebra<'a> {
             relation_budget: MAX_RELATION_TRIALS,
             written: Vec::new(),
         };
-        for &variable in &definitions.variables {
+        for &variable in definitions.variables.iter().chain(&definitions.temporaries) {
             algebra.intern(Atom::Class(variable));
         }
         algebra

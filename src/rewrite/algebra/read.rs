@@ -10,15 +10,22 @@ use crate::ir::{Binary, Op, Reduction, Unary};
 use crate::rewrite::term::{Build, Head, Term};
 
 impl Algebra<'_> {
+    /// As [`read`](Self::read), but looks into a class that has a line of its own.
+    pub(super) fn read_whole(&mut self, class: Id) -> Poly {
+        let opened = self.definitions.lines.contains(&class).then(|| self.read_definition(class)).flatten();
+        opened.unwrap_or_else(|| self.read(class))
+    }
+
     /// The class as a polynomial; at worst, as one atom.
-    pub(super) fn read(&mut self, class: Id) -> Poly {
+    fn read(&mut self, class: Id) -> Poly {
         if let Some(poly) = self.polys.get(&class) {
             return poly.clone();
         }
         // Also the answer while the class is being read, should merged classes lead back to it.
         let opaque = self.poly_of(Atom::Class(class));
         self.polys.insert(class, opaque.clone());
-        let poly = self.read_definition(class).unwrap_or(opaque);
+        let is_open = !self.definitions.lines.contains(&class) || self.egraph[class].data.is_constant;
+        let poly = is_open.then(|| self.read_definition(class)).flatten().unwrap_or(opaque);
         self.polys.insert(class, poly.clone());
         poly
     }

@@ -288,7 +288,7 @@ impl Translator<'_> {
             r"\infty" | "∞" => self.emit("inf"),
             r"\frac" | r"\dfrac" | r"\tfrac" | r"\cfrac" => self.fraction()?,
             r"\sqrt" => self.root()?,
-            r"\begin" => self.cases()?,
+            r"\begin" => self.environment()?,
             _ => self.word(lexeme)?,
         }
         Ok(())
@@ -328,14 +328,49 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// `\begin{cases} value & condition \\ .. \end{cases}`, after its first lexeme.
-    fn cases(&mut self) -> Result<()> {
-        let open = self.cursor.last;
-        if !matches!(self.cursor.raw_group()?, "cases" | "dcases") {
-            return Err(self.cursor.error_at_last("this environment is not read here"));
-        }
-        self.out.push("Piecewise(", open);
+    /// `\begin{..} .. \end{..}`, after its first lexeme.
+    fn environment(&mut self) -> Result<()> {
+        let (open, name) = (self.cursor.last, self.cursor.raw_group()?);
         let outer = mem::replace(&mut self.cursor.skips_newlines, true);
+        match name {
+            "cases" | "dcases" => self.cases(open)?,
+            "pmatrix" | "bmatrix" => self.matrix(open)?,
+            _ => return Err(self.cursor.error_at_last("this environment is not read here")),
+        }
+        self.cursor.close(open, r"\end")?;
+        self.cursor.raw_group()?;
+        self.cursor.skips_newlines = outer;
+        self.emit(")");
+        Ok(())
+    }
+
+    /// `a & b \\ c & d`. One column is a vector.
+    fn matrix(&mut self, open: Span) -> Result<()> {
+        self.out.push("stack([", open);
+        while !matches!(self.cursor.peek(), r"\end" | "") {
+            let mut is_row = false;
+            let entries = self.aside(|it| {
+                loop {
+                    it.inside(&["&", r"\\", r"\end"])?;
+                    if !it.cursor.eat("&") {
+                        return Ok(());
+                    }
+                    it.emit(",");
+                    is_row = true;
+                }
+            })?;
+            self.emit(if is_row { "stack([" } else { "" });
+            self.out.append(entries);
+            self.emit(if is_row { "])," } else { "," });
+            self.cursor.eat(r"\\");
+        }
+        self.emit("]");
+        Ok(())
+    }
+
+    /// `value & condition \\ ..`
+    fn cases(&mut self, open: Span) -> Result<()> {
+        self.out.push("Piecewise(", open);
         while !matches!(self.cursor.peek(), r"\end" | "") {
             self.emit("[");
             self.inside(&["&", ",", r"\\", r"\end"])?;
@@ -351,10 +386,6 @@ impl Translator<'_> {
             self.emit("],");
             _ = (self.cursor.eat(",") || self.cursor.eat("."), self.cursor.eat(r"\\"));
         }
-        self.cursor.close(open, r"\end")?;
-        self.cursor.raw_group()?;
-        self.cursor.skips_newlines = outer;
-        self.emit(")");
         Ok(())
     }
 }

@@ -90,6 +90,12 @@ impl Notation for Latex {
                     text(2)
                 )
             }
+            Op::Stack(0) if let Some(matrix) = matrix(&operands, shape.rank()) => return matrix,
+            Op::Slice(cuts) if setting.has_subscripts && node.is_entry() && graph[node.args[0].node].is_input() => {
+                let index = attributes::subscript(cuts, &shape).replace(['[', ']', ' '], "");
+                let base = if text(0).ends_with('}') { format!("{{{}}}", text(0)) } else { text(0).to_owned() };
+                return Piece::atom(format!("{base}_{{{index}}}"));
+            }
             Op::Slice(cuts) => {
                 let operand = operands[0].clone().at_least(Precedence::Atom, PARENTHESES);
                 format!("{}{}", operand.text, attributes::subscript(cuts, &shape))
@@ -103,6 +109,10 @@ impl Notation for Latex {
             }
         };
         Piece::around(enclosed, &operands)
+    }
+
+    fn has_matrices(&self) -> bool {
+        true
     }
 
     fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String {
@@ -128,6 +138,14 @@ impl Notation for Latex {
         names.iter().for_each(|name| *counts.entry(key(name)).or_default() += 1);
         names.iter().filter(|name| counts[&key(name)] > 1).cloned().collect()
     }
+}
+
+/// A column of scalars, or rows that have several entries each: one column would read back as a vector.
+fn matrix(parts: &[Piece], rank: usize) -> Option<Piece> {
+    let rows = parts.iter().map(|part| if rank == 0 { Some(part.text.as_str()) } else { part.row.as_deref() });
+    let rows = rows.collect::<Option<Vec<_>>>()?;
+    let text = format!(r"\begin{{pmatrix}} {} \end{{pmatrix}}", rows.join(r" \\ "));
+    Some(Piece { row: (rank == 0 && parts.len() > 1).then(|| rows.join(" & ")), ..Piece::around(text, parts) })
 }
 
 /// One Latin or Greek letter, perhaps with an accent, if `stem` is that.

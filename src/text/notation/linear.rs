@@ -76,6 +76,10 @@ impl Notation for Linear {
         }
     }
 
+    fn has_matrices(&self) -> bool {
+        false
+    }
+
     fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String {
         let line = |(name, value): (Option<Piece>, Piece)| match name {
             Some(name) => format!("{} = {}", name.text, value.text),

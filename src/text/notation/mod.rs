@@ -18,6 +18,9 @@ pub(super) trait Notation: Send + Sync {
 
     fn piece(&self, graph: &Graph, id: NodeId, operands: Vec<Piece>, setting: &Setting) -> Piece;
 
+    /// Whether a stack of entries is set in rows and columns.
+    fn has_matrices(&self) -> bool;
+
     /// The whole formula, from its lines and their written names.
     fn join(&self, lines: Vec<(Option<Piece>, Piece)>) -> String;
 
@@ -31,6 +34,8 @@ pub(super) struct Setting {
     pub float: DType,
     /// The names to write in the form that can only be a variable.
     pub quoted: FxHashSet<String>,
+    /// Whether LaTeX has an entry's index as a subscript, which does not read back.
+    pub has_subscripts: bool,
 }
 
 /// A written subexpression.
@@ -42,6 +47,8 @@ pub(super) struct Piece {
     /// How many brackets deep it goes.
     pub nesting: usize,
     is_number: bool,
+    /// For a vector in LaTeX, its entries side by side, as it stands in a matrix.
+    row: Option<String>,
 }
 
 impl Default for Piece {
@@ -52,7 +59,7 @@ impl Default for Piece {
 
 impl Piece {
     fn atom(text: String) -> Self {
-        Self { text, precedence: Precedence::Atom, nesting: 0, is_number: false }
+        Self { text, precedence: Precedence::Atom, nesting: 0, is_number: false, row: None }
     }
 
     fn number(text: String, value: Scalar) -> Self {
@@ -68,6 +75,15 @@ impl Piece {
     /// `text`, which contains `parts` in brackets of some kind.
     fn around(text: String, parts: &[Self]) -> Self {
         Self { nesting: 1 + parts.iter().map(|part| part.nesting).max().unwrap_or(0), ..Self::atom(text) }
+    }
+
+    pub fn indexed(self, index: &str) -> Self {
+        Self::atom(format!("{}[{index}]", self.text))
+    }
+
+    /// Whether it is a name, an entry of one or a number, and so would gain nothing by a name.
+    pub fn is_word(&self) -> bool {
+        self.is_number || self.precedence == Precedence::Atom && !self.text.contains('(') && !self.text.starts_with('[')
     }
 
     fn starts_with_sign(&self) -> bool {
@@ -91,7 +107,7 @@ impl Piece {
     fn followed_by(mut self, operator: &str, right: &Self, precedence: Precedence) -> Self {
         self.text.push_str(operator);
         self.text.push_str(&right.text);
-        Self { precedence, nesting: self.nesting.max(right.nesting), is_number: false, ..self }
+        Self { precedence, nesting: self.nesting.max(right.nesting), is_number: false, row: None, ..self }
     }
 }
 
