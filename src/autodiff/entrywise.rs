@@ -19,7 +19,7 @@ use crate::ir::{Builder, Cut, Expr, Linalg, Meta, Op, Over, Unary, Value, Values
 
 /// The most entries of a tangent, and of the Jacobian.
 const MAX_TANGENT_ENTRIES: usize = 256;
-const MAX_JACOBIAN_ENTRIES: usize = 4096;
+pub(super) const MAX_JACOBIAN_ENTRIES: usize = 4096;
 /// The most edges in all, and in the mean for one map. A denser tape runs better as vectors and matrix products.
 const MAX_EDGES: usize = 30_000;
 const MAX_EDGES_PER_MAP: usize = 48;

@@ -1,11 +1,11 @@
 //! Jacobians. That of a small function is accumulated [entry by entry](entrywise). Any other takes a derivative for each
 //! element of the source, or of the target.
 
-use super::{derivative_context, entrywise, kinks, pull_back, push_forward, with_tape};
+use super::{derivative_context, entrywise, keeping_only, kinks, pull_back, push_forward, with_tape};
 use crate::batch::Batcher;
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
-use crate::ir::{Builder, Control, Expr, Graph, Op, Unary, Value};
+use crate::ir::{Builder, Control, Expr, Graph, NodeId, Op, Unary, Value};
 
 /// Up to this many rows or columns, and this many nodes for all of them, each is differentiated on its own, so that its
 /// zeros are known while it is. More are one batch.
@@ -18,8 +18,6 @@ pub(crate) enum Mode {
     Reverse,
     /// Whichever needs fewer derivatives.
     ByShape,
-    /// Forward, of a gradient by the same source.
-    Hessian,
 }
 
 /// The Jacobian of `target` by each source: the target's axes, and then the source's.
@@ -27,10 +25,10 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
     let (start, context, y) = (b.next_id(), b.context(), b.ty(target));
     b.set_context(derivative_context(&b.graph()[target.node].meta, target.node));
     let columns: usize = sources.iter().map(|&source| b.ty(source).shape.size()).sum();
-    let cone = super::cone(b, sources, &[target]);
+    let cone = super::cone(b, sources, &[target], &[]);
     if columns.min(y.shape.size()) > 1
         && !kinks::may_have_kinks(b, &cone)
-        && let Some(jacobians) = by_entries(b, target, sources, mode)
+        && let Some(jacobians) = by_entries(b, target, sources, &[], false)
     {
         b.set_context(context);
         return Ok(jacobians);
@@ -41,7 +39,7 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
     };
 
     let mut matrices = Vec::new();
-    if matches!(mode, Mode::Forward | Mode::Hessian) || mode == Mode::ByShape && columns <= y.shape.size() {
+    if mode == Mode::Forward || mode == Mode::ByShape && columns <= y.shape.size() {
         for &source in sources {
             let push =
                 |seed| vec![push_forward(b, &[(source, seed)], &[target])[0].unwrap_or_else(|| b.zeros(&y).value)];
@@ -65,14 +63,38 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
     Ok(jacobians)
 }
 
-fn by_entries(b: &Builder, target: Value, sources: &[Value], mode: Mode) -> Option<Vec<Value>> {
-    // A custom rule need not be the derivative of anything.
-    let is_symmetric = mode == Mode::Hessian && !has_custom_rule(&b.graph());
+/// The Hessian of the sum of `target`, whose `gradient` by `source` is given.
+pub(crate) fn hessian(b: &Builder, target: Value, gradient: Value, source: Value) -> Result<Value> {
+    let size = b.ty(source).shape.size();
+    // A custom rule need not be the derivative of anything, and so its Jacobian need not be symmetric.
+    let is_eligible =
+        size > 1 && size.saturating_mul(size) <= entrywise::MAX_JACOBIAN_ENTRIES && !has_custom_rule(&b.graph());
+    let symmetric = || {
+        b.set_context(derivative_context(&b.graph()[gradient.node].meta, gradient.node));
+        let (gradient, held) = match kinks::may_have_kinks(b, &super::cone(b, &[source], &[gradient], &[])) {
+            true => kinks::gradient_with_curvatures(b, target, source)?,
+            false => (gradient, Vec::new()),
+        };
+        by_entries(b, gradient, &[source], &held, true)?.pop()
+    };
+    match keeping_only(b, || vec![is_eligible.then(symmetric).flatten()])[0] {
+        Some(hessian) => Ok(hessian),
+        None => Ok(jacobians(b, gradient, &[source], Mode::Forward)?[0]),
+    }
+}
+
+fn by_entries(
+    b: &Builder,
+    target: Value,
+    sources: &[Value],
+    held: &[NodeId],
+    is_symmetric: bool,
+) -> Option<Vec<Value>> {
     let name = |&source: &Value| {
         let aliases = std::iter::successors(Some(b.expr(source)), |it| it.operand_of(Unary::Identity));
         aliases.filter_map(|it| b.graph()[it.value.node].meta.name.clone()).next()
     };
-    let found = with_tape(b, sources, &[target], |tape, tangents, targets| {
+    let found = with_tape(b, sources, &[target], held, |tape, tangents, targets| {
         let named: Vec<_> = tangents.iter().copied().zip(sources.iter().map(name)).collect();
         let jacobians = entrywise::jacobians(tape, &named, (targets[0], &b.ty(target)), is_symmetric);
         jacobians.map_or(vec![None], |jacobians| jacobians.into_iter().map(Some).collect())

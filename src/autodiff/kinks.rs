@@ -48,11 +48,10 @@ pub(super) fn limits(
     targets: &[Value],
     seeds: &[Value],
 ) -> Vec<Vec<Option<Value>>> {
-    if !may_have_kinks(b, &super::cone(b, sources, targets)) {
+    if !may_have_kinks(b, &super::cone(b, sources, targets, &[])) {
         return Vec::new();
     }
-    let (values, shared, kinks, positions) = Default::default();
-    let mut copy = Copier { b, sources: sources.iter().copied().collect(), values, shared, kinks, positions };
+    let mut copy = Copier::new(b, sources);
     let targets = copy.of(targets);
     let kinks: Vec<_> = copy.kinks.into_iter().filter(|it| !it.radii.is_empty() && !it.directions.is_empty()).collect();
 
@@ -60,12 +59,49 @@ pub(super) fn limits(
         b.set_context(super::context_of_first(b, kinks[0].written.map(NodeId::value).as_slice()));
         let directions: Vec<_> = kinks.iter().flat_map(|kink| kink.directions.iter().copied()).collect();
         let residues = residues(b, mode, sources, &targets, seeds, &directions);
-        let unit_steps = kinks.iter().flat_map(|kink| &kink.radii).map(|r| (r.value, r.eq(0.0).cast(r.dtype()).value));
         let found: Vec<_> = residues.iter().copied().flatten().collect();
-        let mut slopes = super::push(b, &unit_steps.collect::<Vec<_>>(), &found).into_iter();
+        let mut slopes = super::push(b, &unit_steps(kinks), &found).into_iter();
         residues.into_iter().map(|it| Some(if_removable(b.expr(it?), b.expr(slopes.next()??)).value)).collect()
     };
     kinks.chunks(kinks.len().div_ceil(MAX_PASSES).max(1)).map(limit).collect()
+}
+
+/// A gradient of the sum of `target` whose Jacobian has its limits by the rules alone, if the nodes that come with it are held
+/// constant. It is `None` where `target` has directions of its own.
+///
+/// In a Hessian, the missing term is that of `f″(0)·|x|²/2` for each kink. So `x` gets `f″(0)·x` as one more cotangent, which is
+/// zero everywhere but has the right slope. That costs a few scalars for each kink, where [`limits`] costs two more Hessians.
+pub(super) fn gradient_with_curvatures(b: &Builder, target: Value, source: Value) -> Option<(Value, Vec<NodeId>)> {
+    let (context, mut copy) = (b.context(), Copier::new(b, &[source]));
+    let target = b.expr(copy.of(&[target])[0]);
+    if copy.kinks.iter().any(|kink| !kink.directions.is_empty()) {
+        return None;
+    }
+    b.set_context(context);
+    let (mut seeded, mut held) = (vec![(target.value, target.number(1.0).value)], Vec::new());
+    let radii: Vec<_> = copy.kinks.iter().flat_map(|kink| &kink.radii).map(|radius| radius.value).collect();
+    let mut slopes = super::pull(b, &seeded, &radii).into_iter();
+    for kink in &copy.kinks {
+        let own = slopes.by_ref().take(kink.radii.len()).flatten();
+        let Some(slope) = own.map(|it| b.expr(it)).reduce(|sum, it| sum + it) else { continue };
+        let steps = unit_steps(std::slice::from_ref(kink));
+        let Some(curvature) = super::push_forward(b, &steps, &[slope.value])[0] else { continue };
+        let curvature = if_removable(slope, b.expr(curvature));
+        held.push(curvature.value.node);
+        let (op, vectors) = radius(kink.radii[0])?;
+        let curvature =
+            if let Op::Reduce(_, over) = &op { curvature.restore_axes(over, vectors[0].rank()) } else { curvature };
+        for x in vectors {
+            // An operand of `hypot` that is broadcast would need a sum here.
+            seeded.push((x.value, Some(curvature * x).filter(|it| it.shape() == x.shape())?.value));
+        }
+    }
+    Some((super::pull(b, &seeded, &[source])[0]?, held))
+}
+
+/// Seeds that move each radius by 1 where it is zero.
+fn unit_steps(kinks: &[Kink<'_>]) -> Vec<(Value, Value)> {
+    kinks.iter().flat_map(|kink| &kink.radii).map(|r| (r.value, r.eq(0.0).cast(r.dtype()).value)).collect()
 }
 
 /// The derivative along the paths that go through a direction at its kink, taking `dx` for the direction's tangent.
@@ -129,6 +165,11 @@ struct Copier<'b> {
 }
 
 impl<'b> Copier<'b> {
+    fn new(b: &'b Builder, sources: &[Value]) -> Self {
+        let (values, shared, kinks, positions) = Default::default();
+        Self { b, sources: sources.iter().copied().collect(), values, shared, kinks, positions }
+    }
+
     fn of(&mut self, targets: &[Value]) -> Vec<Value> {
         let cone = self.b.graph().cone(targets.iter().copied(), |id| self.values.contains_key(&id));
         for id in cone {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::jacobian::{Mode, jacobians};
+pub(crate) use self::jacobian::{Mode, hessian, jacobians};
 use self::tape::{Tangent, Tape};
 use crate::data::{DType, Type};
 use crate::error::{Result, ensure};
@@ -70,7 +70,7 @@ fn with_limits(
 fn pull(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option<Value>> {
     let targets: Vec<_> = seeded.iter().map(|&(target, _)| target).collect();
     let context = context_of_first(b, &targets);
-    with_tape(b, sources, &targets, |tape, sources, targets| {
+    with_tape(b, sources, &targets, &[], |tape, sources, targets| {
         transpose::cotangents(tape, &with_seeds(tape, targets, seeded), sources, &context)
     })
 }
@@ -78,7 +78,7 @@ fn pull(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option
 /// [`push_forward`] by the rules alone.
 fn push(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
     let sources: Vec<_> = seeded.iter().map(|&(source, _)| source).collect();
-    with_tape(b, &sources, targets, |tape, sources, targets| {
+    with_tape(b, &sources, targets, &[], |tape, sources, targets| {
         forward::tangents(tape, &with_seeds(tape, sources, seeded), targets)
     })
 }
@@ -95,16 +95,18 @@ fn with_seeds<'a>(
     tangents.iter().zip(seeded).map(|(&tangent, &(_, seed))| (tangent, tape.builder.expr(seed))).collect()
 }
 
-/// Writes the tape from `sources` to `targets`, and gives it to `run` with their tangents.
+/// Writes the tape from `sources` to `targets`, and gives it to `run` with their tangents. What is `held`
+/// counts as constant.
 fn with_tape(
     b: &Builder,
     sources: &[Value],
     targets: &[Value],
+    held: &[NodeId],
     run: impl for<'a> FnOnce(&Tape<'a>, &[Tangent<'a>], &[Tangent<'a>]) -> Vec<Option<Value>>,
 ) -> Vec<Option<Value>> {
     keeping_only(b, || {
         let (tape, opaque) = (Tape::new(b), sources.iter().copied().collect());
-        let (context, cone) = (b.context(), cone(b, sources, targets));
+        let (context, cone) = (b.context(), cone(b, sources, targets, held));
         let (stems, (tangents, stable_forms)) = (b.graph().stems(cone.iter().copied()), Default::default());
         let mut forward = Linearizer { b, tape: &tape, opaque, stems, tangents, stable_forms };
         let seeds: Vec<_> = sources.iter().map(|&source| forward.seed(source)).collect();
@@ -114,10 +116,10 @@ fn with_tape(
     })
 }
 
-/// The nodes that `targets` depend on, from the first of the `sources` on.
-fn cone(b: &Builder, sources: &[Value], targets: &[Value]) -> Vec<NodeId> {
+/// The nodes that `targets` depend on, from the first of the `sources` on, and not through those that are `held`.
+fn cone(b: &Builder, sources: &[Value], targets: &[Value], held: &[NodeId]) -> Vec<NodeId> {
     let first = sources.iter().map(|source| source.node).min().unwrap_or(b.next_id());
-    b.graph().cone(targets.iter().copied(), |id| id < first)
+    b.graph().cone(targets.iter().copied(), |id| id < first || held.contains(&id))
 }
 
 /// Runs `build`, and of the nodes that it adds keeps those that its results need: the rules build a coefficient for every

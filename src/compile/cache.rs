@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::{Compiled, Function};
+use super::{Compiled, Function, input_names};
 use crate::data::{Array, Type};
 use crate::error::{Result, bail};
 use crate::options::Options;
@@ -132,15 +132,19 @@ pub(super) fn trace_call<A, B: Tensors>(
 ) -> Result<(Function, B)> {
     // Refused here, since an error from `input` would give this file as its place.
     types.iter().try_for_each(|ty| ty.shape.check())?;
-    let (graph, results) = record_function(|| {
-        let name = |position: usize| if types.len() == 1 { "x".to_owned() } else { format!("x{position}") };
-        let inputs = types.iter().enumerate().map(|(i, ty)| input(&name(i), ty.dtype, &ty.shape));
-        f(Arguments::substitute(argument, inputs.collect()))
+    let mut paths = Vec::new();
+    let (mut graph, results) = record_function(|| {
+        let inputs =
+            types.iter().enumerate().map(|(i, ty)| input(&input_names::numbered(i, types.len()), ty.dtype, &ty.shape));
+        let tensors;
+        (tensors, paths) = Arguments::substitute(argument, inputs.collect());
+        f(tensors)
     })?;
     if let Some((id, _)) = graph.inputs().nth(types.len()) {
         let name = graph.display_name(id);
         bail!(Graph, "the function uses the input `{name}`, which is not among its arguments; pass it as one");
     }
+    input_names::name_for_fields(&mut graph, &paths);
     Ok((Function::new(graph), results))
 }
 

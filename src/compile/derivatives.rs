@@ -38,8 +38,7 @@ impl Function {
     /// `y` by `x` is called `hessian_y_x`.
     pub fn with_hessians(&self, by: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         self.with_each("hessian", by, |b, target, source| {
-            let gradient = autodiff::gradients(b, target, &[source])[0];
-            Ok(autodiff::jacobians(b, gradient, &[source], Mode::Hessian)?[0])
+            autodiff::hessian(b, target, autodiff::gradients(b, target, &[source])[0], source)
         })
     }
 

@@ -6,6 +6,7 @@ mod culprit;
 mod derivatives;
 mod function;
 mod gradient_check;
+mod input_names;
 mod port;
 mod report;
 

@@ -132,6 +132,8 @@ impl<'b> Problem<'b> {
             Goal::Reading => 4,
             Goal::Speed(_) => 1,
         };
+        // Only the last round counts, since a formula may be short enough by then.
+        let mut is_cut_short = false;
         for _ in 0..rounds {
             if self.egraph.analysis.is_contradictory {
                 return None;
@@ -139,12 +141,9 @@ impl<'b> Problem<'b> {
             let [open, closed] = [Reach::OneLine, Reach::Everywhere].map(|other| self.reach != other);
             let definitions =
                 [open.then(|| self.definitions(&best, false)), closed.then(|| self.definitions(&best, true))];
-            self.canonical.extend(algebra::add_normal_forms(
-                &mut self.egraph,
-                definitions.iter().flatten(),
-                self.goal,
-                log,
-            ));
+            let round = algebra::add_normal_forms(&mut self.egraph, definitions.iter().flatten(), self.goal, log);
+            self.canonical.extend(round.written);
+            is_cut_short = round.is_cut_short;
             self.egraph.rebuild();
             self.apply_rules(log);
             let before = std::mem::replace(&mut best, self.extract(0.0)).cost;
@@ -155,6 +154,7 @@ impl<'b> Problem<'b> {
         if self.egraph.analysis.is_contradictory {
             return None;
         }
+        log.cut_short |= is_cut_short;
         if self.goal == Goal::Reading {
             best = self.extract(cost::DISORDER);
         }

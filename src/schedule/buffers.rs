@@ -69,8 +69,8 @@ impl<'g> Buffers<'g> {
         let mut of_value: FxHashMap<_, _> =
             graph.inputs().map(|(id, _)| id.value()).zip(ports.inputs.iter().copied()).collect();
         for (value, &buffer) in graph.output_values().zip(&ports.outputs) {
-            if fusion.owns_output(graph, value.node) {
-                of_value.entry(value).or_insert(buffer);
+            if let Some(owner) = fusion.output_owner(graph, value) {
+                of_value.entry(owner).or_insert(buffer);
             }
         }
         Self { graph, of_value, ports, tables }

@@ -71,9 +71,13 @@ impl<'g> Fusion<'g> {
         self.placements[id.index()].role
     }
 
-    /// Whether an output's node is written straight into that output's buffer.
-    pub fn owns_output(&self, graph: &Graph, id: NodeId) -> bool {
-        self.role(id) != Role::Inline && !graph[id].args.is_empty()
+    /// The value that is written straight into an output's buffer, if there is one. A matrix of entries is a reshaped
+    /// concatenation.
+    pub fn output_owner(&self, graph: &Graph, output: Value) -> Option<Value> {
+        if self.role(output.node) != Role::Inline {
+            return Some(output).filter(|_| !graph[output.node].args.is_empty());
+        }
+        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_)))
     }
 
     fn of(&self, value: Value) -> Placement {
@@ -109,7 +113,7 @@ impl<'g> Fusion<'g> {
         }
         let mut written = FxHashSet::default();
         for (position, value) in graph.output_values().enumerate() {
-            if !(self.owns_output(graph, value.node) && written.insert(value)) {
+            if !self.output_owner(graph, value).is_some_and(|owner| written.insert(owner)) {
                 slots.push(at(unreshaped(graph, value), value.node, Job::Output(position)));
             }
         }

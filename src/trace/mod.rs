@@ -32,5 +32,6 @@ pub use tensor::Tensor;
 pub use transform::{
     custom_jvp, custom_vjp, hessian, hvp, jacobian, jacobian_forward, jacobian_reverse, jvp, vjp, vmap,
 };
+pub(crate) use tree::Key;
 pub(crate) use tree::Sealed;
 pub use tree::{Argument, Arguments, Leaf, Tensors, Tree, Visitor};

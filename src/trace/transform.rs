@@ -3,7 +3,7 @@
 use super::body::{Body, Parameters, View, leaves, record_body, record_like, refill};
 use super::call::Call;
 use super::control::record_pair;
-use super::gradient::{aliased, grad};
+use super::gradient::{aliased, grad, value_and_grad};
 use super::recording::State;
 use super::tensor::Tensor;
 use super::tree::{Tensors, check_alike};
@@ -128,7 +128,15 @@ fn jacobian_in<A: Tensors>(mode: Mode, f: impl Fn(A) -> Tensor) -> impl Fn(A) ->
 /// ```
 #[track_caller]
 pub fn hessian(f: impl Fn(Tensor) -> Tensor) -> impl Fn(Tensor) -> Tensor {
-    jacobian_in(Mode::Hessian, grad(f))
+    let (call, both) = (Call::here("hessian"), value_and_grad(f));
+    move |argument| {
+        let alias = aliased(call, &argument);
+        let (value, gradient) = both(alias);
+        let recorded = call.record_all(&[value, gradient, alias], |state: &mut State, values| {
+            Ok(smallvec::smallvec![autodiff::hessian(&state.builder, values[0], values[1], values[2])?])
+        });
+        refill(&alias, recorded)
+    }
 }
 
 /// Turns a function with a scalar result into one of an argument and a vector, which gives the product of the Hessian and

@@ -120,6 +120,16 @@ pub struct Arguments<'a> {
     tensors: Vec<Tensor>,
     /// Why a leaf could not be made an array.
     refusal: Option<Error>,
+    /// While tensors are handed out: the fields and positions that lead to the current part, and those of each leaf so far.
+    path: Vec<Key>,
+    paths: Vec<Vec<Key>>,
+}
+
+/// Which part of a tree something is.
+#[derive(Clone, Copy)]
+pub(crate) enum Key {
+    Field(&'static str),
+    Position(usize),
 }
 
 impl<'a> Arguments<'a> {
@@ -129,16 +139,37 @@ impl<'a> Arguments<'a> {
         arguments.refusal.take().map_or(Ok(arguments), Err)
     }
 
-    /// The tree like `argument` whose leaves are `tensors`.
-    pub(crate) fn substitute<A: Argument>(argument: &'a A, mut tensors: Vec<Tensor>) -> A::Tensors {
+    /// The tree like `argument` whose leaves are `tensors`, and the path to each of them.
+    pub(crate) fn substitute<A: Argument>(argument: &'a A, mut tensors: Vec<Tensor>) -> (A::Tensors, Vec<Vec<Key>>) {
         tensors.reverse();
-        argument.bind(&mut Self { tensors, ..Self::default() })
+        let mut arguments = Self { tensors, ..Self::default() };
+        (argument.bind(&mut arguments), arguments.paths)
+    }
+
+    /// Binds a field of a struct, for [`tree!`](crate::tree).
+    #[doc(hidden)]
+    pub fn field<A: Argument>(&mut self, name: &'static str, part: &'a A) -> A::Tensors {
+        self.part(Key::Field(name), part)
+    }
+
+    fn part<A: Argument>(&mut self, key: Key, part: &'a A) -> A::Tensors {
+        if self.tensors.is_empty() {
+            return part.bind(self);
+        }
+        self.path.push(key);
+        let tensors = part.bind(self);
+        self.path.pop();
+        tensors
+    }
+
+    fn next_tensor(&mut self) -> Option<Tensor> {
+        self.tensors.pop().inspect(|_| self.paths.push(self.path.clone()))
     }
 
     /// For a leaf that must be copied, which is not done again while tensors are handed out.
     #[cfg(any(feature = "nalgebra", feature = "ndarray"))]
     pub(crate) fn push_copy(&mut self, copy: impl FnOnce() -> Result<Array>) -> Tensor {
-        self.tensors.pop().unwrap_or_else(|| {
+        self.next_tensor().unwrap_or_else(|| {
             match copy() {
                 Ok(array) => self.arrays.push(Cow::Owned(array)),
                 Err(error) => self.refusal = Some(error),
@@ -149,7 +180,7 @@ impl<'a> Arguments<'a> {
 
     fn push(&mut self, array: Cow<'a, Array>) -> Tensor {
         self.arrays.push(array);
-        self.tensors.pop().unwrap_or(Tensor::PLACEHOLDER)
+        self.next_tensor().unwrap_or(Tensor::PLACEHOLDER)
     }
 
     pub(crate) fn types(&self) -> Vec<Type> {
@@ -220,7 +251,7 @@ impl<T: Argument> Argument for Vec<T> {
 
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
         arguments.lens.push(self.len());
-        self.iter().map(|part| part.bind(arguments)).collect()
+        self.iter().enumerate().map(|(position, part)| arguments.part(Key::Position(position), part)).collect()
     }
 }
 
@@ -228,7 +259,7 @@ impl<T: Argument, const N: usize> Argument for [T; N] {
     type Tensors = [T::Tensors; N];
 
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
-        self.each_ref().map(|part| part.bind(arguments))
+        std::array::from_fn(|position| arguments.part(Key::Position(position), &self[position]))
     }
 }
 
@@ -247,7 +278,7 @@ macro_rules! tuples {
             type Tensors = (A::Tensors, $($type::Tensors,)*);
 
             fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
-                (self.0.bind(arguments), $(self.$field.bind(arguments),)*)
+                (arguments.part(Key::Position(0), &self.0), $(arguments.part(Key::Position($field), &self.$field),)*)
             }
         }
     )*};
@@ -264,7 +295,8 @@ tuples! {
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
 }
 
-/// Declares a struct that is a [`Tree`]. Its one type parameter is the leaf, and each field is a tree of that.
+/// Declares a struct that is a [`Tree`]. Its one type parameter is the leaf, and each field is a tree of that. In the graph
+/// of a [`jit`](crate::jit), the inputs are named for the fields.
 ///
 /// ```
 /// use egrad::prelude::*;
@@ -312,7 +344,7 @@ macro_rules! tree {
             type Tensors = $name<$crate::Tensor>;
 
             fn bind<'a>(&'a self, arguments: &mut $crate::Arguments<'a>) -> Self::Tensors {
-                $name { $($field: $crate::Argument::bind(&self.$field, arguments),)+ }
+                $name { $($field: arguments.field(stringify!($field), &self.$field),)+ }
             }
         }
     )+};

@@ -5,6 +5,7 @@
 use super::poly::{AtomId, Monomial, Poly, Product};
 use super::rational::Rational;
 use super::{Algebra, Atom};
+use crate::data::Scalar;
 use crate::ir::Unary;
 
 /// The most terms in one sum.
@@ -59,6 +60,9 @@ impl Algebra<'_> {
                 return Some(Product::constant(exact));
             }
         }
+        if let Some(apart) = base.single().and_then(|term| self.root_of_constants_apart(term, exponent)) {
+            return Some(apart);
+        }
         if let Some(term) = base.single().filter(|term| term.monomial.len() == 1 || self.is_reading())
             && let Some(coefficient) = term.coefficient.pow(exponent)
             && term.monomial.iter().all(|&(atom, power)| {
@@ -91,6 +95,27 @@ impl Algebra<'_> {
         Some(Product::of(Monomial::power(group, exponent)))
     }
 
+    /// For reading, `sqrt(2*pi*t)` as `sqrt(2)*sqrt(pi)*sqrt(t)`, whose factors can cancel. They join again in print.
+    fn root_of_constants_apart(&mut self, term: &Product, exponent: Rational) -> Option<Product> {
+        let (above, below) = (term.coefficient.numerator(), term.coefficient.denominator());
+        if !self.is_reading() || self.prefers_decimals || exponent.denominator() != 2 || above < 0 {
+            return None;
+        }
+        let (pi, rest) = term.monomial.partition(|atom, _| self.is_pi(atom));
+        let whole = |number| Product::constant(Rational::integer(number));
+        let parts = [
+            (whole(above), exponent),
+            (whole(below), exponent.neg()),
+            (Product::of(pi), exponent),
+            (Product::of(rest), exponent),
+        ];
+        let parts: Vec<_> = parts.into_iter().filter(|(part, _)| *part != Product::one()).collect();
+        if parts.first().is_none_or(|(part, _)| part == term) {
+            return None;
+        }
+        parts.into_iter().try_fold(Product::one(), |roots, (part, power)| roots.mul(&self.root(&part.into(), power)?))
+    }
+
     /// `base^exponent` for an exponent that is not a number, as one factor for each of the exponent's terms.
     pub(super) fn symbolic_power(&mut self, base: &Poly, exponent: &Poly) -> Option<Poly> {
         let base = self.tidied(base);
@@ -111,7 +136,11 @@ impl Algebra<'_> {
         term.monomial.iter().any(|&(atom, _)| self.symbolic_base(atom) == Some(base))
     }
 
-    fn exponential(&mut self, exponent: &Poly, mut atom: impl FnMut(&mut Self, Monomial) -> AtomId) -> Option<Poly> {
+    pub(super) fn exponential(
+        &mut self,
+        exponent: &Poly,
+        mut atom: impl FnMut(&mut Self, Monomial) -> AtomId,
+    ) -> Option<Poly> {
         let mut monomial = Monomial::default();
         for term in self.tidied(exponent).iter() {
             monomial = monomial.mul(&Monomial::power(atom(self, term.monomial.clone()), term.coefficient))?;
@@ -123,6 +152,11 @@ impl Algebra<'_> {
     pub(super) fn call(&mut self, function: Unary, argument: &Poly) -> Option<Poly> {
         use Unary::*;
         let argument = self.tidied(argument);
+        if let Some((turns, rest)) = self.quarter_turns(&argument).filter(|_| matches!(function, Sin | Cos)) {
+            let turns = (turns + i64::from(function == Cos)).rem_euclid(4);
+            let turned = self.call(if turns % 2 == 0 { Sin } else { Cos }, &rest)?;
+            return Some(if turns < 2 { turned } else { turned.neg() });
+        }
         // With mixed signs, as in `sin(x - y)` and `sin(y - x)`, the first to be seen stands for both.
         let is_known = |argument: Poly| self.atom_ids.contains_key(&Atom::Call(function, argument));
         let is_negative = match argument.iter().filter(|term| term.coefficient.is_negative()).count() {
@@ -130,7 +164,7 @@ impl Algebra<'_> {
             negative => negative == argument.len() || !is_known(argument.clone()) && is_known(argument.neg()),
         };
         Some(match function {
-            Exp => return self.exponential(&argument, |algebra, monomial| algebra.intern(Atom::Exp(monomial))),
+            Exp => return self.exp(&argument),
             Sin | Tan | Asin | Atan | Sinh | Tanh | Coth | Asinh | Atanh | Cbrt | Erf | Erfinv | Sign
                 if is_negative =>
             {
@@ -139,6 +173,18 @@ impl Algebra<'_> {
             Cos | Cosh | Sech | Sinc | Abs if is_negative => self.poly_of(Atom::Call(function, argument.neg())),
             _ => self.poly_of(Atom::Call(function, argument)),
         })
+    }
+
+    /// An angle as a whole multiple of `pi/2`, and the rest, if it has both.
+    fn quarter_turns(&self, angle: &Poly) -> Option<(i64, Poly)> {
+        let term = angle.iter().find(|term| term.monomial.as_atom().is_some_and(|atom| self.is_pi(atom)))?;
+        let turns = term.coefficient.mul(Rational::integer(2)).filter(|turns| turns.is_integer() && angle.len() > 1)?;
+        Some((turns.numerator(), angle.add(&term.neg().into())?))
+    }
+
+    pub(super) fn is_pi(&self, atom: AtomId) -> bool {
+        let pi = Scalar::new(self.dtype, std::f64::consts::PI);
+        matches!(self.atom(atom), Atom::Class(class) if self.egraph[*class].data.number == Some(pi))
     }
 
     /// A polynomial as one term: a sum becomes a multiple of its group.
@@ -186,6 +232,9 @@ impl Algebra<'_> {
             if let Some(renamed) = renamed {
                 return self.normalized(term.without(atom).mul(&Product::of(Monomial::power(renamed, exponent)))?);
             }
+            if let Some(cancelled) = self.offset_cancelled(&term, atom, exponent) {
+                return self.normalized(cancelled);
+            }
             let (inner, whole) = match self.atom(atom) {
                 Atom::Group(inner) if inner.as_constant().is_some_and(|c| c > Rational::ZERO) => {
                     (inner, exponent.floor())
@@ -201,6 +250,17 @@ impl Algebra<'_> {
             }
         }
         Some(term)
+    }
+
+    /// `x*(x/l)^(k - 1)` as `l*(x/l)^k`. Without the `x` to cancel, that would divide by it.
+    fn offset_cancelled(&self, term: &Product, offset: AtomId, exponent: Rational) -> Option<Product> {
+        let Atom::Power(base, symbolic) = self.atom(offset) else { return None };
+        let Atom::Group(base) = self.atom(*base) else { return None };
+        let base = base.single().filter(|_| symbolic.is_empty() && exponent.is_integer() && exponent.is_negative())?;
+        let result = term.without(offset).mul(&base.pow(exponent)?)?;
+        let mut above = base.monomial.iter().filter(|(_, power)| !power.is_negative()).peekable();
+        (above.peek().is_some() && above.all(|&(atom, _)| !result.monomial.exponent(atom).is_negative()))
+            .then_some(result)
     }
 
     pub(super) fn normalized_sum(&mut self, sum: &Poly) -> Option<Poly> {

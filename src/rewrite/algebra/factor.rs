@@ -11,6 +11,8 @@ pub(super) enum Factoring {
     WhereShorter,
     /// Longer by itself, but more may cancel.
     Full,
+    /// As `WhereShorter`, but an innermost sum, such as `x - m`, is never multiplied out.
+    AroundInnermost,
 }
 
 /// The most candidates that are tried as factors of one sum.
@@ -24,7 +26,7 @@ impl Algebra<'_> {
         let fraction = match self.common_powers(&sum) {
             Some(common) if sum.len() > 1 => {
                 let common = Product::of(common);
-                let numerator = self.numerator(&sum.over(&common)?)?;
+                let numerator = self.numerator(&sum.over(&common)?, factoring)?;
                 self.factored(&numerator, factoring)?.mul(&common)?
             }
             _ => self.grouped(&sum)?,
@@ -59,9 +61,11 @@ impl Algebra<'_> {
     }
 
     /// Multiplied out, so that it can be divided, unless that makes it much longer.
-    fn numerator(&mut self, sum: &Poly) -> Option<Poly> {
+    fn numerator(&mut self, sum: &Poly, factoring: Factoring) -> Option<Poly> {
         let sum = self.normalized_sum(sum)?;
-        Some(self.expanded(&sum).filter(|expanded| self.length(expanded) <= 2 * self.length(&sum)).unwrap_or(sum))
+        let expanded =
+            self.expanded_where(&sum, |algebra, it| factoring != Factoring::AroundInnermost || algebra.has_sums(it));
+        Some(expanded.filter(|expanded| self.length(expanded) <= 2 * self.length(&sum)).unwrap_or(sum))
     }
 
     /// A sum as a product of its common factors, its content and whichever sums are found to divide it.

@@ -7,6 +7,7 @@
 //! Every step may give up, by `None`, when a number overflows or a sum grows too long.
 
 mod arithmetic;
+mod exponentials;
 mod factor;
 mod poly;
 mod rational;
@@ -85,13 +86,22 @@ struct Algebra<'a> {
     written: Vec<Term>,
 }
 
-/// Adds the forms of each class to it, and returns the terms that they consist of.
+/// What a round of normal forms leaves besides them.
+pub(super) struct Round {
+    /// The terms that the forms consist of.
+    pub written: Vec<Term>,
+    /// Whether relations were left untried.
+    pub is_cut_short: bool,
+}
+
+/// Adds the forms of each class to it.
 pub(super) fn add_normal_forms<'d>(
     egraph: &mut EGraph,
     all_definitions: impl Iterator<Item = &'d Definitions<'d>>,
     goal: Goal,
     log: &mut Log,
-) -> Vec<Term> {
+) -> Round {
+    let mut is_cut_short = false;
     let (mut forms, mut written, mut read) = (Vec::new(), Vec::new(), FxHashMap::default());
     for (definitions, dtype) in all_definitions.flat_map(|it| [(it, DType::F32), (it, DType::F64)]) {
         let mut classes = whole_expressions(egraph, definitions, goal);
@@ -100,7 +110,8 @@ pub(super) fn add_normal_forms<'d>(
             continue;
         }
         let mut algebra = Algebra::new(egraph, definitions, dtype, goal);
-        if goal == Goal::Reading && classes.len() > MAX_RELATED_EXPRESSIONS {
+        let is_long = goal == Goal::Reading && classes.len() > MAX_RELATED_EXPRESSIONS;
+        if is_long {
             algebra.relation_budget = 0;
         }
         // Reading all first lets the sums under roots, wherever they are, stand for their multiples.
@@ -121,7 +132,9 @@ pub(super) fn add_normal_forms<'d>(
                 forms.push((source, algebra.write(&form), rule));
             }
         }
-        log.cut_short |= algebra.relation_budget == 0 && algebra.has_calls();
+        // A long program is not meant to be searched line by line.
+        is_cut_short |=
+            algebra.relation_budget == 0 && algebra.has_calls() && (!is_long || definitions.lines.is_empty());
         written.append(&mut algebra.written);
     }
     for (class, form, rule) in forms {
@@ -129,7 +142,7 @@ pub(super) fn add_normal_forms<'d>(
             log.fire(rule);
         }
     }
-    written
+    Round { written, is_cut_short }
 }
 
 /// The classes that are worth forms of their own: all but a partial sum that only its whole sum reads, and likewise
@@ -204,6 +217,10 @@ impl<'a> Algebra<'a> {
             forms.retain(|(_, form)| *form == collected || self.length(form) + 2 <= self.length(&collected));
         }
         let shortest = forms.iter().map(|(_, form)| self.length(form)).min();
+        if let Some(merged) = self.is_reading().then(|| self.exponentials_merged(&collected)).flatten() {
+            let shapes = self.reshaped(&merged).into_iter().map(|(_, shape)| shape);
+            forms.extend(std::iter::once(merged).chain(shapes).map(|form| ("merge-exponentials", form)));
+        }
         for (rule, related) in self.related(&collected) {
             if Some(self.length(&related)) <= shortest {
                 // The relation is the step worth naming; what follows it is tidying up.

@@ -23,7 +23,11 @@ impl Algebra<'_> {
             shapes.push((if self.is_reading() { "factor" } else { "horner" }, self.nested(source)));
         }
         if self.is_reading() && self.length(poly) <= MAX_LENGTH_FOR_READING {
-            for (name, factoring) in [("cancel", Factoring::WhereShorter), ("factor", Factoring::Full)] {
+            let is_nested = poly.atoms().filter_map(|atom| self.sum_in(atom)).any(|sum| self.has_sums(sum));
+            let around = is_nested.then_some(("cancel", Factoring::AroundInnermost));
+            for (name, factoring) in
+                [("cancel", Factoring::WhereShorter), ("factor", Factoring::Full)].into_iter().chain(around)
+            {
                 let fraction = self.one_fraction(poly, factoring);
                 let absorbed = fraction.as_ref().and_then(|fraction| self.coefficient_absorbed(fraction));
                 let merged = fraction.as_ref().and_then(|fraction| self.conjugates_merged(fraction));
@@ -35,16 +39,27 @@ impl Algebra<'_> {
 
     /// With every whole, positive power of a sum multiplied out.
     pub(super) fn expanded(&mut self, poly: &Poly) -> Option<Poly> {
+        self.expanded_where(poly, |_, _| true)
+    }
+
+    /// The same for the sums that are `due`.
+    pub(super) fn expanded_where(&mut self, poly: &Poly, is_due: impl Fn(&Self, &Poly) -> bool) -> Option<Poly> {
+        let expandable = |algebra: &Self, term: &Product| {
+            let whole_powers =
+                term.monomial.iter().rev().filter(|(_, power)| power.is_integer() && !power.is_negative());
+            let mut sums = whole_powers.filter_map(|&(atom, _)| Some((atom, algebra.sum_in(atom)?)));
+            sums.find(|(_, sum)| is_due(algebra, sum)).map(|(atom, sum)| (atom, sum.clone()))
+        };
         let max_length = if self.is_reading() { MAX_LENGTH_FOR_READING } else { MAX_LENGTH_FOR_SPEED };
         if self.length(poly) > max_length {
             return None;
         }
         let (mut sum, mut steps) = (poly.clone(), 0);
         // One factor at a time, collecting as it goes, so that `(x + 1)^20` never has more than 21 terms.
-        while sum.iter().any(|term| self.expandable(term).is_some()) {
+        while sum.iter().any(|term| expandable(self, term).is_some()) {
             let mut terms = Vec::new();
             for term in sum.iter() {
-                let Some((atom, inner)) = self.expandable(term) else {
+                let Some((atom, inner)) = expandable(self, term) else {
                     terms.push(term.clone());
                     continue;
                 };
@@ -59,9 +74,8 @@ impl Algebra<'_> {
         Some(sum)
     }
 
-    fn expandable(&self, term: &Product) -> Option<(AtomId, Poly)> {
-        let whole_powers = term.monomial.iter().rev().filter(|(_, power)| power.is_integer() && !power.is_negative());
-        whole_powers.filter_map(|&(atom, _)| Some((atom, self.sum_in(atom)?.clone()))).next()
+    pub(super) fn has_sums(&self, poly: &Poly) -> bool {
+        poly.atoms().any(|atom| self.sum_in(atom).is_some())
     }
 
     /// Horner's scheme in many variables: takes out the factor that most terms share, again and again.
@@ -144,19 +158,32 @@ impl Algebra<'_> {
     /// `1/((1 - x)*(1 + x))` as `1/(1 - x^2)`.
     fn conjugates_merged(&mut self, poly: &Poly) -> Option<Poly> {
         let term = poly.single()?;
-        let is_binomial = |&(atom, power): &(AtomId, Rational)| {
-            power.is_integer() && self.sum_in(atom).is_some_and(|sum| sum.len() == 2)
-        };
-        let binomials: Vec<_> = term.monomial.iter().copied().filter(is_binomial).collect();
-        for (position, &(a, power)) in binomials.iter().enumerate() {
-            for &(b, _) in binomials[..position].iter().filter(|other| other.1 == power) {
-                let pair = Monomial::power(a, Rational::ONE).mul(&Monomial::power(b, Rational::ONE))?;
-                if let Some(merged) = self.expanded(&Product::of(pair).into()).filter(|merged| merged.len() == 2) {
+        let is_sum = |&(atom, power): &(AtomId, Rational)| power.is_integer() && self.sum_in(atom).is_some();
+        let sums: Vec<_> = term.monomial.iter().copied().filter(is_sum).collect();
+        for (position, &(a, power)) in sums.iter().enumerate() {
+            for &(b, _) in sums[..position].iter().filter(|other| other.1 == power) {
+                if let Some(merged) = self.difference_of_squares(a, b) {
                     return Some(term.without(a).without(b).mul(&self.verbatim_group(merged).pow(power)?)?.into());
                 }
             }
         }
         None
+    }
+
+    /// The product of two sums that are multiples of `m + d` and `m - d` for one term `m`, as a multiple of `m^2 - d^2`. The
+    /// term `d` may be a sum if it is too long to write twice.
+    fn difference_of_squares(&mut self, a: AtomId, b: AtomId) -> Option<Poly> {
+        const LONG: usize = 6;
+        let (a, b) = (self.sum_in(a)?.clone(), self.sum_in(b)?.clone());
+        let (a, b) = (self.expanded(&a)?, self.expanded(&b)?);
+        let twin = a.first().and_then(|first| b.iter().find(|term| term.monomial == first.monomial))?;
+        let scale = Product::constant(a[0].coefficient.div(twin.coefficient)?.neg());
+        let mean = a.add(&b.times(&scale)?)?.times(&Product::constant(Rational::HALF))?;
+        let half =
+            a.add(&mean.neg()).filter(|half| mean.len() == 1 && (half.len() == 1 || self.length(half) >= LONG))?;
+        let squares = [&mean, &half].map(|it| self.power(it, Rational::integer(2)));
+        let [Some(mean), Some(half)] = squares else { return None };
+        mean.add(&half.neg())?.over(&scale)
     }
 
     /// `2*x*(2*x + 3)` as `x*(4*x + 6)`.

@@ -1,7 +1,6 @@
 //! From polynomials back to e-classes: in the order that reads best, or in the one that computes least.
 
 use std::cmp::Reverse;
-use std::f64::consts::PI;
 
 use egg::Id;
 
@@ -130,6 +129,7 @@ impl Algebra<'_> {
     fn write_fraction(&mut self, term: &Product) -> Id {
         let term = self.with_sign_absorbed(term).unwrap_or_else(|| term.clone());
         let term = self.with_roots_below(&term).unwrap_or(term);
+        let term = self.with_roots_joined(&term).unwrap_or(term);
         let (above, below, monomial) = self.split_coefficient(&term);
         let (mut numerator, mut denominator) = (Vec::new(), Vec::new());
         let (exponentials, mut plain) = self.merge_exponentials(&monomial);
@@ -195,7 +195,23 @@ impl Algebra<'_> {
             _ => None,
         })?;
         let reciprocal = Product { coefficient: radicand, monomial: Monomial::power(atom, Rational::ONE.neg()) };
-        term.mul(&reciprocal).filter(|_| term.coefficient.denominator() == radicand.numerator())
+        let (below, is_joined) =
+            (term.coefficient.denominator(), term.monomial.iter().any(|it| it.1 == Rational::HALF.neg()));
+        term.mul(&reciprocal)
+            .filter(|_| below == radicand.numerator() || is_joined && below % radicand.numerator() == 0)
+    }
+
+    /// `sqrt(2)*sqrt(t)` as `sqrt(2*t)`.
+    fn with_roots_joined(&mut self, term: &Product) -> Option<Product> {
+        let (roots, monomial) = term.monomial.partition(|atom, power| {
+            power.abs() == Rational::HALF && matches!(self.atom(atom), Atom::Class(_) | Atom::Group(_) | Atom::Call(..))
+        });
+        roots.get(1)?;
+        let power =
+            if roots.iter().all(|(_, power)| power.is_negative()) { Rational::HALF.neg() } else { Rational::HALF };
+        let radicand = self.normalized(Product::of(roots.pow(Rational::ONE.div(power)?)?))?;
+        let root = Monomial::power(self.intern(Atom::Group(radicand.into())), power);
+        Some(Product { coefficient: term.coefficient, monomial: monomial.mul(&root)? })
     }
 
     /// The numbers above and below the bar, and the other factors. Floats that are no fractions join the first number.
@@ -204,8 +220,7 @@ impl Algebra<'_> {
         let (floats, monomial) = term.monomial.partition(|atom, power| {
             let Atom::Class(class) = self.atom(atom) else { return false };
             let facts = &self.egraph[*class].data;
-            let number =
-                facts.number.filter(|&number| facts.ty.shape.rank() == 0 && number != Scalar::new(self.dtype, PI));
+            let number = facts.number.filter(|_| facts.ty.shape.rank() == 0 && !self.is_pi(atom));
             let merged = number.map(|number| value * libm::pow(number.to(), power.to_f64()));
             merged
                 .filter(|&merged| Scalar::new(self.dtype, merged).to::<f64>().is_normal())

@@ -1,0 +1,71 @@
+//! Exponentials in one sum that are multiples of each other, although their exponents look unlike.
+//!
+//! In the Black-Scholes formula, `exp(-d2²/2 - r·t)` is `exp(-d1²/2)·s/k`. That shows only once the difference of the two
+//! exponents is multiplied out, and comes down to `log(s/k)`.
+
+use super::poly::{Poly, Product};
+use super::{Algebra, Atom};
+use crate::ir::Unary;
+
+/// How many unlike exponents each is compared with.
+const MAX_EXPONENTS: usize = 4;
+
+impl Algebra<'_> {
+    /// `poly` multiplied out, with each exponential in terms of a shorter one where their ratio is shorter still.
+    pub(super) fn exponentials_merged(&mut self, poly: &Poly) -> Option<Poly> {
+        let hides_terms =
+            |atom: &Atom| matches!(atom, Atom::Exp(of) if of.iter().any(|it| self.sum_in(it.0).is_some()));
+        self.atoms.iter().find(|atom| hides_terms(atom))?;
+        let sum = self.expanded(poly)?;
+        let mut parts = sum.iter().map(|term| self.exponent_and_rest(term)).collect::<Option<Vec<_>>>()?;
+        parts.sort_by_cached_key(|(exponent, _)| self.length(exponent));
+        let (mut kept, mut terms) = (Vec::<Poly>::new(), Vec::new());
+        for (exponent, rest) in parts {
+            let mut others = kept.iter().take(MAX_EXPONENTS);
+            let factor = match others.find_map(|other| self.in_terms_of(&exponent, other)) {
+                Some(factor) => factor,
+                None => {
+                    kept.extend((!exponent.is_empty() && !kept.contains(&exponent)).then(|| exponent.clone()));
+                    self.exp(&exponent)?
+                }
+            };
+            terms.extend_from_slice(&self.product(&rest.into(), &factor)?);
+        }
+        self.sum_of(terms).filter(|merged| *merged != sum)
+    }
+
+    fn exponent_and_rest(&self, term: &Product) -> Option<(Poly, Product)> {
+        let part = |&(atom, coefficient): &(_, _)| match self.atom(atom) {
+            Atom::Exp(monomial) => Some(Product { coefficient, monomial: monomial.clone() }),
+            _ => None,
+        };
+        let (_, monomial) = term.monomial.partition(|atom, _| matches!(self.atom(atom), Atom::Exp(_)));
+        let rest = Product { coefficient: term.coefficient, monomial };
+        Some((Poly::collect(term.monomial.iter().filter_map(part).collect())?, rest))
+    }
+
+    /// `exp(exponent)` as a multiple of `exp(other)`, if multiplying out cancels most of their difference.
+    fn in_terms_of(&mut self, exponent: &Poly, other: &Poly) -> Option<Poly> {
+        let difference = exponent.add(&other.neg())?;
+        let short = self.expanded(&difference).filter(|short| 2 * self.length(short) < self.length(&difference))?;
+        let (ratio, common) = (self.exp(&short)?, self.exp(other)?);
+        self.product(&ratio, &common)
+    }
+
+    /// `exp(x + 2*log(u))` is `u^2*exp(x)`.
+    pub(super) fn exp(&mut self, exponent: &Poly) -> Option<Poly> {
+        let (mut powers, mut others) = (Poly::from(Product::one()), Vec::new());
+        for term in exponent.iter() {
+            match term.monomial.as_atom().map(|atom| self.atom(atom).clone()) {
+                Some(Atom::Call(Unary::Log, base)) => {
+                    let power = self.power(&base, term.coefficient)?;
+                    powers = self.product(&powers, &power)?;
+                }
+                _ => others.push(term.clone()),
+            }
+        }
+        let rest =
+            self.exponential(&Poly::collect(others)?, |algebra, monomial| algebra.intern(Atom::Exp(monomial)))?;
+        self.product(&powers, &rest)
+    }
+}
