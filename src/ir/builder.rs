@@ -61,7 +61,7 @@ impl Builder {
 
     /// Gives the nodes that follow the scope, location and origin of `meta`.
     pub fn set_context(&self, meta: Meta) {
-        self.context.replace(Meta { name: None, ..meta });
+        self.context.replace(Meta { name: None, stem: meta.stem.clone().filter(|_| !meta.is_part()), ..meta });
     }
 
     /// Changes the name or scope of an existing node.
@@ -146,6 +146,9 @@ impl Builder {
         let node = &mut self.graph.borrow_mut().nodes[value.node.index()];
         if node.meta.name.is_none() && node.types.len() == 1 && !matches!(node.op, Op::Fill(..)) {
             (node.meta.name, node.meta.scope) = (old.name.clone(), old.scope.clone());
+            if old.is_part() {
+                node.meta.stem.clone_from(&old.stem);
+            }
         }
     }
 

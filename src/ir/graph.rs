@@ -1,8 +1,6 @@
 //! Graphs: nodes in topological order, so that a pass is a loop.
 
-use std::sync::Arc;
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Builder, Cut, Meta, Names, Op, Origin};
@@ -121,24 +119,6 @@ impl Graph {
     /// A node's full name; or for one without, the name that an export would give it: `add`, `add_1`.
     pub fn display_name(&self, id: NodeId) -> String {
         self[id].meta.full_name().or_else(|| Some(Names::of(self).get(id)?.to_string())).unwrap_or_default()
-    }
-
-    /// For each node, what made-up names for it start with: its name or its stem, or else that of its first reader, the
-    /// user's before a derivative's. So the ops of `w = a*b + c` all go by `w`.
-    pub fn stems(&self, nodes: impl DoubleEndedIterator<Item = NodeId>) -> FxHashMap<NodeId, Arc<str>> {
-        let (mut stems, mut read_by_user) = (FxHashMap::<NodeId, Arc<str>>::default(), FxHashSet::default());
-        for id in nodes.rev() {
-            let Node { args, meta, .. } = &self[id];
-            let Some(stem) = meta.name.as_ref().or(meta.stem.as_ref()).or(stems.get(&id)).cloned() else { continue };
-            for arg in args {
-                if meta.origin == Origin::User || !read_by_user.contains(&arg.node) {
-                    stems.insert(arg.node, Arc::clone(&stem));
-                }
-                read_by_user.extend((meta.origin == Origin::User).then_some(arg.node));
-            }
-            stems.insert(id, stem);
-        }
-        stems
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {

@@ -94,8 +94,8 @@ impl fmt::Display for Location {
 pub(crate) struct Meta {
     /// The name that the user gave, within `scope`.
     pub name: Option<Arc<str>>,
-    /// What made-up names for the node start with: `dw` for a part of the derivative of the user's `w`. For an input, a
-    /// second name that it answers to.
+    /// What made-up names for the node start with: `dw` for a part of the derivative of the user's `w`. For the part `w_0`
+    /// of a tensor that was split, `w`. For an input, a second name that it answers to.
     pub stem: Option<Arc<str>>,
     pub scope: Scope,
     pub location: Option<Location>,
@@ -105,6 +105,12 @@ pub(crate) struct Meta {
 impl Meta {
     pub fn full_name(&self) -> Option<String> {
         self.name.as_ref().map(|name| self.scope.qualify(name))
+    }
+
+    /// Whether the name is that of a part of a tensor.
+    pub fn is_part(&self) -> bool {
+        let index = self.name.as_ref().zip(self.stem.as_ref()).and_then(|(name, stem)| name.strip_prefix(&**stem));
+        index.is_some_and(|index| index.starts_with('_'))
     }
 
     /// Whether the op's arithmetic is given up to algebra.

@@ -19,6 +19,7 @@ mod refusal;
 pub(crate) mod resolve;
 pub(crate) mod roles;
 pub(crate) mod special;
+mod stems;
 mod subgraph;
 mod verify;
 
@@ -36,4 +37,5 @@ pub(crate) use op::{Cut, Op, Over, Padding, Reduction};
 pub(crate) use pointwise::{Binary, Compare, Domain, Unary};
 pub(crate) use roles::{Operations, Role, Roles};
 pub(crate) use special::Differentiated;
+pub(crate) use stems::Stems;
 pub(crate) use subgraph::Subgraph;

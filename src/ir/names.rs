@@ -59,6 +59,23 @@ impl Names {
         names
     }
 
+    /// The same, with each op of a crowded scope under the name of its [group](Graph::groups), which TensorBoard shows closed.
+    #[cfg(feature = "tensorflow")]
+    pub fn grouped(graph: &Graph) -> Self {
+        let (mut names, groups) = (Self::of(graph), graph.groups());
+        let results: FxHashSet<_> = graph.output_names().into_iter().collect();
+        for (id, node) in graph.iter() {
+            let (Some(group), Some(name)) = (groups.get(&id), names.get(id)) else { continue };
+            let group = node.meta.scope.qualify(group);
+            let local = name.strip_prefix(node.meta.scope.path()).unwrap_or(name).trim_start_matches('/');
+            // A literal moves with the op that it is named after.
+            if **name != *group && !results.contains(&**name) && !is_literal(node) {
+                names.assign(graph, id, &format!("{group}/{local}"));
+            }
+        }
+        names
+    }
+
     pub fn get(&self, id: NodeId) -> Option<&Arc<str>> {
         self.of_node.get(id.index())?.as_ref()
     }

@@ -167,6 +167,20 @@ impl Cut {
     pub fn span(start: usize, len: usize) -> Self {
         Self::Range { start, len, step: 1 }
     }
+
+    /// One cut for this range and a `next` cut of its result, unless that takes nothing.
+    pub fn then(self, next: Self) -> Option<Self> {
+        let Self::Range { start, step, .. } = self else { return None };
+        let source = |position: usize| start.checked_add_signed(step.checked_mul(position as isize)?);
+        Some(match next {
+            Self::At(position) => Self::At(source(position)?),
+            Self::Range { len: 0, .. } => return None,
+            Self::Range { start, len: 1, .. } => Self::span(source(start)?, 1),
+            Self::Range { start, len, step: inner } => {
+                Self::Range { start: source(start)?, len, step: step.checked_mul(inner)? }
+            }
+        })
+    }
 }
 
 /// How many zeros a pad puts along one axis.

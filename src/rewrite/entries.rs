@@ -4,7 +4,7 @@
 //! `x*0` is not 0 where `x` is NaN.
 
 use super::Goal;
-use crate::ir::{Binary, Expr, Op, Unary};
+use crate::ir::{Binary, Expr, Meta, Op, Unary};
 
 /// A value as a sign and a magnitude.
 #[derive(Clone, Copy)]
@@ -15,8 +15,9 @@ struct Signed<'b> {
 
 impl<'b> Signed<'b> {
     fn of(x: Expr<'b>, goal: Goal) -> Self {
-        // A reader expects to see the name, and not what it is the negative of.
-        let is_opaque = goal == Goal::Reading && x.builder.graph()[x.value.node].meta.name.is_some();
+        // A reader expects to see the name that they gave, and not what it is the negative of.
+        let is_given = |meta: &Meta| meta.name.is_some() && !meta.is_part();
+        let is_opaque = goal == Goal::Reading && is_given(&x.builder.graph()[x.value.node].meta);
         let literal = x.literal().map(|it| it.to::<f64>()).filter(|&it| it < 0.0).map(|it| x.number(-it));
         let magnitude = literal.or_else(|| x.operand_of(Unary::Neg).filter(|_| !is_opaque));
         Self { is_negative: magnitude.is_some(), value: magnitude.unwrap_or(x) }

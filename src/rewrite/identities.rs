@@ -58,7 +58,7 @@ fn neutral_operand<'b>(op: Binary, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>>
 
 /// Two ops in a row that are one op or none.
 fn composition<'b>(op: &Op, x: Expr<'b>) -> Found<'b> {
-    if !op.is_view() && !matches!(op, Op::Unary(Unary::Neg | Unary::Not | Unary::Abs)) {
+    if !op.is_view() && !matches!(op, Op::Unary(Unary::Neg | Unary::Not | Unary::Abs) | Op::Pad(_) | Op::Reduce(..)) {
         return None;
     }
     let (inner_op, inner) = x.definition();
@@ -69,6 +69,19 @@ fn composition<'b>(op: &Op, x: Expr<'b>) -> Found<'b> {
         (Op::Broadcast(shape), Op::Broadcast(_)) => ("broadcast-broadcast", inner[0].broadcast_to(shape)),
         (Op::Transpose(outer), Op::Transpose(first)) => {
             ("transpose-transpose", inner[0].transpose(outer.iter().map(|&axis| first[axis]).collect()))
+        }
+        (Op::Slice(outer), Op::Slice(first)) if x.shape().size() > 0 => {
+            let mut outer = outer.iter();
+            let both = |&cut: &Cut| if let Cut::At(_) = cut { Some(cut) } else { cut.then(*outer.next()?) };
+            ("slice-slice", inner[0].apply(Op::Slice(first.iter().map(both).collect::<Option<_>>()?)))
+        }
+        (Op::Pad(outer), Op::Pad(first)) if outer.iter().all(|pad| pad.between == 0) => {
+            let both =
+                |(a, b): (&Padding, &Padding)| Padding { before: a.before + b.before, after: a.after + b.after, ..*a };
+            ("pad-pad", inner[0].apply(Op::Pad(first.iter().zip(outer).map(both).collect())))
+        }
+        (Op::Reduce(Reduction::Max | Reduction::Min, over), Op::Fill(value, shape)) if shape.size() > 0 => {
+            ("extremum-of-fill", x.builder.fill(*value, &over.result_shape(shape)))
         }
         (Op::Slice(cuts), Op::Pad(padding)) => {
             let shape = inner[0].shape();

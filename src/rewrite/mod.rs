@@ -10,6 +10,7 @@ mod entries;
 mod explain;
 mod extract;
 mod identities;
+mod lines;
 mod prepare;
 mod region;
 mod rules;
@@ -67,7 +68,7 @@ pub(crate) fn rewrite(graph: &Graph, goal: Goal, log: &mut Log) -> Result<Graph>
         let mut shared = share::share(&*prepare::prepare(graph, goal, log)?, goal, log)?.pruned(true);
         if let Some(split) = split::where_it_pays(&shared, goal)? {
             log.fire("split");
-            shared = share::share_entries(&split, goal, log)?.pruned(true);
+            shared = tidied(&split, goal, log)?;
         }
         control::rewrite_subgraphs(shared, goal, log)
     })?;
@@ -89,9 +90,13 @@ pub(crate) fn in_entries(graph: &Graph, goal: Option<Goal>) -> Result<Graph> {
     let is_done = graph.nodes.iter().all(is_plumbing);
     let split = split::entirely(&graph, goal.unwrap_or(Goal::Speed(Math::Strict)))?;
     match goal.filter(|_| !is_done) {
-        Some(goal) => by_regions(share::share_entries(&split, goal, log)?.pruned(true), goal, log),
+        Some(goal) => by_regions(tidied(&split, goal, log)?, goal, log),
         None => Ok(split),
     }
+}
+
+fn tidied(split: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {
+    lines::line_by_line(&share::share_entries(split, goal, log)?.pruned(true))
 }
 
 fn by_regions(mut graph: Graph, goal: Goal, log: &mut Log) -> Result<Graph> {

@@ -6,13 +6,15 @@
 use rustc_hash::FxHashMap;
 
 use super::saturate::{Problem, Reach};
-use super::{Goal, Log};
+use super::{Goal, Log, lines};
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Origin, Translation, Unary};
 use crate::options::Math;
 
 /// The most nodes in one region.
 pub(super) const REGION_NODES: usize = 200;
+/// From this many on, a region of a program ends where a line does.
+const LINES_NODES: usize = 160;
 /// The most nodes of one graph that go through an e-graph. The rest have had the linear pass.
 const GRAPH_NODES: usize = 20_000;
 
@@ -34,6 +36,13 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
         (true, true) if goal == Goal::Reading => Reach::OneLine,
         (true, _) => Reach::Both,
     };
+    // A long program is cut where its own lines end, so that a change to one of them moves no cut elsewhere.
+    let is_program = is_long && (has_entries || has_names && goal == Goal::Reading);
+    let (line_ends, stems) =
+        if is_program { (lines::line_ends(graph, &uses), graph.tensor_stems()) } else { Default::default() };
+    let is_cut = |last: NodeId, next: NodeId, len: usize| {
+        is_program && line_ends[last.index()] && (len >= LINES_NODES || stems.get(&last) != stems.get(&next))
+    };
     let mut pass = Pass {
         graph,
         reach,
@@ -50,7 +59,9 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
         let reads = |nodes: &[NodeId]| node.args.iter().any(|arg| nodes.binary_search(&arg.node).is_ok());
         if rewritable[id.index()] {
             // A leaf must not depend on its own region, or extraction could close a cycle through it.
-            if reads(&pass.waiting) || pass.region.len() == REGION_NODES {
+            let is_full = pass.region.len() == REGION_NODES
+                || pass.region.last().is_some_and(|&last| is_cut(last, id, pass.region.len()));
+            if reads(&pass.waiting) || is_full {
                 pass.flush();
             }
             pass.region.push(id);

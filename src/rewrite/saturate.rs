@@ -11,7 +11,7 @@ use super::region::is_product;
 use super::rules::{self, Tier};
 use super::term::{Build, EGraph, Head, Term};
 use super::{Goal, Log, cost, explain};
-use crate::ir::{Builder, Cut, Meta, Op, Origin, Value};
+use crate::ir::{Builder, Cut, Graph, Meta, Op, Origin, Value};
 
 /// The most e-nodes for one region.
 pub(super) const MAX_ENODES: usize = 20_000;
@@ -20,6 +20,7 @@ const RULE_PASSES: usize = 4;
 /// How many levels of products algebra sees below a value from outside the region, and how many such products in all.
 const EXPOSED_DEPTH: usize = 16;
 const MAX_EXPOSED: usize = 200;
+const MAX_NUMBER_DEPTH: usize = 3;
 /// A formula longer than this is printed with temporaries, so its shared terms count once.
 const LONGEST_TREE: f64 = 400.0;
 
@@ -92,6 +93,9 @@ impl<'b> Problem<'b> {
         let id = if let Op::Fill(scalar, shape) = &node.op {
             let number = self.original(&Op::literal(*scalar), &[]);
             if shape.rank() == 0 { number } else { self.original(&Op::Broadcast(shape.clone()), &[number]) }
+        } else if self.goal == Goal::Reading && is_number(&graph, value, MAX_NUMBER_DEPTH) {
+            let args: Vec<_> = node.args.iter().map(|&arg| self.exposing(arg, 0)).collect();
+            self.original(&node.op, &args)
         } else {
             self.leaf(Head::Leaf(value), value)
         };
@@ -263,6 +267,14 @@ impl<'b> Problem<'b> {
         }
         self.roots.iter().map(|&root| emitter.value(self.egraph.find(root), &Meta::default())).collect()
     }
+}
+
+/// Whether a value is a number that is written as a formula, such as `1/300`, and has no name.
+fn is_number(graph: &Graph, value: Value, depth: usize) -> bool {
+    let node = &graph[value.node];
+    let is_formula =
+        || depth > 0 && is_product(graph, node) && node.args.iter().all(|&arg| is_number(graph, arg, depth - 1));
+    node.meta.name.is_none() && (graph.literal(value).is_some() || is_formula())
 }
 
 struct Emitter<'p> {

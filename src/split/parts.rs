@@ -92,7 +92,7 @@ impl PartNames {
         while !self.taken.insert(meta.scope.qualify(&name)) {
             name.push('_');
         }
-        Meta { name: Some(name.into()), ..meta.clone() }
+        Meta { name: Some(name.into()), stem: meta.name.clone(), ..meta.clone() }
     }
 
     fn unclaimed(&mut self, meta: &Meta) -> bool {

@@ -132,7 +132,7 @@ impl<'a> Writer<'a> {
         let outputs = entries.iter().flatten().map(|&(_, value)| Output { name: None, value }).collect();
         let lines = Graph { nodes: graph.nodes.clone(), outputs };
         let uses = lines.use_counts();
-        let layout = Layout::new(&lines, &uses, names, setting.float, formula.is_entries);
+        let layout = Layout::new(&lines, &uses, graph.all_stems(), names, setting.float, formula.is_entries);
         let label = entries.iter().flatten().map(|(index, _)| list(index).len() + 2).max().unwrap_or(0);
         let has_entries = formula.is_entries || graph.nodes.iter().any(|node| matches!(node.op, Op::Stack(_)));
         let room = MAX_WIDTH.saturating_sub(layout.longest_name() + label + " = ".len() + OP_WIDTH);

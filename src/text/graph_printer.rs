@@ -20,7 +20,7 @@ pub(super) fn write(f: &mut Formatter<'_>, graph: &Graph) -> fmt::Result {
 fn write_body(f: &mut Formatter<'_>, graph: &Graph, depth: usize) -> fmt::Result {
     let is_inline = inline_literals(graph);
     let mut names: Vec<Vec<String>> = Vec::with_capacity(graph.nodes.len());
-    let (stems, mut counts) = (graph.stems(graph.ids()), FxHashMap::<_, usize>::default());
+    let (stems, mut counts) = (graph.all_stems(), FxHashMap::<_, usize>::default());
     let mut open: Vec<&str> = Vec::new();
     for (id, node) in graph.iter() {
         if let Some(literal) = graph.literal(id.value()).filter(|_| is_inline[id.index()]) {

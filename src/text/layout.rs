@@ -8,18 +8,18 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::data::DType;
-use crate::ir::{Graph, NodeId, Op};
+use crate::ir::{Graph, NodeId, Op, Stems};
 
 /// A shared subexpression of fewer ops than this is repeated.
 const MIN_TEMPORARY: usize = 3;
-/// In a formula of tensors, one of this many ops never is.
-const MIN_TENSOR_TEMPORARY: usize = 6;
+/// In a formula of tensors, one of this many ops never is. An op with axes or a shape is long in print, and counts twice.
+const MIN_TENSOR_TEMPORARY: usize = 5;
 
 pub(super) struct Layout {
     /// The user's name for each value that keeps it.
     given: FxHashMap<NodeId, String>,
     is_shared: Vec<bool>,
-    stems: FxHashMap<NodeId, Arc<str>>,
+    stems: Stems,
     /// How many names have been made up from each stem.
     counts: FxHashMap<Arc<str>, usize>,
     taken: FxHashSet<String>,
@@ -27,7 +27,7 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Where it `shares_all`, nothing is written twice, so that the formula has as many operations as the graph.
-    pub fn new(graph: &Graph, uses: &[u32], results: &[String], float: DType, shares_all: bool) -> Self {
+    pub fn new(graph: &Graph, uses: &[u32], stems: Stems, results: &[String], float: DType, shares_all: bool) -> Self {
         // A line that others read is no result, and a number takes the dtype of the formula.
         let is_kept = |id: NodeId, name: &String| {
             !results.contains(name) && graph.literal(id.value()).is_none_or(|number| number.dtype() == float)
@@ -38,7 +38,7 @@ impl Layout {
         let inputs = graph.inputs().map(|(id, _)| graph.display_name(id));
         Self {
             is_shared: shared(graph, uses, &given, shares_all),
-            stems: graph.stems(graph.ids().filter(|id| uses[id.index()] > 0)),
+            stems,
             counts: FxHashMap::default(),
             taken: inputs.chain(results.iter().cloned()).chain(given.values().cloned()).collect(),
             given,
@@ -80,6 +80,7 @@ fn shared(graph: &Graph, uses: &[u32], given: &FxHashMap<NodeId, String>, shares
         for (id, node) in graph.iter() {
             let own = match node.op {
                 Op::Constant(_) if node.ty().shape.rank() > 0 => node.ty().shape.size(),
+                Op::Reduce(..) | Op::Matmul | Op::Reshape(_) | Op::Transpose(_) | Op::Pad(_) => 2,
                 _ => usize::from(!node.args.is_empty() && !node.is_entry()),
             };
             let size = node.args.iter().fold(own, |size, arg| size.saturating_add(sizes[arg.node.index()]));

@@ -35,7 +35,7 @@ use crate::compile::{Function, Port};
 use crate::data::DType;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
-use crate::ir::{Names, Operations, Roles};
+use crate::ir::{Names, Operations, Roles, Stems};
 
 /// The version of graph text that is written. Every earlier one is read.
 const FORMAT_VERSION: u32 = 2;
@@ -83,16 +83,20 @@ impl Function {
         self.in_entries().map(Formula::of_entries)
     }
 
-    /// The function in Graphviz's DOT language, with its scopes as nested clusters.
+    /// The function in Graphviz's DOT language, with its scopes as nested clusters. In a scope of more than 60 ops, those
+    /// that make up one named tensor are one box.
     pub fn to_dot(&self) -> String {
-        dot::dot(Operations { graph: &self.graph, names: &Names::of(&self.graph), roles: &Roles::default() })
+        dot::dot(
+            Operations { graph: &self.graph, names: &Names::of(&self.graph), roles: &Roles::default() },
+            &self.graph.groups(),
+        )
     }
 }
 
 impl Graph {
     /// The graph in Graphviz's DOT language, with its scopes as nested clusters.
     pub fn to_dot(&self) -> String {
-        self.view(dot::dot)
+        self.view(|operations| dot::dot(operations, &Stems::default()))
     }
 }
 

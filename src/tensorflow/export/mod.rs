@@ -43,7 +43,8 @@ pub(super) fn graph(operations: Operations<'_>, audience: Audience) -> Result<Gr
 }
 
 pub(super) fn function(graph: &Graph, audience: Audience) -> Result<GraphDef> {
-    let (names, roles, output_names) = (Names::of(graph), Roles::default(), graph.output_names());
+    let names = if audience == Audience::TensorBoard { Names::grouped(graph) } else { Names::of(graph) };
+    let (roles, output_names) = (Roles::default(), graph.output_names());
     let operations = Operations { graph, names: &names, roles: &roles };
     let is_own = |name: &str, value: Value| operations.name(value.node) == name && graph[value.node].types.len() == 1;
     let aliases = output_names.iter().zip(graph.output_values()).filter(|&(name, value)| !is_own(name, value));
