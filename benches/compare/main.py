@@ -105,7 +105,11 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="draw the ratios into this SVG file")
     parser.add_argument("--rounds", type=int, default=5, help="how many turns each takes")
     options = parser.parse_args()
-    if unknown := set(options.names) - {workload.name for workload in SMALL + LARGE + OTHERS} - {it.name for it in PROBLEMS}:
+    if (
+        unknown := set(options.names)
+        - {workload.name for workload in SMALL + LARGE + OTHERS}
+        - {it.name for it in PROBLEMS}
+    ):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
 
     processes = {peer: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for peer in PEERS}

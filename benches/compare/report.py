@@ -106,7 +106,13 @@ def small_problems(rows: Sequence[SmallRow]) -> None:
     def cells(row: SmallRow) -> list[str]:
         counts = [f"{row.operations:,}", f"{row.casadi_operations:,}", f"{row.operations / row.casadi_operations:.2f}×"]
         calls = [digits(seconds * 1e9) for seconds in (row.fast.call, row.default.call, row.casadi_call)]
-        return [row.name, *counts, *calls, f"**{row.casadi_call / row.fast.call:.2f}×**", digits(row.fast.compile * 1e3)]
+        return [
+            row.name,
+            *counts,
+            *calls,
+            f"**{row.casadi_call / row.fast.call:.2f}×**",
+            digits(row.fast.compile * 1e3),
+        ]
 
     header = ["Operations", "CasADi's", "Ratio", "Call, ns", "In `default`", "CasADi's", "Speed-up", "Compile, ms"]
     table(header, [cells(row) for row in rows])

@@ -201,7 +201,9 @@ impl<'b> Copier<'b> {
         }
         self.b.set_context(node.meta);
         let plain = if key.1 == node.args { original } else { self.b.add(node.op, &key.1) };
-        let replaced = self.replacement(self.b.expr(plain[0]), id, is_derived);
+        // Idioms go now, or a slope by a radius would see `norm(x)^2` where a slope by `x` sees `sum(x^2)`.
+        let replaced = (self.replacement(self.b.expr(plain[0]), id, is_derived))
+            .or_else(|| stable_form(self.b, &key.0, &key.1, &Some));
         let results = replaced.map_or(plain, |it| smallvec::smallvec![it.value]);
         self.shared.extend(is_shared.then(|| (key, results.clone())));
         results
@@ -215,10 +217,6 @@ impl<'b> Copier<'b> {
             Op::Unary(Unary::Abs) if radius(args[0]).is_some() => return Some(args[0]),
             Op::Unary(Unary::Sign) if is_derived && radius(args[0]).is_some() => {
                 return Some(y.number(1.0).broadcast_to(&y.shape()));
-            }
-            // A floor of zero under a radius goes now, since no idiom is seen through the value that a slope is taken by.
-            Op::Binary(Binary::Maximum) | Op::Unary(Unary::Relu) | Op::Clip => {
-                return stable_form(self.b, &op, &args.iter().map(|arg| arg.value).collect::<Values>(), &Some);
             }
             _ if is_radius(&op) && y.dtype().is_float() => {
                 let alias = y.apply(Op::Unary(Unary::Identity));

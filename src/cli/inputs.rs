@@ -9,6 +9,7 @@ use egrad::{Array, DType, ErrorKind, Function, GraphDef, Port};
 use super::binding::{self, Arguments, Offer};
 use super::dtypes;
 use super::given::{self, Given, is_file_name, is_readable};
+use super::output::remark;
 use super::shapes;
 use super::words::Words;
 use super::{Failure, Result, Source, unreadable};
@@ -90,6 +91,7 @@ impl Source {
         };
         let (function, offers) = binding::read_with_offers(&given, &words, read)?;
         shapes::check(&shapes, &function)?;
+        self.warn_of_an_unrelated_first_result(&function);
         if function.outputs().is_empty() && self.fetch.is_empty() {
             return Err(Failure::Failed("the source has no results; name a tensor with --fetch".to_owned()));
         }
@@ -135,7 +137,7 @@ impl Source {
     }
 
     /// The names that derivatives are by.
-    fn derivatives(&self) -> impl Iterator<Item = &String> {
+    fn derivatives(&self) -> impl Iterator<Item = &String> + Clone {
         [&self.wrt, &self.grad, &self.jacobian, &self.hessian].into_iter().flatten()
     }
 
@@ -160,6 +162,20 @@ impl Source {
         }
         let both = [self.results(function)?.simplify()?, stepwise];
         Ok(both.into_iter().min_by_key(|it| it.formula().to_string().len()).expect("there are two"))
+    }
+
+    /// A line that nothing reads is a result too, and may come before the one that was meant.
+    fn warn_of_an_unrelated_first_result(&self, function: &Function) {
+        let outputs = function.outputs();
+        let [first, .., last] = &outputs[..] else { return };
+        let reads = |output: &Port, input: &str| {
+            function.fetch([output.name()]).is_ok_and(|it| it.prune().inputs().iter().any(|port| port.name() == input))
+        };
+        let mut by = self.derivatives().skip(self.wrt.len());
+        if self.fetch.is_empty() && by.clone().all(|input| !reads(first, input)) && by.any(|input| reads(last, input)) {
+            let (first, last) = (first.name(), last.name());
+            remark(format_args!("warning: the first result, `{first}`, has a derivative of zero; try --fetch {last}"));
+        }
     }
 
     /// Rewriting keeps the inputs, but may lose any other tensor that a later derivative is by.

@@ -189,11 +189,6 @@ impl Function {
             .map(|(name, value)| Output { name: Some(name), value })
     }
 
-    /// The graph in scalars, and rewritten as far as the function itself has been.
-    pub(crate) fn in_entries(&self) -> Result<Graph> {
-        rewrite::in_entries(&self.graph, self.report.as_ref().map(|report| report.goal))
-    }
-
     fn rewritten(&self, goal: Goal, log: &mut Log) -> Result<Self> {
         let named = (goal == Goal::Reading).then(|| without_former_results(&self.graph)).flatten();
         let graph = rewrite::rewrite(named.as_ref().unwrap_or(&self.graph), goal, log)?;

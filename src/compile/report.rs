@@ -24,7 +24,7 @@ pub struct Report {
     ops_after: usize,
     rules: Vec<(&'static str, usize)>,
     was_cut_short: bool,
-    pub(super) goal: Goal,
+    pub(crate) goal: Goal,
 }
 
 impl Report {

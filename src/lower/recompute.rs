@@ -86,6 +86,7 @@ impl Copier<'_> {
         }
         if !self.copies.contains_key(&(value.node, round)) {
             let copy = self.copy(value.node, round)[0];
+            self.b.edit_meta(copy.node, |meta| meta.name = None);
             self.copies.insert((value.node, round), copy);
         }
         self.copies[&(value.node, round)]

@@ -15,6 +15,8 @@ use crate::options::Math;
 pub(super) const REGION_NODES: usize = 200;
 /// From this many on, a region of a program ends where a line does.
 const LINES_NODES: usize = 160;
+/// Entries of up to this many ops, with nothing shared, are simplified for reading as one formula is.
+const MAX_WRITTEN_OUT: usize = 200;
 /// The most nodes of one graph that go through an e-graph. The rest have had the linear pass.
 const GRAPH_NODES: usize = 20_000;
 
@@ -29,9 +31,11 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
         return Ok(None);
     }
     let is_long = rewritable.iter().filter(|&&flag| flag).count() > REGION_NODES;
-    let has_names = graph.iter().any(|(id, node)| rewritable[id.index()] && node.meta.name.is_some());
+    let mut operands = graph.nodes.iter().flat_map(|node| &node.args).map(|arg| arg.node);
+    let has_names = operands.any(|id| rewritable[id.index()] && graph[id].meta.name.is_some());
     let has_entries = graph.nodes.iter().any(|node| node.is_entry() || matches!(node.op, Op::Stack(_)));
-    let reach = match (has_names || has_entries, is_long) {
+    let is_one_formula = !has_entries || goal == Goal::Reading && written_out(graph, &rewritable) <= MAX_WRITTEN_OUT;
+    let reach = match (has_names || !is_one_formula, is_long) {
         (false, _) => Reach::Everywhere,
         (true, true) if goal == Goal::Reading => Reach::OneLine,
         (true, _) => Reach::Both,
@@ -73,6 +77,16 @@ pub(super) fn rewrite_regions(graph: &Graph, goal: Goal, log: &mut Log) -> Resul
     }
     pass.flush();
     pass.builder.finish(pass.translation.outputs(graph)).map(Some)
+}
+
+/// How many `counted` nodes the outputs have as trees.
+fn written_out(graph: &Graph, counted: &[bool]) -> usize {
+    let mut sizes = Vec::<usize>::new();
+    for (node, &is_counted) in graph.nodes.iter().zip(counted) {
+        let operands = node.args.iter().map(|arg| sizes[arg.node.index()]);
+        sizes.push(operands.fold(is_counted.into(), usize::saturating_add));
+    }
+    graph.output_values().map(|value| sizes[value.node.index()]).fold(0, usize::saturating_add)
 }
 
 /// For each node, whether the goal lets rules change it.

@@ -193,8 +193,8 @@ impl<'b> Problem<'b> {
                 cost::length(egraph, term, is_canonical) * if named.contains_key(&class) { cost::NAMED } else { 1.0 };
             length + if term.head.is_sum() && !is_canonical { disorder } else { 0.0 }
         });
-        // A value that has a name is written once, however often it is read.
-        (named.is_empty() && self.reach != Reach::OneLine)
+        // In a program of several lines, a value is written once, however often it is read.
+        (self.reach == Reach::Everywhere)
             .then(|| extractor.cheapest_trees())
             .filter(|trees| trees.cost <= LONGEST_TREE)
             .unwrap_or_else(|| extractor.cheapest_graph(&self.originals))

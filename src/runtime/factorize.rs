@@ -12,6 +12,9 @@ use crate::error::{Result, error};
 
 type Matrix = DMatrix<f64>;
 
+/// The most rows for formulas in minors, which are shorter than elimination up to here, and need no pivots.
+pub(crate) const MAX_ROWS_BY_MINORS: usize = 4;
+
 /// What is computed from a square matrix.
 #[derive(Clone, Copy)]
 pub(crate) enum Factorization {
@@ -61,6 +64,7 @@ where
                 solve(op, operand(a)?, operand(b)?)
             }
             Factorization::Cholesky => cholesky(operand(a)?)?,
+            Factorization::Cofactors if side <= MAX_ROWS_BY_MINORS => (signed_minors(&operand(a)?)?, true),
             Factorization::Cofactors => cofactors(operand(a)?)?,
             Factorization::Det | Factorization::DetSign | Factorization::LogAbsDet | Factorization::LogDet => {
                 write(determinant(op, operand(a)?));
@@ -113,6 +117,13 @@ fn determinant(op: Factorization, a: Matrix) -> f64 {
         Factorization::LogDet if sign < 0.0 => f64::NAN,
         _ => pivots.iter().map(|pivot| libm::log(pivot.abs())).sum(),
     }
+}
+
+fn signed_minors(a: &Matrix) -> Result<Matrix> {
+    matrix(a.nrows(), a.ncols(), |row, column| {
+        let minor = a.clone().remove_row(row).remove_column(column).determinant();
+        if (row + column).is_multiple_of(2) { minor } else { -minor }
+    })
 }
 
 /// With complete pivoting, `p a q = l d u` for a diagonal `d` and triangular factors of unit diagonal, even if `a` is singular.

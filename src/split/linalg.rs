@@ -8,11 +8,10 @@ use rustc_hash::FxHashMap;
 use crate::data::{DType, Shape};
 use crate::ir::{Cut, Expr, Linalg, Op};
 use crate::options::{Goal, Math};
+use crate::runtime::factorize::MAX_ROWS_BY_MINORS;
 
 /// The most rows. The code grows with their cube, and at this size the library's call is no longer most of the time.
 const MAX_ROWS: usize = 8;
-/// The most rows for formulas in minors, which are shorter than elimination up to here, and need no pivots.
-const MAX_ROWS_BY_MINORS: usize = 4;
 
 type Matrix<'b> = Vec<Vec<Expr<'b>>>;
 

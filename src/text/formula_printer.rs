@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::layout::Layout;
+use super::layout::{Layout, Sharing};
 use super::notation::{Latex, Linear, Notation, Piece, Setting};
 use crate::data::DType;
 use crate::error::list;
@@ -38,15 +38,17 @@ pub struct Formula {
     is_bare: bool,
     /// Whether the graph is all scalars, up to the stacks that are its outputs.
     is_entries: bool,
+    sharing: Sharing,
 }
 
 impl Formula {
     pub(super) fn new(graph: Arc<Graph>) -> Self {
-        Self { graph, notation: &Linear::Plain, is_bare: false, is_entries: false }
+        Self { graph, notation: &Linear::Plain, is_bare: false, is_entries: false, sharing: Sharing::WhereShorter }
     }
 
-    pub(super) fn of_entries(graph: Graph) -> Self {
-        Self { is_entries: true, ..Self::new(Arc::new(graph)) }
+    pub(super) fn of_entries(graph: Graph, is_optimized: bool) -> Self {
+        let sharing = if is_optimized { Sharing::Always } else { Sharing::UnlessShort };
+        Self { is_entries: true, sharing, ..Self::new(Arc::new(graph)) }
     }
 
     /// Prints with raised exponents and typographic signs. This reads back too.
@@ -132,7 +134,7 @@ impl<'a> Writer<'a> {
         let outputs = entries.iter().flatten().map(|&(_, value)| Output { name: None, value }).collect();
         let lines = Graph { nodes: graph.nodes.clone(), outputs };
         let uses = lines.use_counts();
-        let layout = Layout::new(&lines, &uses, graph.all_stems(), names, setting.float, formula.is_entries);
+        let layout = Layout::new(&lines, &uses, graph.all_stems(), names, setting.float, formula.sharing);
         let label = entries.iter().flatten().map(|(index, _)| list(index).len() + 2).max().unwrap_or(0);
         let has_entries = formula.is_entries || graph.nodes.iter().any(|node| matches!(node.op, Op::Stack(_)));
         let room = MAX_WIDTH.saturating_sub(layout.longest_name() + label + " = ".len() + OP_WIDTH);

@@ -15,6 +15,20 @@ const MIN_TEMPORARY: usize = 3;
 /// In a formula of tensors, one of this many ops never is. An op with axes or a shape is long in print, and counts twice.
 const MIN_TENSOR_TEMPORARY: usize = 5;
 
+/// Entries of up to this many ops in all are each written out.
+const MAX_INLINE_ENTRIES: usize = 120;
+
+/// Which of the values that are read more than once get a line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    /// The longer ones, where that makes the formula much shorter.
+    WhereShorter,
+    /// All, unless the whole is short.
+    UnlessShort,
+    /// All, so that the formula has as many operations as the graph.
+    Always,
+}
+
 pub(super) struct Layout {
     /// The user's name for each value that keeps it.
     given: FxHashMap<NodeId, String>,
@@ -26,8 +40,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Where it `shares_all`, nothing is written twice, so that the formula has as many operations as the graph.
-    pub fn new(graph: &Graph, uses: &[u32], stems: Stems, results: &[String], float: DType, shares_all: bool) -> Self {
+    pub fn new(graph: &Graph, uses: &[u32], stems: Stems, results: &[String], float: DType, sharing: Sharing) -> Self {
         // A line that others read is no result, and a number takes the dtype of the formula.
         let is_kept = |id: NodeId, name: &String| {
             !results.contains(name) && graph.literal(id.value()).is_none_or(|number| number.dtype() == float)
@@ -37,7 +50,7 @@ impl Layout {
             computed.filter_map(|(id, node)| Some((id, node.meta.full_name().filter(|it| is_kept(id, it))?))).collect();
         let inputs = graph.inputs().map(|(id, _)| graph.display_name(id));
         Self {
-            is_shared: shared(graph, uses, &given, shares_all),
+            is_shared: shared(graph, uses, &given, sharing),
             stems,
             counts: FxHashMap::default(),
             taken: inputs.chain(results.iter().cloned()).chain(given.values().cloned()).collect(),
@@ -74,7 +87,7 @@ impl Layout {
 }
 
 /// For each node, whether it gets a line because it is read more than once. A short formula of scalars has no such lines.
-fn shared(graph: &Graph, uses: &[u32], given: &FxHashMap<NodeId, String>, shares_all: bool) -> Vec<bool> {
+fn shared(graph: &Graph, uses: &[u32], given: &FxHashMap<NodeId, String>, sharing: Sharing) -> Vec<bool> {
     let cut_at = |min_size: usize| {
         let (mut sizes, mut cuts, mut total) = (Vec::<usize>::new(), Vec::new(), 0usize);
         for (id, node) in graph.iter() {
@@ -91,8 +104,10 @@ fn shared(graph: &Graph, uses: &[u32], given: &FxHashMap<NodeId, String>, shares
         }
         (graph.output_values().fold(total, |total, value| total.saturating_add(sizes[value.node.index()])), cuts)
     };
-    if shares_all {
-        return cut_at(1).1;
+    if sharing != Sharing::WhereShorter {
+        let (size, none) = cut_at(usize::MAX);
+        let is_short = sharing == Sharing::UnlessShort && given.is_empty() && size <= MAX_INLINE_ENTRIES;
+        return if is_short { none } else { cut_at(1).1 };
     }
     let has_tensors = graph.nodes.iter().any(|node| node.ty().shape.rank() > 0);
     let ((inline_size, few), (shared_size, many)) =

@@ -36,6 +36,7 @@ use crate::data::DType;
 use crate::error::{Error, Result};
 use crate::graph::Graph;
 use crate::ir::{Names, Operations, Roles, Stems};
+use crate::rewrite::{self, Goal};
 
 /// The version of graph text that is written. Every earlier one is read.
 const FORMAT_VERSION: u32 = 2;
@@ -80,7 +81,8 @@ impl Function {
     /// # Ok::<(), egrad::Error>(())
     /// ```
     pub fn entries(&self) -> Result<Formula> {
-        self.in_entries().map(Formula::of_entries)
+        let goal = self.report().map(|report| report.goal);
+        Ok(Formula::of_entries(rewrite::in_entries(&self.graph, goal)?, matches!(goal, Some(Goal::Speed(_)))))
     }
 
     /// The function in Graphviz's DOT language, with its scopes as nested clusters. In a scope of more than 60 ops, those

@@ -43,6 +43,34 @@ fn the_value_comes_from_the_compiled_function_not_the_formula() {
 }
 
 #[test]
+fn a_shape_needs_no_value() {
+    let show = ["show", "a @ x", "--shape", "x=2", "--stage", "simplified", "--format", "entries", "--shape"];
+    for shape in ["a=1,2", "a=[1, 2]", "a=(1,2)", "a=1x2"] {
+        assert_eq!(egrad(&[&show[..], &[shape]].concat(), b"").1, "y[0] = a[0, 0]*x[0] + a[0, 1]*x[1]\n");
+    }
+    for (shape, cause) in [("a", "expected NAME=LENGTHS"), ("a=2,-1", "`-1` is not a length"), ("x=3", "already")] {
+        let (status, _, message) = egrad(&[&show[..], &[shape]].concat(), b"");
+        assert!(status == 2 && message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn a_line_that_nothing_reads_does_not_pass_for_the_result_unnoticed() {
+    let run = ["run", "spare = 2; loss = x^2", "--at", "x=3", "--grad", "x"];
+    assert_eq!(egrad(&run, b"").2, "warning: the first result, `spare`, has a derivative of zero; try --fetch loss\n");
+    assert_eq!(printed(&[&run[..], &["--fetch", "loss"]].concat()), "loss = 9\ndloss_dx = 6\n");
+}
+
+#[test]
+fn a_high_order_is_as_short_as_a_low_one() {
+    let derivative =
+        |text: &str, by: &str, order: usize| printed(&[vec!["diff", text], ["--wrt", by].repeat(order)].concat());
+    assert_eq!(derivative("exp(x)*sin(x)", "x", 20), "-1024*exp(x)*sin(x)\n");
+    assert_eq!(derivative("log(x)/x", "x", 6), "(720*log(x) - 1764)/x^7\n");
+    assert_eq!(derivative("v*s/(k + s)", "s", 7), "5040*k*v/(k + s)^8\n");
+}
+
+#[test]
 fn explain_shows_the_steps_before_the_result() {
     snapshot!("explain", printed(&["diff", "x*log(x) - x + sin(x)*cos(x)", "--explain", "--at", "x=1"]));
 }

@@ -236,7 +236,7 @@ fn loops_print_and_parse() -> Result<()> {
     let saved = std::fs::read_to_string(data("formats/graph-1-control.egrad")).unwrap();
     for text in [f.to_string(), f.optimize()?.to_string(), f.simplify()?.formula().to_string(), saved] {
         let read: Function = text.parse()?;
-        assert_eq!(read.to_string(), text);
+        assert_eq!(read.to_string(), text.replace("egrad graph 1", "egrad graph 2"));
         assert_near(&read.compile()?.call(&at)?, &wanted);
     }
     Ok(())

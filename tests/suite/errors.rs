@@ -168,7 +168,7 @@ fn graph_text_mistakes() {
         "x: f32[] = input()\nreturn (x)\nreturn (x)",
     ];
     let texts =
-        bodies.iter().map(|body| format!("egrad graph 1\n{body}")).chain(["egrad graph 2\n".into(), "x + 1".into()]);
+        bodies.iter().map(|body| format!("egrad graph 1\n{body}")).chain(["egrad graph 3\n".into(), "x + 1".into()]);
     snapshot!(
         "graph_text",
         texts.map(|text| text.parse::<Function>().unwrap_err().to_string()).collect::<Vec<_>>().join("\n")

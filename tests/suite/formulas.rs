@@ -32,7 +32,7 @@ fn spellings_mean_what_people_mean() {
         ),
         (
             "\u{feff}# a comment\r\n\r\nt = x +  # goes on\r\n\t1\r\nα₁ = t*(2\r\n + t); z = t\r\n",
-            "α₁ = (x + 1)*(2 + (x + 1))\nz = x + 1",
+            "t = x + 1\nα₁ = t*(2 + t)\nz = t",
         ),
         (r#""a b"*"pi""#, r#""a b"*"pi""#),
     ];

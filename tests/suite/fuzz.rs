@@ -82,7 +82,7 @@ fn formulas() {
 
 #[test]
 fn graph_text() {
-    fuzz(&files(&["formats/graph-1.egrad", "formats/graph-1-control.egrad"]), |bytes| {
+    fuzz(&files(&["formats/graph-1.egrad", "formats/graph-1-control.egrad", "formats/graph-2.egrad"]), |bytes| {
         used(String::from_utf8_lossy(bytes).parse()?)
     });
 }

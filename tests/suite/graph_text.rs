@@ -91,6 +91,17 @@ fn format_version_1_opens() -> Result<()> {
     Ok(())
 }
 
+/// Version 2 has labels with a stem. This file must never change either.
+#[test]
+fn format_version_2_opens() -> Result<()> {
+    let text = std::fs::read_to_string(data("formats/graph-2.egrad"))?;
+    let f: Function = text.parse()?;
+    assert_eq!(f.to_string(), text);
+    let results = f.compile()?.call(&[Array::from([1.0, 2.0])])?;
+    assert_eq!(results.iter().map(floats).collect::<Vec<_>>(), [&[25.0][..], &[20.0, 10.0]]);
+    Ok(())
+}
+
 #[test]
 fn a_scalar_constant_does_not_become_a_literal() {
     let text = trace(|| (constant(1.0) + input("x", DType::F64, []).exp()).log()).unwrap().to_string();
@@ -109,6 +120,6 @@ fn a_name_cannot_break_out_of_dot_or_latex() {
 fn a_file_that_an_editor_saved_reads_like_a_clean_one() -> Result<()> {
     let clean = std::fs::read_to_string(data("formats/graph-1-control.egrad")).unwrap();
     let saved = format!("\u{feff}# größe\r\n{}", clean.replace("  ", "\t").replace('\n', " # a note\r\n\r\n"));
-    assert_eq!(saved.parse::<Function>()?.to_string(), clean);
+    assert_eq!(saved.parse::<Function>()?.to_string(), clean.parse::<Function>()?.to_string());
     Ok(())
 }

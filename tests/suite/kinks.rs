@@ -5,10 +5,10 @@ use std::f64::consts::PI;
 use egrad::Result;
 use egrad::prelude::*;
 
-use crate::support::{MODES, assert_near, is_close, shaped, value};
+use crate::support::{MODES, assert_near, call, floats, is_close, shaped, value};
 
 /// Functions of `r`, and their curvature at 0; which is 0 for a true kink.
-const PROFILES: [(&str, f64); 16] = [
+const PROFILES: [(&str, f64); 17] = [
     ("r^2", 2.0),
     ("(r/2)*(r/2)", 0.5),
     ("cos(r)", -1.0),
@@ -21,6 +21,7 @@ const PROFILES: [(&str, f64); 16] = [
     ("maximum(0, r/2)^2 + relu(r)^2", 2.5),
     ("(1 + sqrt(3)*r/0.7)*exp(-sqrt(3)/0.7*r)", -3.0 / 0.49),
     ("relu(1 - abs(r))^4*(4*r + 1)", -20.0),
+    ("r^2 + cos(r)", 1.0),
     ("r^3", 0.0),
     ("r", 0.0),
     ("exp(-r)", 0.0),
@@ -35,6 +36,19 @@ fn the_curvature_is_the_profiles_in_every_mode() {
             assert!(found.iter().all(|&it| is_close(it, wanted, 1e-14)), "{profile} of {radius}, {math}: {found:?}");
         }
     }
+}
+
+#[test]
+fn a_hessian_at_the_kink_is_the_curvature_times_the_identity() -> Result<()> {
+    for ((profile, wanted), math) in PROFILES.into_iter().flat_map(|case| MODES.map(|math| (case, math))) {
+        for radius in ["abs(x)", "norm(x)", "hypot(x[0], x[1])"] {
+            let f = shaped(&format!("r = {radius}; {profile}"), DType::F64, &[("x", &[2])]).with_hessians(["x"])?;
+            let found = floats(&call(&f, math, &[("x", [0.0, 0.0].into())])?[1]);
+            let is_right = found.iter().zip([wanted, 0.0, 0.0, wanted]).all(|(&a, b)| is_close(a, b, 1e-14));
+            assert!(is_right, "{profile} of {radius}, {math}: {found:?}");
+        }
+    }
+    Ok(())
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use egrad::Result;
 use egrad::prelude::*;
 
-use crate::support::{assert_near, is_close, message, noise, shaped, values};
+use crate::support::{MODES, assert_near, floats, is_close, message, noise, shaped, values};
 
 #[test]
 fn einsum_is_its_sums_of_products() -> Result<()> {
@@ -59,6 +59,39 @@ fn a_matrix_without_a_factorisation_gives_nan_and_spares_its_batch() -> Result<(
     assert_eq!(all[1].values().to_string(), "[[[nan, nan], [nan, nan]], [[nan, nan], [nan, nan]], [[2, 0], [0, 1]]]");
     assert_eq!(all[2].values().to_string(), format!("[-inf, nan, {}]", 4f64.ln()));
     assert_eq!(values(eye(DType::F32, 0).logdet()), [0.0]);
+    Ok(())
+}
+
+/// A small matrix is inline arithmetic. In the corner of a large identity, it is the library's.
+#[test]
+fn inline_factorisations_agree_with_the_librarys_where_pivots_are_zero() -> Result<()> {
+    const LARGE: usize = 12;
+    let all = |a: Tensor, n: usize| {
+        let corner = |matrix: Tensor| matrix.slice((..n, ..n));
+        vec![corner(a.inv()), a.det(), a.logdet(), corner(a.matmul(a.transpose()).cholesky())]
+    };
+    for (n, math) in (2..=5).flat_map(|n| MODES.map(|math| (n, math))) {
+        let both = jit(move |a: Tensor| {
+            let rest = concat([zeros(DType::F64, [n]), ones(DType::F64, [LARGE - n])], 0).diag();
+            (all(a, n), all(a.pad([(0, LARGE - n); 2]) + rest, n))
+        });
+        let both = both.with_options(Options::new().math(math));
+        let matrix = |entry: &dyn Fn(usize, usize) -> usize| {
+            Array::new([n, n], (0..n * n).map(|it| entry(it / n, it % n) as f64).collect())
+        };
+        let hollow = matrix(&|row, column| if row == column { 0 } else { 1 + (3 * row + column * column) % 5 })?;
+        let cyclic = matrix(&|row, column| usize::from(column == (row + 1) % n))?;
+        for a in [hollow, cyclic, matrix(&|_, _| 0)?, matrix(&|row, _| row)?] {
+            let (inline, library) = both.call(&a)?;
+            for (found, wanted) in inline.iter().zip(&library) {
+                let is_near = |(a, b): (f64, f64)| is_close(a, b, 1e-11) || (a - b).abs() < 1e-13;
+                assert!(
+                    floats(found).into_iter().zip(floats(wanted)).all(is_near),
+                    "{a}, {math}: {found}, not {wanted}"
+                );
+            }
+        }
+    }
     Ok(())
 }
 

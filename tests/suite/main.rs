@@ -12,6 +12,7 @@ mod control_flow;
 mod data_files;
 #[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
 mod ecosystem;
+mod entries;
 mod errors;
 mod explanations;
 mod formulas;
@@ -26,6 +27,7 @@ mod kernels;
 mod kinks;
 mod limits;
 mod linear_algebra;
+mod names;
 mod not_finite;
 mod numerics;
 #[cfg(feature = "npy")]
@@ -35,6 +37,7 @@ mod readable;
 #[cfg(feature = "tensorflow")]
 mod records;
 mod sessions;
+mod small_problems;
 mod special_functions;
 mod stages;
 #[cfg(feature = "tensorboard")]

@@ -50,7 +50,7 @@ fn e_and_pi_are_constants_unless_they_are_variables() {
         ("sin(Pi*x) - oo", "sin(pi*x) - inf"),
         ("E*x^2/2", "E*x^2/2"),
         ("E^2 - x", "E^2 - x"),
-        ("Pi = 3; Pi*x", "3*x"),
+        ("Pi = 3; Pi*x", "Pi = 3\nPi*x"),
         ("E*Sin[x]", "2.718281828459045*sin(x)"),
         (r#""E"^x*"Pi""#, r#""E"^x*"Pi""#),
     ]);
@@ -164,9 +164,9 @@ fn a_word_that_names_a_variable_stays_one() {
     assert_meanings(&[
         ("gamma x + det + trace^2", "gamma*x + det + trace^2"),
         ("gamma (x + 1) - gamma", "gamma*(x + 1) - gamma"),
-        ("dot = 2; dot(x + 1)", "2*(x + 1)"),
+        ("dot = 2; dot(x + 1)", "dot = 2\ndot*(x + 1)"),
         ("Max x + Max(y) + mod^2(x)", "Max*x + Max*y + mod^2*x"),
-        ("Sin = v; Sin[0]", "v[0]"),
+        ("Sin = v; Sin[0]", "Sin = v\nSin[0]"),
         ("mod = mod(x, 2) > 0", &read("\"mod\" = np.mod(x, 2) > 0").unwrap().formula().to_string()),
     ]);
     let given = [Port::new("Sin", DType::F64, [2])];
@@ -180,7 +180,7 @@ fn the_special_functions_have_their_usual_names() {
         ("Γ(x) + Gamma[x] + Sinc[x] + np.sinc(x)", "gamma(x) + gamma(x) + sinc(x/pi) + sinc(x)"),
         (r"\Gamma(x) \sqrt[3]{x} \det A + \sinh^{-1} x", "gamma(x)*cbrt(x)*det(A) + asinh(x)"),
         (r"\operatorname{atan}_{2}{\left(y,x \right)}", "atan2(y, x)"),
-        ("det = det(A); 2 det", "2*det(A)"),
+        ("det = det(A); 2 det", "\"det\" = det(A)\n2*\"det\""),
         (r#""gamma"*gamma(x)"#, r#""gamma"*gamma(x)"#),
         ("gamma*np.linalg.det(A)*math.gamma(x)", r#""gamma"*det(A)*gamma(x)"#),
         (
@@ -251,7 +251,7 @@ fn latex_reads_as_it_is_typeset() {
         (r"v^\top A w + 2 v \odot w", "matmul(matmul(transpose(v), A), w) + 2*v*w"),
         (&read("A @ v").unwrap().formula().latex().to_string(), "matmul(A, v)"),
         (r"f(x, \theta) = x(1 - x)\theta", "f = x*(1 - x)*theta"),
-        ("\\begin{align*}\n u &= x \\\\ &+ 1 \\\\\n loss &= u^{2}\n\\end{align*}", "loss = (x + 1)^2"),
+        ("\\begin{align*}\n u &= x \\\\ &+ 1 \\\\\n loss &= u^{2}\n\\end{align*}", "u = x + 1\nloss = u^2"),
         (r"\begin{cases} x, & x \ge 0, \\ 0, & \text{otherwise.} \end{cases}", "where(x >= 0, x, 0)"),
     ]);
     assert_eq!(inputs(r"\frac{rate}{x_{1} \alpha}", &["rate", "x1", "α"]), ["rate", "x1", "α"]);

@@ -1,8 +1,10 @@
 //! Simplified derivatives are right, and as short as a computer algebra system's.
 //!
-//! Each case gives the shortest form that SymPy's `diff`, `simplify` or `factor` finds, and its size.
+//! Each case gives a reference and its size: the shortest form that SymPy's `diff`, `simplify` or `factor` finds, or for the
+//! hard ones a textbook's.
 
 use egrad::prelude::*;
+use serde_json::Value;
 
 use crate::support::{call, cases, differentiated, floats, formula, shaped, snapshot};
 
@@ -36,12 +38,13 @@ fn assert_equivalent(printed: &str, reference: &str, raw: &Function) -> usize {
     defined.len()
 }
 
-fn check_against_sympy(file: &str) {
+/// `most` bounds the geometric mean of the sizes, over the references'.
+fn check_against_references(file: &str, derive: fn(Function, &Value) -> Function, most: f64) {
     let (mut listing, mut ratios) = (Vec::new(), Vec::new());
     for case in cases(&format!("{file}.jsonl")) {
         let (text, reference) = (case["expr"].as_str().unwrap(), case["reference"].as_str().unwrap());
         let raw = differentiated(formula(text), &case);
-        let printed = raw.simplify().unwrap().formula().bare().to_string();
+        let printed = derive(formula(text), &case).simplify().unwrap().formula().bare().to_string();
         assert!(assert_equivalent(&printed, reference, &raw) >= 5, "{text} is defined at too few points");
         assert_eq!(case["size"], size(reference));
         let ratio = (size(&printed) + 1) as f64 / (size(reference) + 1) as f64;
@@ -51,21 +54,35 @@ fn check_against_sympy(file: &str) {
     }
     let mean = (ratios.iter().map(|ratio| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp();
     let worst = ratios.iter().copied().fold(0.0, f64::max);
-    assert!(mean <= 1.05, "the geometric mean is {mean}");
+    assert!(mean <= most, "the geometric mean is {mean}");
     snapshot!(
         file,
-        format!("size against SymPy: geometric mean {mean:.3}, worst {worst:.2}\n\n{}", listing.join("\n"))
+        format!("size against the references: geometric mean {mean:.3}, worst {worst:.2}\n\n{}", listing.join("\n"))
     );
 }
 
 #[test]
 fn sample_derivatives() {
-    check_against_sympy("derivatives");
+    check_against_references("derivatives", differentiated, 1.05);
 }
 
 #[test]
 fn textbook_derivatives() {
-    check_against_sympy("textbook");
+    check_against_references("textbook", differentiated, 1.05);
+}
+
+#[test]
+fn hard_derivatives_simplified_between_orders() {
+    let stepwise = |f: Function, case: &Value| {
+        let names = case["wrt"].as_array().unwrap().iter().map(|name| name.as_str().unwrap());
+        let last = names.len() - 1;
+        let next = |f: Function, (order, name)| {
+            let derivative = f.derivative(name).unwrap();
+            if order < last { derivative.simplify().unwrap() } else { derivative }
+        };
+        names.enumerate().fold(f, next)
+    };
+    check_against_references("hard-derivatives", stepwise, 1.25);
 }
 
 #[test]
