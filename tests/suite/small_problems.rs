@@ -71,8 +71,8 @@ fn each_is_straight_line_code_that_matches_finite_differences() -> Result<()> {
             let compiled = function.compile_with(&Options::new().math(math))?;
             let found = floats(&compiled.call(&[problem.point().into()])?[1]);
             assert_agree(&found, &wanted, 1e-7, &format!("{name} in {math} math"));
-            // Only its length cuts the arm's code in two.
-            let most = if name == "arm" { 2 } else { 1 };
+            // Only its length cuts the longest code in two.
+            let most = if matches!(name, "arm" | "quadrotor") { 2 } else { 1 };
             assert!(math == Math::Strict || compiled.kernel_count() <= most, "{name} in {math} math");
         }
     }
