@@ -6,7 +6,7 @@ import multiprocessing
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -34,7 +34,7 @@ def timer() -> str:
     )
 
 
-def run_timer(formula: str, folder: Path, math: str, derivative: str, variables: Sequence[str]) -> Ours:
+def run_timer(formula: str, folder: Path, math: str, derivative: str, variables: Iterable[str]) -> Ours:
     arguments = [formula, folder / "inputs.npz", folder / "results.npz", SECONDS, math, derivative, *variables]
     return Ours(**json.loads(subprocess.check_output([timer(), *map(str, arguments)])))
 

@@ -53,7 +53,7 @@ class Symbol:
     """One of CasADi's scalars as an element of NumPy's arrays, which give a formula its meaning."""
 
     def __init__(self, value: Any) -> None:
-        self.value = value.value if isinstance(value, Symbol) else value
+        self.value: Any = value.value if isinstance(value, Symbol) else value
 
     def __neg__(self) -> "Symbol":
         return Symbol(-self.value)
