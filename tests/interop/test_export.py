@@ -116,7 +116,8 @@ def test_every_derivative(tmp_path, part):
 )
 @pytest.mark.parametrize("stage", ["traced", "optimized"])
 def test_tensorflows_own_op_is_used(formula, ops, stage):
-    printed = run("egrad", "show", formula, "--at=x=[[1, 2], [3, 4]]", "--stage", stage, "--format=pbtxt")
+    # Optimising makes a factorisation of up to 8 rows into arithmetic.
+    printed = run("egrad", "show", formula, "--shape=x=9,9", "--stage", stage, "--format=pbtxt")
     assert [node.op for node in parse_text(printed).node] == ["Placeholder", *ops.split()]
 
 
