@@ -45,12 +45,12 @@ fn work_per_element(op: &Op) -> f64 {
     }
 }
 
-/// The share of its length that the last op of a named value counts for, so that of two forms the one with the name wins.
-pub(super) const NAMED: f64 = 0.25;
-
 /// What a sum pays for not being in the normal form's order. That order is worth a leading minus, so that polynomials
 /// print in falling degree.
 pub(super) const DISORDER: f64 = 1.0;
+
+/// The share of its length that a term of the user's own line counts for: it gives way only to a form that is shorter.
+pub(super) const AS_WRITTEN: f64 = 1.0 - NUDGE;
 
 /// The operators and calls that a term adds to a printed formula. `is_canonical` says that the normal form wrote it.
 pub(super) fn length(egraph: &EGraph, term: &Term, is_canonical: bool) -> f64 {

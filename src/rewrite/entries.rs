@@ -4,7 +4,9 @@
 //! `x*0` is not 0 where `x` is NaN.
 
 use super::Goal;
-use crate::ir::{Binary, Expr, Meta, Op, Unary};
+use crate::data::DType;
+use crate::error::Result;
+use crate::ir::{Binary, Builder, Expr, Graph, Meta, Op, Unary};
 
 /// A value as a sign and a magnitude.
 #[derive(Clone, Copy)]
@@ -95,6 +97,20 @@ pub(super) fn unsigned<'b>(op: &Op, args: &[Expr<'b>], goal: Goal) -> Option<Exp
         _ => return None,
     };
     Some(fitted(result.written(), args))
+}
+
+/// The graph without the marks that only differentiation reads, and with `where` for a condition's cast.
+pub(super) fn in_plain_words(graph: &Graph) -> Result<Graph> {
+    graph.translate(Builder::sharing(), |b, node, args| {
+        let x = b.exprs(args);
+        let is_condition = x.first().is_some_and(|it| it.dtype() == DType::Bool);
+        let plain = match node.op {
+            Op::Unary(Unary::Identity | Unary::StopGradient | Unary::Singular) => x[0],
+            Op::Cast(dtype) if is_condition && dtype.is_float() => x[0].select(b.number(dtype, 1.0), 0.0),
+            _ => return b.copy(node, args),
+        };
+        smallvec::smallvec![plain.value]
+    })
 }
 
 /// Whether these identities are about an op.

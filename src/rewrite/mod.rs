@@ -89,10 +89,10 @@ pub(crate) fn in_entries(graph: &Graph, goal: Option<Goal>) -> Result<Graph> {
     let is_plumbing = |node: &Node| node.ty().shape.rank() == 0 || node.is_input() || matches!(node.op, Op::Stack(_));
     let is_done = graph.nodes.iter().all(is_plumbing);
     let split = split::entirely(&graph, goal.unwrap_or(Goal::Speed(Math::Strict)))?;
-    match goal.filter(|_| !is_done) {
-        Some(goal) => by_regions(tidied(&split, goal, log)?, goal, log),
-        None => Ok(split),
-    }
+    entries::in_plain_words(&match goal.filter(|_| !is_done) {
+        Some(goal) => by_regions(tidied(&split, goal, log)?, goal, log)?,
+        None => split,
+    })
 }
 
 fn tidied(split: &Graph, goal: Goal, log: &mut Log) -> Result<Graph> {

@@ -3,12 +3,15 @@
 
 use std::sync::LazyLock;
 
-use egg::{ENodeOrVar, Id, Pattern, PatternAst, Searcher, Subst, Var};
+use egg::{ENodeOrVar, Id, Language, Pattern, PatternAst, Searcher, Subst, Var};
 
 use super::term::{Build, EGraph, Term, equate};
 use super::{Goal, Log, tensor_rules};
 use crate::data::DType;
 use crate::options::Math;
+
+/// The most matches of one rule in one pass.
+const MAX_MATCHES: usize = 2000;
 
 /// What a rule promises.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +130,14 @@ impl Rule {
         })
     }
 
+    /// Whether a match has an op that equals its own operand, as `where(c, w, 0)` does if `w` is masked already. Such a match
+    /// says nothing new, and what it makes would match again.
+    fn goes_round(&self, egraph: &EGraph, classes: &[Id]) -> bool {
+        let class = |node: usize| egraph.find(classes[node]);
+        let is_its_operand = |(node, op): (usize, &ENodeOrVar<Term>)| op.any(|arg| class(arg.into()) == class(node));
+        self.left.ast.iter().enumerate().any(is_its_operand)
+    }
+
     /// The dtype of the rule's numbers, if the rule applies to this match.
     fn check(&self, egraph: &EGraph, subst: &Subst) -> Option<DType> {
         let is_number =
@@ -138,7 +149,8 @@ impl Rule {
     }
 }
 
-fn instantiate(egraph: &mut EGraph, pattern: &PatternAst<Term>, subst: &Subst, dtype: DType) -> Id {
+/// The class of each node of a pattern, the whole last.
+fn instantiate(egraph: &mut EGraph, pattern: &PatternAst<Term>, subst: &Subst, dtype: DType) -> Vec<Id> {
     let mut ids: Vec<Id> = Vec::with_capacity(pattern.len());
     for node in pattern.iter() {
         ids.push(match node {
@@ -149,21 +161,24 @@ fn instantiate(egraph: &mut EGraph, pattern: &PatternAst<Term>, subst: &Subst, d
             },
         });
     }
-    ids[ids.len() - 1]
+    ids
 }
 
 /// Applies every allowed rule once, wherever it matches. Returns whether the e-graph learned anything.
 pub(super) fn apply_all(egraph: &mut EGraph, goal: Goal, log: &mut Log) -> bool {
     let mut matches = Vec::new();
     for rule in RULES.iter().filter(|rule| rule.tier.is_allowed(goal) && rule.may_match(egraph)) {
-        for subst in rule.left.search(egraph).into_iter().flat_map(|found| found.substs) {
+        for subst in rule.left.search_with_limit(egraph, MAX_MATCHES).into_iter().flat_map(|found| found.substs) {
             matches.extend(rule.check(egraph, &subst).map(|dtype| (rule, subst, dtype)));
         }
     }
     let mut forms = tensor_rules::apply_all(egraph, goal);
     for (rule, subst, dtype) in matches {
         let from = instantiate(egraph, &rule.left.ast, &subst, dtype);
-        forms.push((from, instantiate(egraph, &rule.right, &subst, dtype), rule.name));
+        if !rule.goes_round(egraph, &from) {
+            let to = instantiate(egraph, &rule.right, &subst, dtype);
+            forms.push((from[from.len() - 1], to[to.len() - 1], rule.name));
+        }
     }
     forms.retain(|&(from, to, name)| equate(egraph, from, to, name));
     forms.iter().for_each(|&(_, _, name)| log.fire(name));

@@ -176,6 +176,7 @@ const EXAMPLES: &[(&str, Tier, &str)] = &[
     ("cancel", Tier::Reading, "x^3 - 3*x^2*y + 3*x*y^2 - y^3"),
     ("cancel", Tier::Reading, "(x^2 - y^2)/(x - y) + 1/(1 + 1/x)"),
     ("merge-exponentials", Tier::Reading, "exp(-(x + y)^2/4) - exp(-x*y)*exp(-(x - y)^2/4) + x"),
+    ("in-exponentials", Tier::Reading, "sigmoid(x)*sigmoid(-x)*(1 - 6*sigmoid(x)*sigmoid(-x)) + tanh(x/2)^2/cosh(x/2)^2"),
     ("ignore-singularity", Tier::Reading, "where(singular(x != x), y, x)"),
 ];
 

@@ -15,6 +15,11 @@ const MAX_ROWS: usize = 8;
 
 type Matrix<'b> = Vec<Vec<Expr<'b>>>;
 
+pub(super) fn has_definition(matrices: &Shape) -> bool {
+    matrices[matrices.rank() - 1] <= MAX_ROWS
+}
+
+/// Whether the definition may be faster than the library.
 pub(super) fn is_small(op: Linalg, matrices: &Shape, sides: &Shape) -> bool {
     let limit = if op == Linalg::Cofactors { MAX_ROWS_BY_MINORS } else { MAX_ROWS };
     matrices[matrices.rank() - 1] <= limit && sides[sides.rank() - 1] <= 4 * MAX_ROWS

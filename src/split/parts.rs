@@ -3,14 +3,15 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::axes::{Chosen, Link, is_splittable, links, split_axes};
-use crate::data::{Array, Dims, Shape};
+use crate::data::{Array, DType, Dims, Shape};
 use crate::error::Result;
 use crate::interp;
 use crate::ir::{
-    Builder, Cut, Expr, Graph, Meta, Node, NodeId, Op, Output, Over, Padding, Reduction, Translation, Unary, Value,
+    Binary, Builder, Cut, Expr, Graph, Meta, Node, NodeId, Op, Output, Over, Padding, Reduction, Translation, Unary,
+    Value,
 };
 
-/// The entries of a constant of up to this many elements become literals.
+/// The entries of a constant of up to this many elements become literals, as do those of one that is split entirely.
 const MAX_LITERALS: usize = 4096;
 
 /// Names a part of a tensor: for each axis, the one position that the part has along it, or `None` if it spans the
@@ -139,7 +140,8 @@ impl<'a> Splitter<'a> {
     fn read_constant(&mut self, id: NodeId) {
         let node = &self.graph[id];
         let is_constant = matches!(node.op, Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..));
-        if is_constant && node.ty().shape.rank() > 0 && node.ty().shape.size() <= MAX_LITERALS {
+        let (shape, chosen) = (&node.ty().shape, self.chosen.get(&id.value()).map_or(0, |axes| axes.len()));
+        if is_constant && shape.rank() > 0 && (shape.size() <= MAX_LITERALS || chosen == shape.rank()) {
             self.constants.extend(interp::eval(&node.op, &[]).into_iter().flatten().map(|array| (id.value(), array)));
         }
     }
@@ -229,7 +231,12 @@ impl<'a> Splitter<'a> {
         let parts = all_parts(self.graph.shape(x), &short, wanted);
         let axes: Dims = long.iter().map(|&axis| within(&parts[0], axis)).collect();
         let terms: Vec<_> = parts.into_iter().map(|it| self.part(x, it)).collect();
-        let total = pairwise(&Op::Binary(op.monoid(node.ty().dtype).expect("it is splittable").0), &terms);
+        let combine = match (op, node.ty().dtype) {
+            (Reduction::Max, DType::Bool) => Binary::Or,
+            (Reduction::Min, DType::Bool) => Binary::And,
+            (_, dtype) => op.monoid(dtype).expect("it is splittable").0,
+        };
+        let total = pairwise(&Op::Binary(combine), &terms);
         if long.is_empty() {
             total
         } else {

@@ -43,7 +43,9 @@ struct Drawing<'g> {
 impl Drawing<'_> {
     fn write(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (graph, mut root) = (self.operations.graph, Cluster::default());
-        for (id, node) in graph.iter().filter(|&(id, _)| self.box_of[id.index()] == id) {
+        let is_returned = |id| graph.output_values().any(|value| self.box_of[value.node.index()] == id);
+        let is_idle = |id| self.sizes.get(&id) == Some(&0) && graph.literal(id.value()).is_some() && !is_returned(id);
+        for (id, node) in graph.iter().filter(|&(id, _)| self.box_of[id.index()] == id && !is_idle(id)) {
             let parts = node.meta.scope.parts().take(MAX_DEPTH);
             parts.fold(&mut root, |cluster, part| cluster.inner.entry(part).or_default()).boxes.push(id);
         }

@@ -210,6 +210,7 @@ impl fmt::Display for Formula {
         let mut setting = Setting {
             float: float.unwrap_or(DType::F64),
             quoted: FxHashSet::default(),
+            is_entries: self.is_entries,
             has_subscripts: self.is_entries && !has_numbered_twin(&graph),
         };
         let (text, names) = self.written(&graph, &setting);

@@ -64,3 +64,26 @@ fn tensor_formulas_have_no_leftovers() {
     let line = |text: &str| shaped(text, DType::F64, &shapes).simplify().unwrap().formula().bare().to_string();
     assert_eq!(texts.map(line), ["a*z[101]", "2*sin(a*z)", "a - b*c"]);
 }
+
+#[test]
+fn a_long_diagonal_hessian_prints_only_its_diagonal() -> Result<()> {
+    let f = shaped("y = sum(sin(x))", DType::F64, &[("x", &[100])]).with_hessians(["x"])?.simplify()?;
+    assert_eq!(f.entries()?.to_string().lines().filter(|line| line.starts_with("hessian")).count(), 100);
+    Ok(())
+}
+
+#[test]
+fn conditions_read_as_python() -> Result<()> {
+    let f = shaped("y = cast(not(x[0] > 0) & (x[1] > 0), f64)*x[0]", DType::F64, &[("x", &[2])]).simplify()?;
+    assert_eq!(f.entries()?.to_string(), "y = x[0]*where((not(x[0] > 0)) & (x[1] > 0), 1, 0)");
+    Ok(())
+}
+
+#[test]
+fn masks_that_cancel_do_not_flood_the_search() -> Result<()> {
+    let text = "v = gather(relu(x - 0.1) + c, [2, 0, 0], 0); y = gather(cross(v, v), [2, 0, 0], 0)*x[0]";
+    let f = shaped(text, DType::F64, &[("x", &[3]), ("c", &[3])]).with_hessians(["x"])?.simplify()?;
+    assert!(!f.report().unwrap().was_cut_short());
+    assert_eq!(f.entries()?.to_string(), "");
+    Ok(())
+}

@@ -85,6 +85,28 @@ fn hard_derivatives_simplified_between_orders() {
     check_against_references("hard-derivatives", stepwise, 1.25);
 }
 
+fn of_order(text: &str, order: usize) -> Function {
+    (0..order).fold(formula(text), |f, _| f.derivative("x").unwrap().simplify().unwrap())
+}
+
+#[test]
+fn high_orders_stay_short_until_their_coefficients_overflow() {
+    let printed = |text, order| of_order(text, order).formula().bare().to_string();
+    // 20!, and 20! times the twentieth harmonic number.
+    assert_eq!(printed("log(x)/x", 20), "(2.43290200817664e18*log(x) - 8.7529480367616e18)/x^21");
+    assert!(size(&printed("sigmoid(x)", 8)) <= 30);
+    let is_cut_short = |order| of_order("log(x)/x", order).report().unwrap().was_cut_short();
+    assert_eq!([20, 23].map(is_cut_short), [false, true]);
+}
+
+#[test]
+fn a_named_line_is_kept_as_written_and_read_by_its_derivatives() {
+    let d1 = "d1 = (log(s/k) + (r + v^2/2)*t)/(v*sqrt(t))";
+    let price = formula(&format!("{d1}; d2 = d1 - v*sqrt(t); price = s*ndtr(d1) - k*exp(-r*t)*ndtr(d2)"));
+    let vega = price.derivative("v").unwrap().simplify().unwrap();
+    assert_eq!(vega.formula().bare().to_string(), format!("{d1}\ns*sqrt(t/(2*pi))*exp(-d1^2/2)"));
+}
+
 #[test]
 fn tensor_and_piecewise_derivatives() {
     let shapes: [(&str, &[usize]); 5] = [("a", &[4, 3]), ("s", &[3, 3]), ("w", &[3, 2]), ("x", &[3]), ("b", &[4])];

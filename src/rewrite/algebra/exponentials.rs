@@ -1,14 +1,21 @@
-//! Exponentials in one sum that are multiples of each other, although their exponents look unlike.
+//! Exponentials that look unlike, or hide in other functions.
 //!
 //! In the Black-Scholes formula, `exp(-d2²/2 - r·t)` is `exp(-d1²/2)·s/k`. That shows only once the difference of the two
-//! exponents is multiplied out, and comes down to `log(s/k)`.
+//! exponents is multiplied out, and comes down to `log(s/k)`. And a high derivative of `sigmoid` is a
+//! tangle of hyperbolic functions, but a short fraction in `exp(x)`.
 
-use super::poly::{Poly, Product};
+use std::ops::Range;
+
+use super::poly::{Monomial, Poly, Product};
+use super::rational::Rational;
 use super::{Algebra, Atom};
 use crate::ir::Unary;
 
 /// How many unlike exponents each is compared with.
 const MAX_EXPONENTS: usize = 4;
+const HIDE_EXPONENTIALS: [Unary; 4] = [Unary::Sigmoid, Unary::Sinh, Unary::Cosh, Unary::Tanh];
+/// The lengths at which those are written out. A shorter formula reads better with them.
+const TANGLED: Range<usize> = 16..600;
 
 impl Algebra<'_> {
     /// `poly` multiplied out, with each exponential in terms of a shorter one where their ratio is shorter still.
@@ -32,6 +39,53 @@ impl Algebra<'_> {
             terms.extend_from_slice(&self.product(&rest.into(), &factor)?);
         }
         self.sum_of(terms).filter(|merged| *merged != sum)
+    }
+
+    /// A long `poly` of several sigmoids and hyperbolic functions, in terms of exponentials.
+    pub(super) fn in_exponentials(&mut self, poly: &Poly) -> Option<Poly> {
+        let is_hidden = |atom: &&Atom| matches!(atom, Atom::Call(function, _) if HIDE_EXPONENTIALS.contains(function));
+        let is_tangled = self.atoms.iter().filter(is_hidden).count() > 1 && TANGLED.contains(&self.length(poly));
+        is_tangled.then(|| self.exposed_exponentials(poly))?.filter(|exposed| exposed != poly)
+    }
+
+    fn exposed_exponentials(&mut self, poly: &Poly) -> Option<Poly> {
+        let mut terms = Vec::new();
+        for term in poly.iter() {
+            let mut product = Poly::from(Product::constant(term.coefficient));
+            for &(atom, power) in term.monomial.iter() {
+                let base = match self.atom(atom).clone() {
+                    Atom::Group(sum) if power.is_integer() => Some(self.exposed_exponentials(&sum)?),
+                    Atom::Call(function, of) if power.is_integer() => self.exponential_form(function, &of),
+                    _ => None,
+                };
+                let factor =
+                    base.map_or(Some(Product::of(Monomial::power(atom, power)).into()), |it| self.power(&it, power))?;
+                product = self.product(&product, &factor)?;
+            }
+            terms.extend_from_slice(&product);
+        }
+        self.sum_of(terms)
+    }
+
+    /// In terms of `exp(a) + 1` and `exp(a) - 1`, with `a` of one sign, so that the denominators of all such functions meet.
+    fn exponential_form(&mut self, function: Unary, argument: &Poly) -> Option<Poly> {
+        let is_negative = argument.first()?.coefficient.is_negative();
+        let (one, two) = (Poly::from(Product::one()), Product::constant(Rational::integer(2)));
+        let single = self.exp(&if is_negative { argument.neg() } else { argument.clone() })?;
+        let double = self.product(&single, &single)?;
+        let [odd, even] = [double.add(&one.neg())?, double.add(&one)?];
+        let (above, below) = match function {
+            Unary::Sigmoid => (if is_negative { one.clone() } else { single.clone() }, single.add(&one)?),
+            Unary::Sinh | Unary::Tanh if is_negative => {
+                return Some(self.exponential_form(function, &argument.neg())?.neg());
+            }
+            Unary::Sinh => (odd, single.times(&two)?),
+            Unary::Cosh => (even, single.times(&two)?),
+            Unary::Tanh => (odd, even),
+            _ => return None,
+        };
+        let reciprocal = self.power(&below, Rational::ONE.neg())?;
+        self.product(&above, &reciprocal)
     }
 
     fn exponent_and_rest(&self, term: &Product) -> Option<(Poly, Product)> {

@@ -83,6 +83,8 @@ struct Algebra<'a> {
     prefers_decimals: bool,
     /// How many more times a relation may be tried.
     relation_budget: usize,
+    /// Whether a sum or a product was left unread, for too many terms or too large a coefficient.
+    has_overflowed: bool,
     written: Vec<Term>,
 }
 
@@ -90,7 +92,7 @@ struct Algebra<'a> {
 pub(super) struct Round {
     /// The terms that the forms consist of.
     pub written: Vec<Term>,
-    /// Whether relations were left untried.
+    /// Whether relations were left untried, or terms uncollected.
     pub is_cut_short: bool,
 }
 
@@ -135,6 +137,7 @@ pub(super) fn add_normal_forms<'d>(
         // A long program is not meant to be searched line by line.
         is_cut_short |=
             algebra.relation_budget == 0 && algebra.has_calls() && (!is_long || definitions.lines.is_empty());
+        is_cut_short |= algebra.has_overflowed && goal == Goal::Reading;
         written.append(&mut algebra.written);
     }
     for (class, form, rule) in forms {
@@ -196,6 +199,7 @@ impl<'a> Algebra<'a> {
             atom_classes: FxHashMap::default(),
             prefers_decimals,
             relation_budget: MAX_RELATION_TRIALS,
+            has_overflowed: false,
             written: Vec::new(),
         };
         for &variable in definitions.variables.iter().chain(&definitions.temporaries) {
@@ -217,9 +221,12 @@ impl<'a> Algebra<'a> {
             forms.retain(|(_, form)| *form == collected || self.length(form) + 2 <= self.length(&collected));
         }
         let shortest = forms.iter().map(|(_, form)| self.length(form)).min();
-        if let Some(merged) = self.is_reading().then(|| self.exponentials_merged(&collected)).flatten() {
-            let shapes = self.reshaped(&merged).into_iter().map(|(_, shape)| shape);
-            forms.extend(std::iter::once(merged).chain(shapes).map(|form| ("merge-exponentials", form)));
+        if self.is_reading() {
+            let merged = ("merge-exponentials", self.exponentials_merged(&collected));
+            for (rule, form) in [merged, ("in-exponentials", self.in_exponentials(&collected))] {
+                let shapes = form.iter().flat_map(|form| self.reshaped(form)).map(|(_, shape)| shape);
+                forms.extend(form.clone().into_iter().chain(shapes).map(|form| (rule, form)));
+            }
         }
         for (rule, related) in self.related(&collected) {
             if Some(self.length(&related)) <= shortest {

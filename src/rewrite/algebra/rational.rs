@@ -40,7 +40,7 @@ impl Rational {
         const DYADIC: f64 = (1 << 20) as f64;
         let x = value.to::<f64>();
         if x.fract() == 0.0 {
-            return (x.abs() < 1e15).then(|| Self::integer(x as i64));
+            return (x.abs() < i64::MAX as f64).then(|| Self::integer(x as i64));
         }
         let (digits, text) = match value {
             Scalar::F32(x) => (6, format!("{x:e}")),

@@ -43,7 +43,10 @@ impl Algebra<'_> {
                 let is_tame =
                     args.iter().all(|&arg| self.egraph[arg].data.number.is_none_or(|number| self.is_tame(number)));
                 let operands: Vec<_> = args.iter().map(|&arg| self.read(arg)).collect();
-                self.apply(*head, &operands).filter(|_| is_tame)
+                let poly = self.apply(*head, &operands);
+                self.has_overflowed |=
+                    poly.is_none() && matches!(head, Head::Binary(Binary::Add | Binary::Sub | Binary::Mul));
+                poly.filter(|_| is_tame)
             }
             _ => None,
         }

@@ -35,6 +35,11 @@ impl Notation for Linear {
                 let operand = operands.remove(0).above(Precedence::Prefix, PARENTHESES);
                 Piece::atom(self.pick("-", "−").to_owned()).followed_by("", &operand, Precedence::Prefix)
             }
+            // Python takes `not(a) & b` for `not(a & b)`.
+            Op::Unary(Unary::Not) if setting.is_entries => Piece {
+                precedence: Precedence::Compare,
+                ..Piece::around(format!("not({})", operands[0].text), &operands)
+            },
             Op::Unary(Unary::Sqrt) if *self == Self::Unicode => {
                 let is_word = graph[node.args[0].node].is_input() || graph.literal(node.args[0]).is_some();
                 let operand = operands.remove(0);

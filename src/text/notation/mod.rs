@@ -34,6 +34,8 @@ pub(super) struct Setting {
     pub float: DType,
     /// The names to write in the form that can only be a variable.
     pub quoted: FxHashSet<String>,
+    /// Whether the lines are entries, which must read as Python too.
+    pub is_entries: bool,
     /// Whether LaTeX has an entry's index as a subscript, which does not read back.
     pub has_subscripts: bool,
 }
