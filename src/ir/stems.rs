@@ -9,7 +9,7 @@ use super::{Graph, Meta, NodeId, Origin, Scope};
 pub(crate) type Stems = FxHashMap<NodeId, Arc<str>>;
 
 /// A scope with more ops than this is too crowded to draw op by op.
-const MAX_DRAWN: usize = 60;
+const MAX_DRAWN: usize = 30;
 
 impl Graph {
     /// For each of some nodes in order, what made-up names for it start with.
