@@ -6,8 +6,10 @@
 
 mod pads;
 mod primitives;
+mod products;
 mod reciprocals;
 mod recompute;
+mod scatters;
 mod unroll;
 
 use rustc_hash::FxHashMap;
@@ -26,7 +28,10 @@ pub(crate) struct Lowered {
 }
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
-    let graph = primitives::expand(graph, options)?;
+    let folded = products::fold(graph, options)?;
+    let graph = folded.as_ref().unwrap_or(graph);
+    let merged = scatters::merge(graph, options)?;
+    let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;
     let graph = unroll::unroll(graph, options)?;
     let graph = reciprocals::share(graph, options)?;
     let graph = pads::share(graph, options)?;

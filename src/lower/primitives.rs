@@ -5,9 +5,10 @@
 
 use smallvec::smallvec;
 
+use super::products::is_for_the_library;
 use crate::data::{DType, Shape};
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite, product_lens};
+use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
 use crate::kernel::NARROW_TERMS;
 use crate::options::Options;
 
@@ -59,22 +60,11 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
             weights * (1.0 / weights.sum(&Over::keeping(axes)))
         }
         Op::Stack(axis) => return flat_stack(&b.exprs(args), axis, &ty.shape),
-        Op::Matmul => return small_product(x, b.expr(args[1]), node, options),
+        Op::Matmul if !is_for_the_library(x, b.expr(args[1]), options) => {
+            x.matmul_as_sum(b.expr(args[1])).reshape(&ty.shape)
+        }
         _ => return None,
     })
-}
-
-/// A product as a multiplication and a sum, unless it is one for the library: large, of floats, and of two matrices.
-fn small_product<'b>(left: Expr<'b>, right: Expr<'b>, node: &Node, options: &Options) -> Option<Expr<'b>> {
-    let lens = product_lens(&left.shape(), &right.shape());
-    let multiplications = lens.into_iter().fold(1, usize::saturating_mul);
-    // The library picks the widest instructions that the machine has, which baseline code must not use.
-    let has_library = node.ty().dtype.is_float() && !options.is_baseline;
-    let is_thin = lens.iter().any(|&len| len <= options.target.max_thin_axis);
-    if has_library && !is_thin && multiplications >= options.target.min_library_product {
-        return None;
-    }
-    Some(left.matmul_as_sum(right).reshape(&node.ty().shape))
 }
 
 /// A stack of stacks as one concatenation, so that each entry of a matrix is written straight into its place.

@@ -72,12 +72,12 @@ impl<'g> Fusion<'g> {
     }
 
     /// The value that is written straight into an output's buffer, if there is one. A matrix of entries is a reshaped
-    /// concatenation.
+    /// concatenation, and a stack of products a reshaped product.
     pub fn output_owner(&self, graph: &Graph, output: Value) -> Option<Value> {
         if self.role(output.node) != Role::Inline {
             return Some(output).filter(|_| !graph[output.node].args.is_empty());
         }
-        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_)))
+        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_) | Op::Matmul))
     }
 
     fn of(&self, value: Value) -> Placement {

@@ -54,6 +54,57 @@ fn pairs_are_not_stored_even_across_a_sum_of_all() -> Result<()> {
     Ok(())
 }
 
+/// Checks a loss's gradients by `names` against those of `strict` math, which regroups nothing. Returns the scratch bytes.
+fn regrouped_scratch(text: &str, shapes: &[(&str, &[usize])], names: &[&str]) -> Result<usize> {
+    let f = shaped(text, DType::F64, shapes).with_gradients(names.iter().copied())?;
+    let arguments: Vec<_> = f.inputs().iter().map(|port| noise(DType::F64, &port.shape())).collect();
+    let compiled = f.compile()?;
+    let plain = f.compile_with(&Options::new().math(Math::Strict).baseline(true))?;
+    for (found, wanted) in compiled.call(&arguments)?.iter().zip(plain.call(&arguments)?) {
+        assert!(
+            floats(found).iter().zip(floats(&wanted)).all(|(a, b)| (a - b).abs() <= 1e-10 * (1.0 + b.abs())),
+            "{text}"
+        );
+    }
+    Ok(compiled.scratch_bytes())
+}
+
+#[test]
+fn a_shared_weights_gradient_is_not_stored_for_each_example() -> Result<()> {
+    let cases: [[&[usize]; 2]; 6] = [
+        [&[90, 6, 70], &[70, 80]],
+        [&[200, 2, 70], &[1, 70, 80]],
+        [&[9, 10, 6, 70], &[70, 80]],
+        [&[3, 30, 6, 70], &[3, 1, 70, 80]],
+        [&[30, 3, 6, 70], &[3, 70, 80]],
+        [&[70, 80], &[90, 80, 6]],
+    ];
+    for [x, w] in cases {
+        let scratch = regrouped_scratch("sum(sin(x@w))", &[("x", x), ("w", w)], &["x", "w"])?;
+        assert!(scratch < 90 * 70 * 80 * size_of::<f64>() / 2, "{x:?} @ {w:?} takes {scratch} bytes");
+    }
+    Ok(())
+}
+
+#[test]
+fn stacks_of_products_fold_right_however_they_broadcast() -> Result<()> {
+    let batches: [&[usize]; 5] = [&[], &[3], &[4, 1], &[1, 3], &[4, 3]];
+    for (left, right) in batches.iter().flat_map(|left| batches.iter().map(move |right| (left, right))) {
+        let (x, w) = ([left, &[4, 40][..]].concat(), [right, &[40, 24][..]].concat());
+        regrouped_scratch("sum(sin(x@w))", &[("x", &x), ("w", &w)], &["x", "w"])?;
+    }
+    Ok(())
+}
+
+#[test]
+fn many_gathers_from_a_table_share_one_gradient() -> Result<()> {
+    let term = |n: usize| format!("sum(sin({n}*gather(t, [[{n}, 7], [{n}, 1999]], 0)))");
+    let text = (1..=30).map(term).collect::<Vec<_>>().join(" + ") + " + sum(t^2) + sum(gather(t, 3, 1)^3)";
+    let scratch = regrouped_scratch(&text, &[("t", &[2000, 70])], &["t"])?;
+    assert!(scratch < 2 * 2000 * 70 * size_of::<f64>(), "{scratch}");
+    Ok(())
+}
+
 #[test]
 fn a_stencil_stores_its_residual_once() -> Result<()> {
     let text = "sum((x[2:, 1:-1] + x[:-2, 1:-1] + x[1:-1, 2:] + x[1:-1, :-2] - 4*x[1:-1, 1:-1])^2)";
