@@ -40,6 +40,7 @@ fn main() -> egrad::Result<()> {
     #[cfg(feature = "tensorflow")]
     a_false_length_allocates_little()?;
     updates_copy_no_variable()?;
+    shapes_share_constants_and_few_keep_scratch()?;
     long_use_keeps_memory_flat();
     Ok(())
 }
@@ -50,6 +51,20 @@ fn footprint() -> [usize; 3] {
     let resident = read("status").split("VmRSS:").nth(1).and_then(|rest| rest.split_whitespace().next()?.parse().ok());
     let mappings = read("maps").lines().count();
     [ALLOCATED_BYTES.load(Ordering::Relaxed) - FREED_BYTES.load(Ordering::Relaxed), mappings, resident.unwrap_or(0)]
+}
+
+fn shapes_share_constants_and_few_keep_scratch() -> egrad::Result<()> {
+    const LEN: usize = 1 << 18;
+    let weights = Array::from((0..LEN).map(|i| i as f32).collect::<Vec<_>>());
+    let model = jit(move |x: Tensor| (constant(weights.clone()) * x.sum()).cumsum_over(0).max());
+    let mut heap = Vec::new();
+    for len in 1..=12 {
+        assert_eq!(model.call(Array::from(vec![0f32; len]))?, Array::from(0f32));
+        heap.push(footprint()[0]);
+    }
+    // Each shape has at least one such array of scratch, and would have another of weights.
+    assert!(heap[3] - heap[0] > 3 * LEN * size_of::<f32>() && heap[11] - heap[3] < LEN * size_of::<f32>(), "{heap:?}");
+    Ok(())
 }
 
 /// `EGRAD_SOAK=1 cargo test --release --test allocation` runs these in full, and not a fiftieth of them.

@@ -1,5 +1,6 @@
 //! `jit`: a Rust closure that is traced and compiled once for each signature that it is called with.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -12,6 +13,8 @@ use crate::options::Options;
 use crate::trace::{Argument, Arguments, Tensors, input, record_function};
 
 const DEFAULT_CAPACITY: usize = 64;
+/// How many signatures keep their scratch memory between calls: enough for full and last batches, to train and to test.
+const WARM_SIGNATURES: usize = 4;
 
 /// Turns a function of tensors into one of arrays. `jit` goes outermost: `jit(grad(f))`.
 ///
@@ -47,11 +50,13 @@ struct Cache<B> {
     /// Each with the time of its last use.
     entries: FxHashMap<Signature, (Entry<B>, u64)>,
     clock: u64,
+    /// The entries that may hold scratch memory, the latest used first.
+    warm: VecDeque<Entry<B>>,
 }
 
 impl<B> Default for Cache<B> {
     fn default() -> Self {
-        Self { entries: FxHashMap::default(), clock: 0 }
+        Self { entries: FxHashMap::default(), clock: 0, warm: VecDeque::new() }
     }
 }
 
@@ -60,6 +65,14 @@ struct Instance<B> {
     /// The shape of the result. Its handles are stale.
     results: B,
     compiled: OnceLock<Result<Compiled>>,
+}
+
+impl<B> Instance<B> {
+    fn release_scratch(&self) {
+        if let Some(Ok(compiled)) = self.compiled.get() {
+            compiled.release_scratch();
+        }
+    }
 }
 
 impl<A: Tensors, B: Tensors> Jit<A, B> {
@@ -112,7 +125,7 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
     }
 
     fn entry(&self, signature: Signature) -> Entry<B> {
-        let Cache { entries, clock } = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let Cache { entries, clock, warm } = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         *clock += 1;
         if entries.len() >= self.capacity && !entries.contains_key(&signature) {
             let oldest = entries.values().map(|&(_, used)| used).min();
@@ -120,6 +133,13 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
         }
         let (entry, used) = entries.entry(signature).or_default();
         *used = *clock;
+        if !warm.front().is_some_and(|latest| Arc::ptr_eq(latest, entry)) {
+            warm.retain(|other| !Arc::ptr_eq(other, entry));
+            warm.push_front(Arc::clone(entry));
+            if warm.len() > WARM_SIGNATURES.min(self.capacity) {
+                warm.pop_back().iter().filter_map(|cold| cold.get()?.as_ref().ok()).for_each(Instance::release_scratch);
+            }
+        }
         Arc::clone(entry)
     }
 }

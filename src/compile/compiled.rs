@@ -65,6 +65,11 @@ impl Compiled {
         Runner { workspace: Workspace::new(Arc::clone(&self.0.executable)), checker: self.0.checker.clone() }
     }
 
+    /// Frees the scratch memory that is kept between calls.
+    pub(super) fn release_scratch(&self) {
+        *self.0.idle.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+
     /// For tests that choose where the scratch memory is.
     #[cfg(test)]
     pub(crate) fn workspace(&self) -> Workspace {

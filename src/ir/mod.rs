@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod composite;
+mod constant;
 mod control;
 mod einsum;
 mod excerpt;

@@ -1,8 +1,6 @@
 //! The ops. Their attributes are fully resolved: no negative axes, no `-1` lengths.
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
-
+use super::constant::Constant;
 use super::pointwise::op_table;
 use super::{Binary, Compare, Control, Differentiated, Linalg, Subgraph, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
@@ -205,26 +203,6 @@ impl Padding {
     }
 }
 
-/// An array in a graph. Two are equal if they have the same bits.
-#[derive(Clone, Debug)]
-pub(crate) struct Constant(pub Arc<Array>);
-
-impl PartialEq for Constant {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0.ty() == other.0.ty() && self.0.bytes() == other.0.bytes()
-    }
-}
-
-impl Eq for Constant {}
-
-impl Hash for Constant {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        // A prefix tells constants apart well enough, and keeps sharing cheap for large weights.
-        let bytes = self.0.bytes();
-        bytes[..bytes.len().min(256)].hash(state);
-    }
-}
-
 impl Op {
     pub fn literal(value: Scalar) -> Self {
         Self::Fill(value, Shape::default())
@@ -241,7 +219,7 @@ impl Op {
     }
 
     pub fn constant(array: Array) -> Self {
-        Self::Constant(Constant(Arc::new(array)))
+        Self::Constant(Constant::new(array))
     }
 
     /// The name in graph text, formulas and messages.
