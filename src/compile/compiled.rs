@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Port;
 use super::culprit::{Checker, first_bad};
@@ -48,11 +48,10 @@ impl Compiled {
 
     /// As [`call`](Self::call), on arrays that are not side by side.
     pub fn call_borrowed(&self, inputs: &[impl Borrow<Array>]) -> Result<Vec<Array>> {
-        let idle = || self.0.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let spare = idle().take();
+        let spare = self.idle().take();
         let mut workspace = spare.unwrap_or_else(|| self.runner().workspace);
         let called = workspace.call_allocating(inputs);
-        *idle() = Some(workspace);
+        *self.idle() = Some(workspace);
         let outputs = called.map_err(|error| super::explain(error, inputs))?;
         if let Some(checker) = &self.0.checker {
             checker.check(&inputs.iter().map(Borrow::borrow).collect::<Vec<_>>(), &Vec::from_iter(&outputs))?;
@@ -67,7 +66,11 @@ impl Compiled {
 
     /// Frees the scratch memory that is kept between calls.
     pub(super) fn release_scratch(&self) {
-        *self.0.idle.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.idle() = None;
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Option<Workspace>> {
+        self.0.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// For tests that choose where the scratch memory is.

@@ -196,6 +196,11 @@ impl Padding {
         [self.before, gaps, self.after].into_iter().fold(len, usize::saturating_add)
     }
 
+    /// One padding for this and an `outer` one, which must put nothing between the elements.
+    pub fn then(&self, outer: &Self) -> Self {
+        Self { before: self.before + outer.before, after: self.after + outer.after, between: self.between }
+    }
+
     /// Where the original `len` elements are in the padded axis.
     pub fn interior(self, len: usize) -> Cut {
         let step = if len > 1 { self.between as isize + 1 } else { 1 };

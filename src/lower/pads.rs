@@ -85,12 +85,8 @@ impl Sinker<'_> {
         match op {
             _ if depth == 0 => plain(),
             _ if let Some(inner) = margins(&op) => {
-                let both = |(a, b): (&Padding, &Padding)| Padding {
-                    before: a.before + b.before,
-                    after: a.after + b.after,
-                    between: 0,
-                };
-                self.sink(args[0], &inner.iter().zip(padding).map(both).collect::<Vec<_>>(), depth - 1)
+                let both: Vec<_> = inner.iter().zip(padding).map(|(inner, outer)| inner.then(outer)).collect();
+                self.sink(args[0], &both, depth - 1)
             }
             _ if let Some(term) = self.scaled(x) => {
                 x.builder.apply(op, &[&args[..args.len() - 1], &[below(term)]].concat())

@@ -76,9 +76,8 @@ fn composition<'b>(op: &Op, x: Expr<'b>) -> Found<'b> {
             ("slice-slice", inner[0].apply(Op::Slice(first.iter().map(both).collect::<Option<_>>()?)))
         }
         (Op::Pad(outer), Op::Pad(first)) if outer.iter().all(|pad| pad.between == 0) => {
-            let both =
-                |(a, b): (&Padding, &Padding)| Padding { before: a.before + b.before, after: a.after + b.after, ..*a };
-            ("pad-pad", inner[0].apply(Op::Pad(first.iter().zip(outer).map(both).collect())))
+            let both = first.iter().zip(outer).map(|(first, outer)| first.then(outer));
+            ("pad-pad", inner[0].apply(Op::Pad(both.collect())))
         }
         (Op::Reduce(Reduction::Max | Reduction::Min, over), Op::Fill(value, shape)) if shape.size() > 0 => {
             ("extremum-of-fill", x.builder.fill(*value, &over.result_shape(shape)))

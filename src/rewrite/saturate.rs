@@ -186,18 +186,21 @@ impl<'b> Problem<'b> {
             return Extractor::new(egraph, &self.roots, work).cheapest_graph(&self.originals);
         }
         let canonical: FxHashSet<Term> = self.canonical.iter().map(|term| self.canonicalized(term)).collect();
+        let is_one_formula = self.reach == Reach::Everywhere;
+        let (named, as_written) = if is_one_formula { Default::default() } else { (self.named(), self.users_lines()) };
         // The user's lines are paid for whether or not they are read, so a form that reads one wins.
-        let mut named: Vec<_> = self.named().into_keys().filter(|_| self.reach != Reach::Everywhere).collect();
+        let mut named: Vec<_> = named.into_keys().collect();
         named.sort_unstable();
-        let as_written = self.users_lines();
         let extractor = Extractor::new(egraph, &[&self.roots[..], &named].concat(), |_, term| {
-            let is_canonical = canonical.contains(term) || as_written.contains(term);
+            if as_written.contains(term) {
+                return cost::length(egraph, term, true).round() * cost::AS_WRITTEN;
+            }
+            let is_canonical = canonical.contains(term);
             let length = cost::length(egraph, term, is_canonical);
-            let length = if as_written.contains(term) { length.round() * cost::AS_WRITTEN } else { length };
             length + if term.head.is_sum() && !is_canonical { disorder } else { 0.0 }
         });
         // In a program of several lines, a value is written once, however often it is read.
-        (self.reach == Reach::Everywhere)
+        is_one_formula
             .then(|| extractor.cheapest_trees())
             .filter(|trees| trees.cost <= LONGEST_TREE)
             .unwrap_or_else(|| extractor.cheapest_graph(&self.originals))
@@ -205,9 +208,9 @@ impl<'b> Problem<'b> {
 
     /// The terms of the user's named lines that other lines read.
     fn users_lines(&self) -> FxHashSet<Term> {
-        let is_users = |context: &Meta| context.origin == Origin::User && self.reach != Reach::Everywhere;
+        let is_users_name = |context: &Meta| context.origin == Origin::User && context.name.is_some();
         let is_read = |id: &Id| self.originals.iter().any(|(_, term)| term.args.contains(id));
-        let lines = self.contexts.iter().filter(|(id, it)| is_users(it) && it.name.is_some() && is_read(id));
+        let lines = self.contexts.iter().filter(|(id, it)| is_users_name(it) && is_read(id));
         let mut reached: FxHashSet<Id> = lines.map(|&(id, _)| id).collect();
         let mut terms = FxHashSet::default();
         for (id, term) in self.originals.iter().rev() {

@@ -85,7 +85,7 @@ impl Function {
         Ok(Formula::of_entries(rewrite::in_entries(&self.graph, goal)?, matches!(goal, Some(Goal::Speed(_)))))
     }
 
-    /// The function in Graphviz's DOT language, with its scopes as nested clusters. In a scope of more than 60 ops, those
+    /// The function in Graphviz's DOT language, with its scopes as nested clusters. In a scope of more than 30 ops, those
     /// that make up one named tensor are one box.
     pub fn to_dot(&self) -> String {
         dot::dot(
