@@ -45,12 +45,31 @@ target! {
     /// fixed cost.
     max_interpreted_elements: usize = 2048,
 
-    // Matrix products. `docs/numerics.md` promises both figures.
+    // Matrix products. `docs/numerics.md` promises the first two figures.
 
-    /// A product of fewer multiplications fuses with its neighbours, and saves the library's call and its packing.
-    min_library_product: usize = 1 << 13,
-    /// So does one with an axis this short, which would leave most of the library's register tile empty.
+    /// A product of fewer multiplications fuses with its neighbours element by element, and needs no buffers.
+    min_tiled_product: usize = 1 << 13,
+    /// So does one with this few rows, columns or terms, which would leave most of a register tile empty.
     max_thin_axis: usize = 4,
+    /// The width of a panel of columns: four of the widest vectors, which with six rows fill the registers.
+    panel_bytes: usize = 256,
+    /// The terms that are summed in registers at a time. That many rows of a panel stay in the first-level cache, and
+    /// more would save few updates of the result.
+    product_terms: usize = 128,
+    /// A block uses each element of an operand that all blocks share this often, to repay fetching it from the
+    /// second-level cache.
+    min_near_reuse: usize = 32,
+    /// The same for an operand that comes from further away.
+    min_far_reuse: usize = 128,
+    /// An operand of up to this size is taken to stay in the second-level cache from one block to the next.
+    max_near_operand_bytes: usize = 256 << 10,
+    /// A product joins a band only if the band's rows leave it this many tasks. Otherwise it is better off on its own.
+    min_product_tasks: usize = 4,
+    /// A panel whose rows lie further apart than this is packed, since they would compete for a few sets of the cache.
+    max_unpacked_stride_bytes: usize = 512,
+    /// An operand that this many blocks share is packed once, before all of them. For fewer, each packs what it needs,
+    /// which saves a trip through memory.
+    min_blocks_sharing_pack: usize = 4,
 
     // Unrolling short axes, which trades longer code for full vectors and fewer reductions.
 
@@ -191,6 +210,15 @@ impl Target {
     #[cfg(test)]
     pub const TINY: Self = Self {
         min_run_bytes: 16,
+        min_tiled_product: 24,
+        max_thin_axis: 1,
+        panel_bytes: 32,
+        product_terms: 4,
+        min_near_reuse: 2,
+        min_far_reuse: 4,
+        max_near_operand_bytes: 128,
+        min_product_tasks: 2,
+        max_unpacked_stride_bytes: 32,
         min_recomputed_elements: 64,
         min_recomputed_expansion: 2,
         min_band_elements: 24,

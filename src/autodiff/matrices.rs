@@ -130,5 +130,5 @@ pub(super) fn det_hessian<'a>(matrix: Expr<'a>, direction: Masked<'a>) -> Masked
     let replaced = is_replaced.select(direction.full(&shape).expand_dims(copies), matrix.expand_dims(copies));
     let terms = is_replaced.select(matrix.number(0.0), replaced.apply(Op::Linalg(Linalg::Cofactors)));
     let reach = direction.mask.map(|mask| any_along(any_along(mask, 1), 2));
-    direction.mapped_to(terms.sum(&Over { axes: [copies][..].into(), keep: false }), reach)
+    direction.mapped_to(terms.sum(&Over::along(copies)), reach)
 }

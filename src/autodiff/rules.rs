@@ -42,7 +42,7 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
         }
         Op::Linalg(op) => linalg(op, operands, y),
 
-        Op::Clip | Op::Cumprod(_) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
+        Op::Clip | Op::Cumprod(_) | Op::Contract(_) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
         Op::Control(..) => unreachable!("it has a place of its own on the tape"),
         Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) => dx.zero(),
         Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => dx.zero(),

@@ -65,6 +65,7 @@ impl<'b> Batcher<'b> {
             Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => {
                 unreachable!("it has no operands")
             }
+            Op::Contract(_) => unreachable!("only lowering makes it"),
             Op::Unstack(_) | Op::Call(_) | Op::Control(..) => unreachable!("it may have several results"),
         }
     }

@@ -54,6 +54,8 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
             shifted - log_of_total(shifted, &over)
         }
 
+        Op::Contract(ref over) => (arg(0) * arg(1)).sum(over),
+
         Op::Stack(axis) if args.len() == 1 => arg(0).expand_dims(axis),
         Op::Stack(axis) => {
             b.apply(Op::Concat(axis), &args.iter().map(|&part| b.expr(part).expand_dims(axis)).collect::<Vec<_>>())

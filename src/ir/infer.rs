@@ -116,6 +116,11 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             Type::new(*dtype, args[0].shape.insert(args[0].shape.rank(), *depth))
         }
         Op::Matmul => Type::new(within(Domain::Number, common_dtype(args)?)?, matmul(&args[0].shape, &args[1].shape)?),
+        Op::Contract(over) => {
+            let terms = pointwise(Domain::Number, args)?;
+            check_axes(&over.axes, &terms.shape)?;
+            terms.with_shape(over.result_shape(&terms.shape))
+        }
         Op::Linalg(op) => Type::new(within(op.domain(), common_dtype(args)?)?, op.shape(args)?),
         Op::Control(control, bodies) => return control.infer(bodies, args),
         Op::Call(body) => {
@@ -141,7 +146,7 @@ fn arity(op: &Op) -> Option<usize> {
         Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | TripCount(_) => 1,
         Derivative(..) | Cumprod(_) => 1,
         Linalg(op) => op.arity(),
-        Binary(_) | Compare(_) | Gather(_) | Matmul => 2,
+        Binary(_) | Compare(_) | Gather(_) | Matmul | Contract(_) => 2,
         Select | Clip | ScatterAdd(_) => 3,
         Call(body) => body.graph.inputs().count(),
         Concat(_) | Stack(_) | Control(..) => return None,

@@ -106,7 +106,7 @@ impl<'b> Expr<'b> {
 
     pub fn trace(self) -> Result<Self> {
         let diagonal = self.diagonal()?;
-        Ok(diagonal.sum(&Over { axes: [diagonal.rank() - 1][..].into(), keep: false }))
+        Ok(diagonal.sum(&Over::along(diagonal.rank() - 1)))
     }
 
     /// NumPy's: the sums of products along the last axis and the other's last but one; or with a scalar, a product.
@@ -127,10 +127,15 @@ impl<'b> Expr<'b> {
 
     /// A matrix product as a multiplication and a sum. Where an operand is a vector, the result has an axis of 1 for it.
     pub fn matmul_as_sum(self, other: Self) -> Self {
+        let ([left, right], inner) = self.matmul_factors(other);
+        (left * right).sum(&Over::along(inner))
+    }
+
+    /// The operands of a matrix product, made to broadcast to its rows, terms and columns; and the axis of the terms.
+    pub fn matmul_factors(self, other: Self) -> ([Self; 2], usize) {
         let left = if self.rank() == 1 { self.expand_dims(0) } else { self };
         let right = if other.rank() == 1 { other.expand_dims(1) } else { other };
-        let products = left.expand_dims(left.rank()) * right.expand_dims(right.rank() - 2);
-        products.sum(&Over { axes: [products.rank().saturating_sub(2)][..].into(), keep: false })
+        ([left.expand_dims(left.rank()), right.expand_dims(right.rank() - 2)], left.rank().max(right.rank()) - 1)
     }
 
     /// The identity matrix of the type of these square matrices.

@@ -200,6 +200,7 @@ impl Op {
             Self::ScatterAdd(_) => "TensorScatterAdd",
             Self::OneHot(..) => "OneHot",
             Self::Matmul => "MatMul",
+            Self::Contract(_) => "Einsum",
             Self::TripCount(_) => "Identity",
             Self::Linalg(Linalg::Solve) => "MatrixSolve",
             Self::Linalg(Linalg::SolveLower | Linalg::SolveUpper) => "MatrixTriangularSolve",

@@ -71,6 +71,9 @@ pub(crate) enum Op {
     OneHot(usize, DType),
     /// NumPy's: vectors, matrices, and batches that broadcast.
     Matmul,
+    /// Composite: the sum of the product of two operands that broadcast. Only definitions of other ops make it, and
+    /// kernels implement the large ones.
+    Contract(Over),
     Linalg(Linalg),
     Control(Control, Vec<Subgraph>),
     /// Composite: a closed graph applied to the operands, with a result for each of its outputs.
@@ -130,6 +133,10 @@ pub(crate) struct Over {
 impl Over {
     pub fn all(rank: usize) -> Self {
         Self { axes: (0..rank).collect(), keep: false }
+    }
+
+    pub fn along(axis: usize) -> Self {
+        Self { axes: [axis][..].into(), keep: false }
     }
 
     pub fn keeping(axes: &[usize]) -> Self {
@@ -261,6 +268,7 @@ impl Op {
             Self::ScatterAdd(_) => "scatter_add",
             Self::OneHot(..) => "one_hot",
             Self::Matmul => "matmul",
+            Self::Contract(_) => "contract",
             Self::TripCount(_) => "trip_count",
             Self::Linalg(op) => op.name(),
             Self::Control(control, _) => control.name(),

@@ -6,11 +6,10 @@ use super::{Code, Compiler, failure};
 use crate::data::DType;
 use crate::error::Result;
 use crate::ir::Padding;
-use crate::kernel::{Address, BufferId, Flow, Kernel, Matmul, Program, Step, Var, leaf_steps};
+use crate::kernel::{BufferId, Flow, Kernel, Program, Step, leaf_steps};
 use crate::options::Options;
 use crate::runtime::border::{self, Margins};
 use crate::runtime::factorize::{self, Factorization};
-use crate::runtime::matmul::{self, Product};
 use crate::runtime::pool;
 
 pub(super) const ALIGNMENT: usize = 64;
@@ -28,8 +27,6 @@ enum Action {
 enum LargeAction {
     Tasks(Entry, usize),
     Border(BufferId, Vec<Margins>),
-    /// With the buffer and the offset of the first element of each operand, and of the result.
-    Multiply(Box<Product>, [(BufferId, isize); 3]),
     Linalg(Factorization, [BufferId; 3]),
     Flow(Box<Flow<Action>>),
 }
@@ -38,24 +35,12 @@ fn margins(Padding { before, after, between }: Padding) -> Margins {
     Margins { before, after, between }
 }
 
-/// A product's addresses as the strides that the runtime takes.
-fn strided(product: &Matmul) -> Product {
-    let strides = |address: &Address| {
-        (0..product.lens.len()).map(|axis| address.offset.coefficient(Var::axis(axis)) as isize).collect()
-    };
-    Product { dtype: product.dtype, lens: product.lens.clone(), strides: product.addresses().map(strides) }
-}
-
 /// `entries` are those of the kernels, in order.
 fn actions(steps: Vec<Step>, entries: &mut dyn Iterator<Item = Entry>) -> Vec<Action> {
     let mut all = Vec::new();
     for step in steps {
         let large = match step {
             Step::Border(buffer, padding) => LargeAction::Border(buffer, padding.into_iter().map(margins).collect()),
-            Step::Matmul(product) => {
-                let firsts = product.addresses().map(|address| (address.buffer, address.offset.constant as isize));
-                LargeAction::Multiply(Box::new(strided(&product)), firsts)
-            }
             Step::Linalg(op, buffers) => LargeAction::Linalg(op.into(), buffers),
             Step::Flow(flow) => LargeAction::Flow(Box::new(flow.map(|steps| actions(steps, entries)))),
             Step::Kernel(Kernel { tasks, body, finish, .. }) => {
@@ -101,11 +86,7 @@ impl Executable {
             .into_iter()
             .map(|id| unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) });
 
-        let tasks = |step: &&Step| match step {
-            Step::Kernel(kernel) => kernel.tasks,
-            Step::Matmul(product) if matmul::is_worth_threads(&strided(product)) => matmul::tasks(&strided(product)),
-            _ => 1,
-        };
+        let tasks = |step: &&Step| if let Step::Kernel(kernel) = step { kernel.tasks } else { 1 };
         let leaves = leaf_steps(&program.steps);
         let (kernels, most_tasks) = (leaves.len(), leaves.iter().map(tasks).max().unwrap_or(1));
         let actions = actions(std::mem::take(&mut program.steps), &mut entries);
@@ -188,13 +169,6 @@ impl Executable {
                     &ty.shape,
                     margins,
                 );
-            }
-            LargeAction::Multiply(product, firsts) => {
-                let first = |(buffer, offset)| start(buffer).wrapping_offset(offset * product.dtype.size() as isize);
-                let threads = if matmul::is_worth_threads(product) { self.threads } else { 1 };
-                // SAFETY: the table gives the product's buffers, and the pool runs each task once.
-                let task = |task, _| unsafe { matmul::run(product, task, firsts.map(first)) };
-                pool::for_each(matmul::tasks(product), threads, &task);
             }
             LargeAction::Linalg(op, buffers) => {
                 let ty = &self.program.buffer(buffers[0]).ty;

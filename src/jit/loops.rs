@@ -10,9 +10,10 @@ use cranelift_jit::JITModule;
 use cranelift_module::Module;
 use rustc_hash::FxHashMap;
 
-use super::lanes;
 use super::operations::Order;
 use super::target::Vectors;
+use super::transpose::Transposition;
+use super::{lanes, product};
 use crate::data::DType;
 use crate::error::{Error, Result};
 use crate::kernel::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, Var};
@@ -22,6 +23,12 @@ use crate::kernel::{Address, Affine, Extent, Flow, Loop, Program, SiteId, Stmt, 
 pub(super) struct Pointer {
     pub base: Value,
     pub bytes: i64,
+}
+
+impl Pointer {
+    pub fn offset(self, bytes: i64) -> Self {
+        Self { bytes: self.bytes + bytes, ..self }
+    }
 }
 
 /// Writes one function.
@@ -118,6 +125,7 @@ impl<'a> Emitter<'a> {
         for stmt in stmts {
             self.slots.clear();
             match stmt {
+                _ if let Some(transposition) = Transposition::of(stmt) => transposition.translate(self),
                 Stmt::Loop(Loop { var, extent, step }, body) => {
                     self.block = if *var == Var::BLOCK { *step } else { self.block };
                     let trip = |f: &mut Self, index| f.trip(*var, index, body);
@@ -136,6 +144,7 @@ impl<'a> Emitter<'a> {
                 }
                 Stmt::Flow(flow) => self.flow(flow),
                 Stmt::Lanes(lanes, insts) => lanes::translate(self, lanes.as_ref(), insts),
+                Stmt::Product(product) => product::translate(self, product),
             }
         }
     }
@@ -205,6 +214,25 @@ impl<'a> Emitter<'a> {
         branch(self, next);
         self.b.switch_to_block(exit);
         last
+    }
+
+    /// Covers an extent with strips: as many of the first of the `widths` as fit, then of the next, down to the last,
+    /// which is 1. `body` gets each strip's start and width.
+    pub fn strips(&mut self, extent: &Extent, widths: &[usize], mut body: impl FnMut(&mut Self, Value, usize)) {
+        // `left` is the most positions that may be left.
+        let (mut index, end, mut left) = (self.int(0), self.extent(extent), extent.max);
+        for &width in widths {
+            if left >= width {
+                let last = self.b.ins().iadd_imm_s(end, 1 - width as i64);
+                index = self.repeat(index, last, width, !extent.is_fixed(), |f, index| body(f, index, width));
+                left = if extent.is_fixed() { left % width } else { width - num_integer::gcd(width, extent.granule) };
+            }
+        }
+    }
+
+    /// `pointer`, after `index` steps of so many bytes.
+    pub fn stepped(&mut self, pointer: Pointer, index: Value, stride: i64) -> Pointer {
+        Pointer { base: self.add_multiple(pointer.base, index, stride), ..pointer }
     }
 
     pub fn int(&mut self, value: i64) -> Value {

@@ -9,8 +9,10 @@ mod inner_loop;
 mod lanes;
 mod loops;
 mod operations;
+mod product;
 mod routines;
 mod target;
+mod transpose;
 mod vectors;
 #[cfg(target_arch = "x86_64")]
 mod wide;
@@ -130,6 +132,7 @@ fn is_large(program: &Program) -> bool {
                 counts.0 += if lanes.is_none() && !is_repeated { insts.len() } else { 0 };
                 counts.1 += insts.len();
             }
+            Stmt::Product(_) => {}
         }
     }
 

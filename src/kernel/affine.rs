@@ -41,6 +41,12 @@ impl Affine {
         self.terms.iter().find(|term| term.0 == var).map_or(0, |term| term.1)
     }
 
+    /// Puts `value` in the place of `var`.
+    pub fn substitute(&mut self, var: Var, value: &Self) {
+        let factor = self.coefficient(var);
+        *self = std::mem::take(self) + (value.clone() + Self::from(var) * -1) * factor;
+    }
+
     /// The offset of the element at `index`, in a buffer with these `strides`.
     pub fn dot(index: &[Self], strides: &[usize]) -> Self {
         index.iter().zip(strides).fold(Self::default(), |sum, (index, &stride)| sum + index.clone() * stride as i64)

@@ -4,7 +4,8 @@ use std::fmt::{self, Formatter};
 use std::ops::RangeFrom;
 
 use super::{
-    Address, Affine, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place, Program, Reg, Step, Stmt, Var,
+    Address, Affine, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place, Product, Program, Reg, Step,
+    Stmt, Var,
 };
 use crate::error::list;
 use crate::ir::Scope;
@@ -38,13 +39,6 @@ impl Program {
                 Step::Linalg(op, buffers) => {
                     let operands = list(buffers[..op.arity()].iter().map(|&buffer| self.name(buffer)));
                     writeln!(f, "{} {} = {}({operands})", head(&[]), self.name(buffers[2]), op.name())?;
-                }
-                Step::Matmul(product) => {
-                    let [left, right, result] = product.addresses().map(|address| self.address(address));
-                    let ranges =
-                        product.lens.iter().zip(0..).map(|(len, var)| format!("{} in 0..{len}", Var::axis(var)));
-                    let head = head(std::slice::from_ref(&product.scope));
-                    writeln!(f, "{head} matmul {result} = sum of {left} * {right} for {}", list(ranges))?;
                 }
                 Step::Kernel(Kernel { tasks, body, finish, scopes }) => {
                     writeln!(f, "{}", head(scopes))?;
@@ -99,6 +93,7 @@ impl Program {
                     self.write_insts(f, insts, indent + 2)?;
                 }
                 Stmt::Lanes(None, insts) => self.write_insts(f, insts, indent)?,
+                Stmt::Product(product) => writeln!(f, "{:indent$}{}", "", self.product(product))?,
             }
         }
         Ok(())
@@ -131,6 +126,13 @@ impl Program {
                 format!("{} = reduce {}({})", self.address(address), op.name(), operand(value))
             }
         }
+    }
+
+    pub(super) fn product(&self, product: &Product) -> String {
+        let [left, right, result] = product.addresses().map(|address| self.address(address));
+        let ranges = |loops: &[&Loop]| list(loops.iter().map(|it| format!("{} in 0..{}", it.var, it.extent)));
+        let (loops, update) = (Vec::from_iter(product.loops()), if product.accumulates { "add=" } else { "=" });
+        format!("tiles {}: {result} {update} sum of {left} * {right} for {}", ranges(&loops[..2]), ranges(&loops[2..]))
     }
 
     pub(super) fn name(&self, id: BufferId) -> String {

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Address, Affine, BufferId, Extent, Flow, Inst, Loop, Matmul, Need, Operation, Place, Program, Routine};
+use super::{Address, Affine, BufferId, Extent, Flow, Inst, Loop, Need, Operation, Place, Product, Program, Routine};
 use super::{Step, Stmt, Var};
 use crate::data::{Array, DType, Scalar, Shape};
 use crate::error::{Result, ensure, error};
@@ -61,7 +61,6 @@ impl Machine<'_> {
                 self.stmts(&kernel.finish)
             }
             Step::Border(buffer, padding) => self.border(*buffer, padding),
-            Step::Matmul(product) => self.matmul(product),
             &Step::Linalg(op, [a, b, result]) => {
                 let values = linalg::eval(op, [&self.array(a)?, &self.array(b)?], &self.program.buffer(result).ty)?;
                 values.scalars().enumerate().try_for_each(|(position, value)| self.write((result, position), value))
@@ -83,17 +82,17 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn matmul(&mut self, product: &Matmul) -> Result<()> {
-        let (&inner, outer) = product.lens.split_last().expect("a product has three axes");
-        for index in Shape::from(outer).indices() {
-            self.vars.extend(index.iter().enumerate().map(|(axis, &i)| (Var::axis(axis), i as i64)));
-            let mut sum = 0.0;
-            for k in 0..inner {
-                self.vars.insert(Var::axis(outer.len()), k as i64);
+    fn product(&mut self, product: &Product) -> Result<()> {
+        let lens: Vec<_> = product.loops().map(|it| self.extent(&it.extent) as usize).collect();
+        for element in Shape::from(&lens[..2]).indices() {
+            let mut sum = Scalar::new(product.dtype, 0);
+            for term in Shape::from(&lens[2..]).indices() {
+                self.vars.extend(product.loops().zip(element.iter().chain(&term)).map(|(it, &i)| (it.var, i as i64)));
                 let [left, right] = [&product.left, &product.right].map(|it| self.read(self.cell(it, &[])));
-                sum += left?.to::<f64>() * right?.to::<f64>();
+                sum = apply(product.dtype, Operation::MulAdd, &[left?, right?, sum])?;
             }
-            self.write(self.cell(&product.result, &[]), Scalar::new(product.dtype, sum))?;
+            let cell = self.cell(&product.result, &[]);
+            self.write(cell, if product.accumulates { combine(Binary::Add, self.read(cell)?, sum)? } else { sum })?;
         }
         Ok(())
     }
@@ -122,6 +121,7 @@ impl Machine<'_> {
             }
             Stmt::Flow(flow) => self.flow(flow, Self::stmts),
             Stmt::Lanes(lanes, insts) => self.lanes(lanes.as_ref(), insts),
+            Stmt::Product(product) => self.product(product),
         })
     }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Address, Flow, Kernel, Need};
-use crate::data::{Array, DType, Type};
+use super::{Flow, Kernel, Need};
+use crate::data::{Array, Type};
 use crate::error::Error;
-use crate::ir::{Linalg, Meta, Padding, Scope};
+use crate::ir::{Linalg, Meta, Padding};
 
 /// Everything that a call does.
 #[derive(Default)]
@@ -26,7 +26,6 @@ pub(crate) enum Step {
     Kernel(Kernel),
     /// Zeroes the padding of a padded tensor. A kernel writes its interior afterwards.
     Border(BufferId, Vec<Padding>),
-    Matmul(Box<Matmul>),
     /// A factorisation. The buffers are its two operands and its result; an op of one operand names that twice.
     Linalg(Linalg, [BufferId; 3]),
     /// A loop or a branch around steps that need threads or a library.
@@ -91,32 +90,11 @@ impl Site {
     }
 }
 
-/// A batch of large matrix products, which the runtime's library computes.
-#[derive(Clone)]
-pub(crate) struct Matmul {
-    pub dtype: DType,
-    /// The lengths of the batch axes, then of the rows, the columns and the inner axis. The operands' offsets are
-    /// functions of one variable for each.
-    pub lens: Vec<usize>,
-    pub left: Address,
-    pub right: Address,
-    pub result: Address,
-    pub scope: Scope,
-}
-
-impl Matmul {
-    /// Those of the two operands, and that of the result.
-    pub fn addresses(&self) -> [&Address; 3] {
-        [&self.left, &self.right, &self.result]
-    }
-}
-
 impl Step {
     /// Calls `visit` with every buffer that the step reads or writes.
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Border(buffer, _) => visit(*buffer),
-            Self::Matmul(product) => product.addresses().iter().for_each(|address| visit(address.buffer)),
             Self::Linalg(_, buffers) => buffers.iter().copied().for_each(visit),
             Self::Flow(flow) => {
                 visit(flow.flag);

@@ -56,6 +56,41 @@ pub(crate) enum Stmt {
     Flow(Box<Flow<Stmt>>),
     /// Straight-line code in an innermost loop, which is vectorised: each iteration is a lane. Without a loop, it runs once.
     Lanes(Option<Loop>, Vec<Inst>),
+    Product(Box<Product>),
+}
+
+/// A matrix product that a back end sums in tiles of registers. Each element is a chain of multiply-adds that starts at
+/// zero and takes the terms in order, so its bits do not depend on the shape of a tile.
+pub(crate) struct Product {
+    pub dtype: DType,
+    pub rows: Loop,
+    pub columns: Loop,
+    /// Outermost first.
+    pub terms: Vec<Loop>,
+    /// The same along the columns.
+    pub left: Address,
+    /// The same along the rows, and contiguous along the columns.
+    pub right: Address,
+    /// The same along the terms, and contiguous along the columns.
+    pub result: Address,
+    /// Whether each sum is added to the result, or else replaces it.
+    pub accumulates: bool,
+}
+
+impl Product {
+    /// Those of the two operands, and that of the result.
+    pub fn addresses(&self) -> [&Address; 3] {
+        [&self.left, &self.right, &self.result]
+    }
+
+    pub fn loops(&self) -> impl Iterator<Item = &Loop> {
+        [&self.rows, &self.columns].into_iter().chain(&self.terms)
+    }
+
+    /// How many bytes each of the [addresses](Self::addresses) moves with a step of a loop.
+    pub fn strides(&self, along: &Loop) -> [i64; 3] {
+        self.addresses().map(|address| address.offset.coefficient(along.var) * self.dtype.size() as i64)
+    }
 }
 
 /// A counted loop: `var` goes from zero, by `step`, while it is below the extent.
@@ -292,6 +327,7 @@ impl Stmt {
                 flow.parts().for_each(|stmt| stmt.for_each_buffer(visit));
             }
             Self::Lanes(_, insts) => insts.iter().filter_map(Inst::address).for_each(|it| visit(it.buffer)),
+            Self::Product(product) => product.addresses().iter().for_each(|it| visit(it.buffer)),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::interpret::apply;
 use super::*;
 use crate::data::DType::{Bool, F32, F64, I32, I64};
 use crate::data::{Array, DType, Scalar, Type};
-use crate::ir::{Binary, Compare, Linalg, Meta, Padding, Scope, Unary};
+use crate::ir::{Binary, Compare, Linalg, Meta, Padding, Unary};
 use crate::jit::{Executable, Workspace};
 use crate::options::Options;
 
@@ -198,20 +198,30 @@ fn buffers_and_calls_into_the_runtime_are_checked() {
     assert_eq!([border(Y, 1), border(Y, 13)], ["valid", "the padding does not fit f32[12]"]);
     assert_eq!(border(LOCAL, 1), "local is local to a task");
 
-    let product = |dtype, rows| {
-        let [left, right, result] = [at(X, 0, [0, 1, 0]), at(X, 0, [0, 0, 1]), at(Y, 0, [0, 3, 1])];
-        let lens = vec![rows, 3, 1];
-        verdict(Step::Matmul(Box::new(Matmul { dtype, lens, left, right, result, scope: Scope::default() })))
-    };
-    assert_eq!([product(F32, 4), product(F32, 5)], ["valid", "y: it reaches element 14 of f32[12]"]);
-    assert_eq!(product(F64, 4), "a product of f64 has a buffer of f32[12]");
-
     let mut determinant = program(vec![Step::Linalg(Linalg::Det, [A, A, Y])]);
     determinant.buffers[A.0 as usize].ty = Type::new(F32, [3, 3]);
     assert!(determinant.verify().unwrap_err().to_string().ends_with("the result is f32[12], not f32[]"));
 
     let flow = Flow { is_loop: false, test: Vec::new(), flag: X, bodies: Default::default() };
     assert_eq!(verdict(Step::Flow(Box::new(flow))), "a condition is f32[12], not one bool");
+}
+
+#[test]
+fn products_are_checked() {
+    let product = |tasks, dtype, rows, column_stride| {
+        let [rows, columns, terms] = [(0, rows), (1, 3), (2, 1)].map(|(axis, len)| over(axis, Extent::fixed(len)));
+        let [left, right, result] = [at(X, 0, [0, 1, 0]), at(X, 0, [0, 0, column_stride]), at(Y, 0, [0, 3, 1])];
+        let product = Product { dtype, rows, columns, terms: vec![terms], left, right, result, accumulates: false };
+        verdict(kernel(tasks, vec![Stmt::Product(Box::new(product))]))
+    };
+    assert_eq!(product(1, F32, 4, 1), "valid");
+    assert_eq!(
+        product(1, F32, 5, 1),
+        "`tiles i0 in 0..5, i1 in 0..3: y[3*i0 + i1] = sum of x[i0] * x[i1] for i2 in 0..1`: it reaches element 14 of f32[12]"
+    );
+    assert!(product(1, F64, 4, 1).ends_with("the value is f64, but the buffer is f32[12]"));
+    assert!(product(1, F32, 4, 2).ends_with("its strides are not those of a matrix product"));
+    assert!(product(2, F32, 4, 1).contains("another task"));
 }
 
 #[test]

@@ -28,7 +28,7 @@ pub(crate) struct Lowered {
 }
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
-    let folded = products::fold(graph, options)?;
+    let folded = products::fold_sums(graph, options)?;
     let graph = folded.as_ref().unwrap_or(graph);
     let merged = scatters::merge(graph, options)?;
     let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;

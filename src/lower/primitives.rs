@@ -5,7 +5,7 @@
 
 use smallvec::smallvec;
 
-use super::products::is_for_the_library;
+use super::products::is_tiled;
 use crate::data::{DType, Shape};
 use crate::error::Result;
 use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
@@ -19,7 +19,9 @@ pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
         let mut is_done = true;
         let next = lowered.as_ref().unwrap_or(graph).translate(Builder::sharing(), |b, node, args| {
             let simpler = simpler(b, node, args, options).map(|x| smallvec![x.value]);
-            let replacement = simpler.or_else(|| composite::expand(b, &node.op, args));
+            let definition =
+                || (!has_kernel(b, &node.op, args, options)).then(|| composite::expand(b, &node.op, args))?;
+            let replacement = simpler.or_else(definition);
             is_done &= replacement.is_none();
             replacement.unwrap_or_else(|| b.copy(node, args))
         })?;
@@ -28,6 +30,11 @@ pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
         }
         lowered = Some(next);
     }
+}
+
+/// Whether kernels implement a composite op as it is.
+fn has_kernel(b: &Builder, op: &Op, args: &[Value], options: &Options) -> bool {
+    matches!(op, Op::Contract(over) if is_tiled([b.expr(args[0]), b.expr(args[1])], over, options.target))
 }
 
 /// The replacement for a node, where kernels need one that the table of composites does not give.
@@ -48,7 +55,7 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
         Op::Cast(dtype) if x.dtype() == DType::Bool => x.select(b.number(dtype, 1.0), 0.0),
         Op::Reduce(op, _) if is_empty(&args[0]) => b.fill(op.monoid(ty.dtype)?.1, &ty.shape),
         Op::Linalg(op) if is_empty(&args[0]) => x.number(op.of_no_rows()?).broadcast_to(&ty.shape),
-        Op::Pad(_) | Op::Matmul if is_empty(&args[0]) => b.zeros(ty),
+        Op::Pad(_) | Op::Matmul | Op::Contract(_) if is_empty(&args[0]) => b.zeros(ty),
         Op::ScatterAdd(_) if is_empty(&args[1]) => x,
         // All updates may go to one element, so a long scatter of `f32` adds in `f64`, as a long sum does.
         Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > NARROW_TERMS => b
@@ -60,8 +67,9 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
             weights * (1.0 / weights.sum(&Over::keeping(axes)))
         }
         Op::Stack(axis) => return flat_stack(&b.exprs(args), axis, &ty.shape),
-        Op::Matmul if !is_for_the_library(x, b.expr(args[1]), options) => {
-            x.matmul_as_sum(b.expr(args[1])).reshape(&ty.shape)
+        Op::Matmul => {
+            let (factors, inner) = x.matmul_factors(b.expr(args[1]));
+            b.apply(Op::Contract(Over::along(inner)), &factors).reshape(&ty.shape)
         }
         _ => return None,
     })

@@ -1,23 +1,25 @@
-//! Folds batch axes, and sums over them, into matrix products.
+//! Writes matrix products as contractions, and chooses those that kernels compute in register tiles.
 //!
-//! It takes any graph, and gives one with few large products in place of many small ones. With `x[B, T, K]` and
-//! `g[B, T, H]`, and `X` and `G` for the same with `B·T` rows:
+//! A contraction sums a broadcast product over any axes, so the batch axes along which one operand is the same are simply
+//! more rows, and a sum over a batch is simply more terms. With `x[B, T, K]`, `w[K, H]` and `g[B, T, H]`:
 //!
 //! ```text
-//! x @ w                →   reshape(X @ w)
-//! sum(xᵀ @ g, axis=0)  →   Xᵀ @ G
+//! x @ w                →   contract(x[B, T, K, 1], w[K, H]) over K
+//! sum(xᵀ @ g, axis=0)  →   contract(xᵀ[B, K, T, 1], g[B, 1, T, H]) over B and T
 //! ```
 //!
 //! The second is the gradient of the first by `w`, which would otherwise be stored once for each example.
 
 use smallvec::smallvec;
 
-use crate::data::{Dims, Shape};
+use crate::data::Shape;
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Node, Op, Reduction, Translation, product_lens};
+use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Reduction, Translation};
 use crate::options::Options;
+use crate::target::Target;
 
-pub(super) fn fold(graph: &Graph, options: &Options) -> Result<Option<Graph>> {
+/// Makes each sum over a batch of products part of the product.
+pub(super) fn fold_sums(graph: &Graph, options: &Options) -> Result<Option<Graph>> {
     let is_batched = |node: &Node| node.op == Op::Matmul && node.ty().shape.rank() > 2;
     if !graph.nodes.iter().any(is_batched) {
         return Ok(None);
@@ -25,23 +27,19 @@ pub(super) fn fold(graph: &Graph, options: &Options) -> Result<Option<Graph>> {
     let (b, mut translation, uses) = (Builder::sharing(), Translation::new(graph), graph.use_counts());
     for (id, node) in graph.iter() {
         b.set_context(translation.meta(&node.meta));
-        let operands = |product: &Node| [0, 1].map(|side| b.expr(translation.value(product.args[side])));
-        let folded = match &node.op {
-            Op::Matmul => {
-                // The library reads a strided operand where it lies, and stacking its rows would copy it.
-                let ([left, right], source) = (operands(node), &graph[node.args[0].node].op);
-                let is_strided = source.is_view() && !matches!(source, Op::Reshape(_));
-                with_more_rows([left, right]).filter(|_| !is_strided || !is_for_the_library(left, right, options))
-            }
-            Op::Reduce(Reduction::Sum, over) if node.meta.is_algebra(options.math) => {
-                let summed = node.args[0].node;
-                let is_only_summed = is_batched(&graph[summed]) && uses[summed.index()] == 1;
-                is_only_summed.then(|| with_longer_sums(operands(&graph[summed]), &over.axes)).flatten()
+        let folded = match (&node.op, &node.args[..]) {
+            (Op::Reduce(Reduction::Sum, over), [summed])
+                if node.meta.is_algebra(options.math)
+                    && is_batched(&graph[summed.node])
+                    && uses[summed.node.index()] == 1 =>
+            {
+                let operands = [0, 1].map(|side| b.expr(translation.value(graph[summed.node].args[side])));
+                with_more_terms(operands, &over.axes, options.target)
             }
             _ => None,
         };
-        let results = match folded.filter(|&[left, right]| is_for_the_library(left, right, options)) {
-            Some([left, right]) => smallvec![left.matmul(right).reshape(&node.ty().shape).value],
+        let results = match folded {
+            Some(product) => smallvec![product.reshape(&node.ty().shape).value],
             None => b.copy(node, &translation.values(&node.args)),
         };
         translation.record(id, results);
@@ -49,51 +47,31 @@ pub(super) fn fold(graph: &Graph, options: &Options) -> Result<Option<Graph>> {
     Ok(Some(b.finish(translation.outputs(graph))?.pruned(true)))
 }
 
-/// Whether a product is large, of floats, and of two matrices. Any other becomes a multiplication and a sum.
-pub(super) fn is_for_the_library(left: Expr<'_>, right: Expr<'_>, options: &Options) -> bool {
-    let lens = product_lens(&left.shape(), &right.shape());
-    let multiplications = lens.into_iter().fold(1, usize::saturating_mul);
-    // The library picks the widest instructions that the machine has, which baseline code must not use.
-    let has_library = left.dtype().is_float() && !options.is_baseline;
-    let is_thin = lens.iter().any(|&len| len <= options.target.max_thin_axis);
-    has_library && !is_thin && multiplications >= options.target.min_library_product
+/// The product of two stacks of matrices, `summed` over batch axes that both have.
+fn with_more_terms<'b>([left, right]: [Expr<'b>; 2], summed: &[usize], target: &Target) -> Option<Expr<'b>> {
+    let is_paired = |&axis: &usize| axis + 2 < left.rank() && left.shape()[axis] == right.shape()[axis];
+    if left.rank() != right.rank() || !summed.iter().all(is_paired) {
+        return None;
+    }
+    let (factors, inner) = left.matmul_factors(right);
+    let over = Over { axes: summed.iter().copied().chain([inner]).collect(), keep: false };
+    is_tiled(factors, &over, target).then(|| left.builder.apply(Op::Contract(over), &factors))
 }
 
-/// The operands with the innermost batch axes, along which `right` is the same, as further rows of `left`.
-fn with_more_rows([left, right]: [Expr<'_>; 2]) -> Option<[Expr<'_>; 2]> {
-    let [left, right] = at_one_rank([left, right])?;
-    let (shape, rows) = (right.shape(), left.rank() - 2);
-    let shared = shape[..rows].iter().rposition(|&len| len != 1).map_or(0, |axis| axis + 1);
-    let folded: Dims = (shared..rows).collect();
-    (!folded.is_empty()).then(|| [left, right].map(|it| stacked(it, &folded)))
-}
-
-/// The operands with the batch axes that are `summed` as further terms of the product's own sum.
-fn with_longer_sums<'b>([left, right]: [Expr<'b>; 2], summed: &[usize]) -> Option<[Expr<'b>; 2]> {
-    let [left, right] = at_one_rank([left, right])?;
-    let is_paired = |&axis: &usize| axis < left.rank() - 2 && left.shape()[axis] == right.shape()[axis];
-    summed.iter().all(is_paired).then(|| [stacked(transposed(left), summed).matrix_transpose(), stacked(right, summed)])
-}
-
-/// Two stacks of matrices with as many axes each; `None` if either is a vector.
-fn at_one_rank(operands: [Expr<'_>; 2]) -> Option<[Expr<'_>; 2]> {
-    let rank = operands[0].rank().max(operands[1].rank());
-    let padded = |shape: Shape| std::iter::repeat_n(1, rank - shape.rank()).chain(shape.iter().copied()).collect();
-    operands.iter().all(|it| it.rank() >= 2).then(|| operands.map(|it| it.reshape(&padded(it.shape()))))
-}
-
-/// The matrices along some batch `axes`, one below the other.
-fn stacked<'b>(matrices: Expr<'b>, axes: &[usize]) -> Expr<'b> {
-    let (shape, rows) = (matrices.shape(), matrices.rank() - 2);
-    let (kept, folded): (Dims, Dims) = (0..rows).partition(|axis| !axes.contains(axis));
-    let height = folded.iter().map(|&axis| shape[axis]).product::<usize>() * shape[rows];
-    let lens = kept.iter().map(|&axis| shape[axis]).chain([height, shape[rows + 1]]).collect();
-    matrices.transpose(kept.into_iter().chain(folded).chain([rows, rows + 1]).collect()).reshape(&lens)
-}
-
-/// A transpose that undoes an earlier one, so that the rows are stacked where they lie.
-fn transposed(matrices: Expr<'_>) -> Expr<'_> {
-    let (Op::Transpose(mut order), source) = matrices.definition() else { return matrices.matrix_transpose() };
-    order.swap(matrices.rank() - 2, matrices.rank() - 1);
-    source[0].transpose(order)
+/// Whether a contraction is a matrix product of floats that fills a tile: large, and with enough rows, columns and terms.
+/// Any other becomes a multiplication and a sum, which fuse with their neighbours element by element.
+pub(super) fn is_tiled(factors: [Expr<'_>; 2], over: &Over, target: &Target) -> bool {
+    let rank = factors[0].rank().max(factors[1].rank());
+    let [left, right] = factors.map(|it| [&vec![1; rank - it.rank()], &it.shape()[..]].concat());
+    let space: Shape = left.iter().zip(&right).map(|(&a, &b)| if a == 1 { b } else { a }).collect();
+    let kept = || (0..rank).filter(|axis| !over.axes.contains(axis) && space[*axis] > 1);
+    // The columns are the result's last axis. One operand must be the same along them, and the other along the rows.
+    let Some(columns) = kept().next_back() else { return false };
+    let (by_rows, by_columns) = if left[columns] == 1 { (&left, &right) } else { (&right, &left) };
+    let rows: Shape = kept().filter(|&axis| by_columns[axis] == 1).map(|axis| space[axis]).collect();
+    let lens = [rows.size(), space[columns], over.count(&space)];
+    factors[0].dtype().is_float()
+        && by_rows[columns] == 1
+        && lens.iter().all(|&len| len > target.max_thin_axis)
+        && space.size() >= target.min_tiled_product
 }

@@ -1,8 +1,7 @@
-//! What generated code relies on: matrix products, factorisations and threads.
+//! What generated code relies on: the borders of pads, factorisations and threads.
 //!
 //! It takes plain pointers, lengths and strides, and knows nothing of graphs or kernels.
 
 pub(crate) mod border;
 pub(crate) mod factorize;
-pub(crate) mod matmul;
 pub(crate) mod pool;

@@ -15,6 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::blocking::Blocking;
 use super::buffers::Buffers;
 use super::items::{Item, Member};
+use super::product::Grain;
 use super::rows::Rows;
 use super::sweep::Sweep;
 use crate::kernel::{BufferId, Inst};
@@ -113,7 +114,10 @@ impl Grouper<'_, '_> {
                 *fed += 1;
                 candidates.extend((*fed == self.waiting[reader]).then_some(reader));
             }
-            next = candidates.iter().take(limit).find_map(|&it| Some((it, band.admit(&self.items[it], self.target)?)));
+            next = candidates
+                .iter()
+                .take(limit)
+                .find_map(|&it| Some((it, band.admit(&self.items[it], self.buffers, self.target)?)));
         }
         band.members
     }
@@ -151,7 +155,7 @@ impl Band {
 
     /// The rows with which an item can join. It must read only its own row of the band's results, and to gain anything
     /// it must walk through one of the band's buffers in the same way.
-    fn admit(&self, item: &Item, target: &Target) -> Option<Rows> {
+    fn admit(&self, item: &Item, buffers: &Buffers, target: &Target) -> Option<Rows> {
         let Item::Sweep(sweep, _) = item else { return None };
         let fits = |rows: &Rows| {
             let is_safe = |inst: &Inst| match inst {
@@ -162,7 +166,10 @@ impl Band {
                 _ => true,
             };
             let is_related = sweep.addresses().any(|it| self.walked.contains(&(it.buffer, rows.stride(sweep, it))));
-            is_related && sweep.insts.iter().all(is_safe)
+            let wanted_tasks = (sweep.work(target) / target.task_work).min(target.min_product_tasks);
+            let has_tasks =
+                || !sweep.is_product || rows.len / Grain::of(sweep, rows, buffers, target).task >= wanted_tasks;
+            is_related && sweep.insts.iter().all(is_safe) && has_tasks()
         };
         let has_room = self.instructions + sweep.insts.len() <= target.max_band_instructions;
         Rows::of(sweep).into_iter().filter(|rows| has_room && rows.len == self.rows).find(fits)

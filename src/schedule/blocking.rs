@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::buffers::Buffers;
 use super::items::{Item, Member};
+use super::product::Grain;
 use crate::kernel::{BufferId, Inst};
 use crate::target::Target;
 
@@ -24,12 +25,14 @@ pub(super) struct Blocking {
 impl Blocking {
     pub fn of(band: &[Member], items: &[Item], buffers: &Buffers, target: &Target) -> Self {
         let rows = band[0].1.len;
-        let Footprint { work, elements, row_bytes, partial_bytes, least_block } =
+        let Footprint { work, elements, row_bytes, partial_bytes, least_run, grain } =
             Footprint::of(band, items, buffers, target);
 
         let wanted_tasks = (work / target.task_work).clamp(1, target.max_tasks);
         let has_large_partials = partial_bytes > target.cheap_partial_bytes;
-        let least_rows = least_block.max(if has_large_partials { target.min_rows_per_partial } else { 1 });
+        let least_block = least_run.max(grain.block);
+        let least_rows =
+            least_run.max(grain.task).max(if has_large_partials { target.min_rows_per_partial } else { 1 });
         // A power of two of tasks divides evenly among the usual numbers of cores.
         let tasks = 1 << wanted_tasks.min(rows / least_rows).max(1).ilog2();
 
@@ -38,7 +41,7 @@ impl Blocking {
         // A power of two of rows is a whole number of vectors and of tiles.
         let block = if block == rows { block } else { 1 << block.ilog2() };
 
-        let is_strided = least_block > 1;
+        let is_strided = least_run > 1;
         let factors = [
             (tasks * 2 <= wanted_tasks.min(target.enough_tasks), tasks as f64 / target.enough_tasks as f64),
             (is_strided, target.strided_merit),
@@ -57,30 +60,36 @@ struct Footprint {
     /// The memory that one row touches, in all buffers.
     row_bytes: usize,
     /// The size of the results that are reduced across rows. Each task has partial sums of that size.
+    /// Those of products count in the grain instead.
     partial_bytes: usize,
     /// Where the rows are a buffer's columns, a block needs this many for its accesses to be long runs. Otherwise it is
     /// 1.
-    least_block: usize,
+    least_run: usize,
+    grain: Grain,
 }
 
 impl Footprint {
     fn of(band: &[Member], items: &[Item], buffers: &Buffers, target: &Target) -> Self {
-        let mut footprint = Self { work: 0, elements: 0.0, row_bytes: 0, partial_bytes: 0, least_block: 1 };
+        let mut footprint =
+            Self { work: 0, elements: 0.0, row_bytes: 0, partial_bytes: 0, least_run: 1, grain: Grain::ANY };
         let mut row_bytes = FxHashMap::<BufferId, usize>::default();
         for (sweep, rows) in band.iter().map(|(item, rows)| (items[*item].sweep(), rows)) {
             footprint.work = footprint.work.saturating_add(sweep.work(target));
             footprint.elements += sweep.size() as f64;
+            footprint.grain = footprint.grain.max(Grain::of(sweep, rows, buffers, target));
             for (inst, address) in sweep.accesses() {
                 let size = buffers.ty(address.buffer).dtype.size();
-                let (stride, width) = (rows.stride(sweep, address).unsigned_abs() as usize, rows.width(sweep, address));
+                let (stride, width) =
+                    (rows.stride(sweep, address).unsigned_abs() as usize, rows.width(sweep, address, buffers));
                 if stride == 0 {
-                    footprint.partial_bytes += if matches!(inst, Inst::Accumulate(..)) { width * size } else { 0 };
+                    let is_partial = matches!(inst, Inst::Accumulate(..)) && !sweep.is_product;
+                    footprint.partial_bytes += if is_partial { width * size } else { 0 };
                     continue;
                 }
                 let widest = row_bytes.entry(address.buffer).or_default();
                 *widest = (width * size).max(*widest);
                 if width > target.narrow_row * stride {
-                    footprint.least_block = footprint.least_block.max(target.min_run_bytes.div_ceil(stride * size));
+                    footprint.least_run = footprint.least_run.max(target.min_run_bytes.div_ceil(stride * size));
                 }
             }
         }

@@ -9,27 +9,28 @@ use rustc_hash::FxHashMap;
 
 use super::blocking::Blocking;
 use super::buffers::Buffers;
+use super::frame::Frame;
 use super::items::{Item, Member};
-use super::nest::{Frame, nest};
+use super::nest::nest;
 use super::rows::Aligned;
-use crate::kernel::{Address, Affine, BufferId, Extent, Kernel, Loop, Stmt, Var};
+use crate::kernel::{Address, Affine, BufferId, Extent, Loop, Step, Stmt, Var};
 use crate::target::Target;
 
 /// `users` counts, for each buffer, the items that touch it.
-pub(super) fn kernel(
+pub(super) fn steps(
     band: &[Member],
     items: &[Item],
     users: &FxHashMap<BufferId, usize>,
     buffers: &mut Buffers,
     target: &Target,
-) -> Kernel {
+) -> Vec<Step> {
     let Blocking { rows, block, rows_of_task, .. } = Blocking::of(band, items, buffers, target);
     let (tasks, task_start) = (rows.div_ceil(rows_of_task), Affine::from(Var::TASK) * rows_of_task as i64);
     let private = if block < rows { private_buffers(band, items, users, buffers) } else { Vec::new() };
     let widths: FxHashMap<_, _> =
         private.into_iter().map(|buffer| (buffer, buffers.contract(buffer, rows, block))).collect();
 
-    let (mut frame, mut stmts) = (Frame::new(tasks, block < rows), Vec::new());
+    let (mut frame, mut stmts) = (Frame::new(tasks, rows.div_ceil(block)), Vec::new());
     for (item, member) in band {
         let (whole, mut sweep) = (items[*item].sweep(), items[*item].sweep().clone());
         let position = *member.axes.start();
@@ -56,7 +57,7 @@ pub(super) fn kernel(
     }
     let scopes =
         band.iter().flat_map(|(item, _)| if let Item::Sweep(_, scopes) = &items[*item] { &scopes[..] } else { &[] });
-    frame.kernel(stmts, scopes)
+    frame.steps(stmts, scopes)
 }
 
 /// The scratch buffers that can be contracted: only this band uses them, and each access stays within the current row.

@@ -41,7 +41,7 @@ pub(super) fn sweep(
     };
     cluster.jobs.iter().for_each(|&job| writer.job(job));
     let axes = cluster.space.iter().enumerate().map(|(number, &len)| counting(Var::axis(number), len)).collect();
-    (Sweep { axes, insts: without_dead_code(writer.insts) }, writer.scopes)
+    (Sweep::new(axes, without_dead_code(writer.insts)), writer.scopes)
 }
 
 /// Where an element of `value` is in memory, if it is stored or a view of something stored.

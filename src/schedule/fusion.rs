@@ -77,7 +77,7 @@ impl<'g> Fusion<'g> {
         if self.role(output.node) != Role::Inline {
             return Some(output).filter(|_| !graph[output.node].args.is_empty());
         }
-        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_) | Op::Matmul))
+        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_) | Op::Contract(_)))
     }
 
     fn of(&self, value: Value) -> Placement {

@@ -20,6 +20,7 @@ mod blocks;
 mod body;
 mod buffers;
 mod control;
+mod frame;
 mod fusion;
 mod items;
 mod jam;
@@ -27,8 +28,10 @@ mod nest;
 mod pack;
 mod placement;
 mod primitive;
+mod product;
 mod rows;
 mod sweep;
+mod tiles;
 mod unfused;
 mod view;
 
@@ -39,7 +42,7 @@ use self::buffers::{Buffers, Ports, Tables};
 use self::fusion::{Fusion, Work};
 use self::items::Item;
 use self::primitive::Unfused;
-use crate::ir::{Graph, Node, NodeId, Op};
+use crate::ir::{Graph, Node, NodeId, Op, Scope};
 use crate::kernel::{Program, Step};
 use crate::lower::Lowered;
 use crate::options::Options;
@@ -84,7 +87,10 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
                     Unfused::Cumulative(combine, axis) => {
                         vec![unfused::cumulative(combine, axis, graph, id, buffers, options.target)]
                     }
-                    Unfused::Matmul => vec![unfused::matmul(graph, fusion, id, buffers)],
+                    Unfused::Product(over) => {
+                        items.push(Item::Sweep(product::sweep(graph, fusion, id, over, buffers), scope_of(&graph[id])));
+                        continue;
+                    }
                     Unfused::Linalg(op) => vec![unfused::linalg(op, graph, id, buffers)],
                     Unfused::Control(control) => control::steps(control, lowered, id, options, buffers),
                 };
@@ -94,6 +100,11 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
     }
     items.reverse();
     items
+}
+
+/// The scopes for the listing of a kernel that computes only this node.
+fn scope_of(node: &Node) -> Vec<Scope> {
+    Some(node.meta.scope.clone()).filter(|scope| !scope.path().is_empty()).into_iter().collect()
 }
 
 fn write_steps(
@@ -108,13 +119,13 @@ fn write_steps(
     let used_elsewhere = buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied();
     let users = items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
     let write = |group| match group {
-        Group::Band(band) => vec![Step::Kernel(blocks::kernel(&band, &items, &users, buffers, target))],
+        Group::Band(band) => blocks::steps(&band, &items, &users, buffers, target),
         Group::Alone(item) => match &mut items[item] {
             Item::Steps(steps, _) => std::mem::take(steps),
             Item::Sweep(sweep, scopes) => {
-                let mut frame = nest::Frame::new(1, false);
+                let mut frame = frame::Frame::new(1, 1);
                 let stmts = nest::nest(std::mem::take(sweep), &mut frame, buffers, target);
-                vec![Step::Kernel(frame.kernel(stmts, &*scopes))]
+                frame.steps(stmts, &*scopes)
             }
         },
     };

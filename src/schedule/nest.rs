@@ -8,100 +8,20 @@
 //! across the rows of a band    partial sums of each task, which the kernel's `Frame` zeroes and combines
 //! ```
 
-use smallvec::smallvec;
-
 use super::buffers::Buffers;
-use super::jam;
-use super::sweep::{Sweep, Sweeps, counting, dense};
+use super::frame::{Frame, Reduction};
+use super::sweep::{Sweep, Sweeps, dense, nested};
+use super::{jam, tiles};
 use crate::data::DType;
-use crate::ir::{Binary, Scope};
-use crate::kernel::{Address, Affine, Inst, Kernel, Loop, NARROW_TERMS, Operation, Reg, Stmt, Var};
+use crate::ir::Binary;
+use crate::kernel::{Address, Inst, Loop, NARROW_TERMS, Stmt, Var};
 use crate::target::Target;
-
-/// The code around a kernel's loop over blocks, for the results that are reduced across rows.
-pub(super) struct Frame {
-    tasks: usize,
-    has_blocks: bool,
-    /// Starts a task's partial sums.
-    before: Sweeps,
-    /// Combines another task's partial sums into the first task's.
-    across_tasks: Sweeps,
-    /// Stores the totals.
-    after: Sweeps,
-}
-
-impl Frame {
-    pub fn new(tasks: usize, has_blocks: bool) -> Self {
-        let (before, across_tasks, after) = Default::default();
-        Self { tasks, has_blocks, before, across_tasks, after }
-    }
-
-    pub fn kernel<'s>(self, stmts: Vec<Stmt>, all_scopes: impl IntoIterator<Item = &'s Scope>) -> Kernel {
-        let others = |sweep: Sweep| Stmt::Loop(counting(Var::TILE, self.tasks - 1), vec![sweep.into_stmt()]);
-        let mut finish: Vec<_> = self.across_tasks.0.into_iter().map(others).chain(self.after.into_stmts()).collect();
-        let mut body: Vec<_> = self.before.into_stmts().chain(stmts).collect();
-        if self.tasks == 1 {
-            body.append(&mut finish);
-        }
-        let mut seen = rustc_hash::FxHashSet::default();
-        let scopes = all_scopes.into_iter().filter(|&scope| seen.insert(scope)).cloned().collect();
-        Kernel { tasks: self.tasks, body, finish, scopes }
-    }
-
-    /// Each task reduces into cells of its own, which are then folded into the first task's, in order.
-    fn accumulator(&mut self, reduction: &Reduction, buffers: &mut Buffers, target: &Target) -> Address {
-        let (wide, (len, position)) = (reduction.wide(), dense(&reduction.kept));
-        let stride = if self.tasks == 1 { 0 } else { len.next_multiple_of(target.cache_line / wide.size()) };
-        let buffer = if self.tasks == 1 {
-            buffers.add_shared(wide, [len])
-        } else {
-            buffers.add_shared(wide, [self.tasks, stride])
-        };
-        let of_task = |task: Affine| Address::new(buffer, task * stride as i64 + position.clone());
-        let (own, first) = (of_task(Var::TASK.into()), of_task(Affine::default()));
-        self.before.add(&reduction.kept, reduction.start(wide, &own));
-        if self.tasks > 1 {
-            let other = of_task(Affine::from(Var::TILE) + Affine::constant(1));
-            self.across_tasks.add(&reduction.kept, reduction.fold(wide, other, first.clone()));
-        }
-        self.after.add(&reduction.kept, reduction.store(wide, first));
-        own
-    }
-}
-
-/// One of a sweep's reductions.
-struct Reduction {
-    combine: Binary,
-    result: Address,
-    dtype: DType,
-    /// The axes of the result, with the vector axis last if it is among them.
-    kept: Vec<Loop>,
-}
-
-impl Reduction {
-    /// The dtype of the accumulator.
-    fn wide(&self) -> DType {
-        if self.combine == Binary::Add { self.dtype.for_sums() } else { self.dtype }
-    }
-
-    fn start(&self, dtype: DType, cell: &Address) -> [Inst; 2] {
-        [Inst::Literal(self.combine.identity(dtype)), Inst::Store(cell.clone(), Reg(0))]
-    }
-
-    fn fold(&self, dtype: DType, from: Address, into: Address) -> [Inst; 2] {
-        [Inst::Load(dtype, from), Inst::Accumulate(self.combine, into, Reg(0))]
-    }
-
-    fn store(&self, dtype: DType, cell: Address) -> Vec<Inst> {
-        let mut insts = vec![Inst::Load(dtype, cell)];
-        insts.extend((dtype != self.dtype).then(|| Inst::Apply(self.dtype, Operation::Cast, smallvec![Reg(0)])));
-        insts.push(Inst::Store(self.result.clone(), Reg(insts.len() as u32 - 1)));
-        insts
-    }
-}
 
 pub(super) fn nest(mut sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {
     sweep.collapse_all();
+    if sweep.is_product {
+        return tiles::nest(sweep, frame, buffers, target);
+    }
     if let Some(position) = sweep.vector_axis(|_| false, target) {
         sweep.axes[position..].rotate_left(1);
     }
@@ -119,8 +39,7 @@ fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers,
         };
         let (dtype, kept, terms) = (buffers.ty(result.buffer).dtype, sweep.axes_of(&result), sweep.visits(&result));
         let lanes = sweep.axes.last().expect("an axis is reduced");
-        let crosses_rows =
-            frame.has_blocks && buffers.is_shared(result.buffer) && result.offset.coefficient(Var::BLOCK) == 0;
+        let crosses_rows = frame.is_common(&result, buffers);
         let is_along_lanes = kept.len() + 1 == sweep.axes.len() && kept.last() != Some(lanes);
         if !crosses_rows && is_along_lanes && terms <= target.tile {
             sweep.insts[position] = Inst::Reduce(combine, result, value);
@@ -128,10 +47,11 @@ fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers,
         }
         let is_contiguous = matches!(result.offset.coefficient(lanes.var), 0 | 1);
         let reduction = Reduction { combine, result, dtype, kept };
+        let wide = if combine == Binary::Add { dtype.for_sums() } else { dtype };
         let cell = if crosses_rows {
-            frame.accumulator(&reduction, buffers, target)
+            frame.accumulator(&reduction, wide, buffers, target)
         } else {
-            let wide = if terms <= NARROW_TERMS { dtype } else { reduction.wide() };
+            let wide = if terms <= NARROW_TERMS { dtype } else { wide };
             let (len, position) = dense(&reduction.kept);
             let is_in_place = wide == dtype && is_contiguous;
             let cell = if is_in_place {
@@ -190,8 +110,8 @@ fn loops(mut sweep: Sweep, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> 
     }
     let stmts = match inner {
         Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers, target) => vec![jammed],
-        inner => vec![Sweep { axes: inner.into_iter().chain([lanes]).collect(), insts }.into_stmt()],
+        inner => vec![Sweep::new(inner.into_iter().chain([lanes]).collect(), insts).into_stmt()],
     };
     let stmts = before.into_stmts().chain(stmts).chain(after.into_stmts()).collect();
-    tiles.into_iter().chain(sweep.axes).chain(chunks).rev().fold(stmts, |inner, outer| vec![Stmt::Loop(outer, inner)])
+    nested(tiles.into_iter().chain(sweep.axes).chain(chunks), stmts)
 }

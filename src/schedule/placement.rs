@@ -91,8 +91,8 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
         match Primitive::of(&node.op) {
             Primitive::View(view) => needs[node.args[0].node.index()] |= !view.is_affine(graph.shape(node.args[0])),
             Primitive::Gather(_) => needs[node.args[0].node.index()] = true,
-            // The library takes strides, so a view needs no copy.
-            Primitive::Unfused(Unfused::Matmul) => {
+            // A product takes strides, so a view needs no copy.
+            Primitive::Unfused(Unfused::Product(_)) => {
                 node.args.iter().for_each(|arg| needs[below_views(graph, arg.node).index()] = true);
             }
             Primitive::Unfused(Unfused::Cumulative(..) | Unfused::Linalg(_) | Unfused::Control(_)) => {

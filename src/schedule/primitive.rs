@@ -30,11 +30,12 @@ pub(super) enum Sink<'g> {
     ScatterAdd(usize),
 }
 
-/// An op that reads whole buffers and writes whole buffers, in steps of its own.
+/// An op that shares its loops with no other: it reads buffers and writes buffers.
 #[derive(Clone, Copy)]
 pub(super) enum Unfused<'g> {
     Cumulative(Binary, usize),
-    Matmul,
+    /// Unlike the others it is a sweep, and so can join a band.
+    Product(&'g Over),
     Linalg(Linalg),
     Control(&'g Control),
 }
@@ -62,7 +63,7 @@ impl<'g> Primitive<'g> {
             Op::ScatterAdd(axis) => Self::Sink(Sink::ScatterAdd(*axis)),
             Op::Cumsum(axis) => Self::Unfused(Unfused::Cumulative(Binary::Add, *axis)),
             Op::Cumprod(axis) => Self::Unfused(Unfused::Cumulative(Binary::Mul, *axis)),
-            Op::Matmul => Self::Unfused(Unfused::Matmul),
+            Op::Contract(over) => Self::Unfused(Unfused::Product(over)),
             Op::Linalg(op) => Self::Unfused(Unfused::Linalg(*op)),
             Op::Control(control, _) => Self::Unfused(Unfused::Control(control)),
             Op::Arange { .. }
@@ -75,6 +76,7 @@ impl<'g> Primitive<'g> {
             | Op::Stack(_)
             | Op::Unstack(_)
             | Op::OneHot(..)
+            | Op::Matmul
             | Op::Call(_) => unreachable!("lowering expands `{}`", op.name()),
         }
     }

@@ -6,6 +6,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::buffers::Buffers;
 use super::sweep::Sweep;
 use crate::kernel::{Address, Affine, Loop, Var};
 
@@ -51,11 +52,12 @@ impl Rows {
     }
 
     /// How many elements `address` touches for one row.
-    pub fn width(&self, sweep: &Sweep, address: &Address) -> usize {
-        self.others(sweep)
-            .filter(|axis| address.offset.coefficient(axis.var) != 0)
-            .map(|axis| axis.extent.max)
-            .product()
+    pub fn width(&self, sweep: &Sweep, address: &Address, buffers: &Buffers) -> usize {
+        let moving = self.others(sweep).filter(|axis| address.offset.coefficient(axis.var) != 0);
+        // Windows that overlap come to the same elements again.
+        let most =
+            buffers.ty(address.buffer).shape.size() / if self.stride(sweep, address) == 0 { 1 } else { self.len };
+        moving.map(|axis| axis.extent.max).fold(1, usize::saturating_mul).min(most.max(1))
     }
 
     /// Splits an address into its row and the rest, if it stays within its own row.

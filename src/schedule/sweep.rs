@@ -11,15 +11,24 @@ pub(super) struct Sweep {
     /// Outermost first. Their variables are those of the index arithmetic.
     pub axes: Vec<Loop>,
     pub insts: Vec<Inst>,
+    /// Whether it is a [matrix product](super::product), which is summed in register tiles.
+    pub is_product: bool,
 }
 
 impl Sweep {
+    pub fn new(axes: Vec<Loop>, insts: Vec<Inst>) -> Self {
+        Self { axes, insts, is_product: false }
+    }
+
     pub fn size(&self) -> usize {
-        self.axes.iter().map(|axis| axis.extent.max).product()
+        size(&self.axes)
     }
 
     /// About how many instructions it runs in all.
     pub fn work(&self, target: &Target) -> usize {
+        if self.is_product {
+            return self.size();
+        }
         let routines = self.insts.iter().filter(|inst| inst.is_call()).count();
         self.size().saturating_mul(self.insts.len() + target.routine_cost * routines)
     }
@@ -40,7 +49,7 @@ impl Sweep {
 
     /// How often the sweep comes to each element of `address`.
     pub fn visits(&self, address: &Address) -> usize {
-        self.size() / self.axes_of(address).iter().map(|axis| axis.extent.max).product::<usize>()
+        self.size() / size(&self.axes_of(address))
     }
 
     /// Puts the axes with the longest strides outermost, which undoes a transposition that all operands share.
@@ -131,7 +140,7 @@ pub(super) struct Sweeps(pub Vec<Sweep>);
 impl Sweeps {
     pub fn add(&mut self, axes: &[Loop], insts: impl IntoIterator<Item = Inst>) {
         let position = self.0.iter().position(|sweep| sweep.axes == axes).unwrap_or_else(|| {
-            self.0.push(Sweep { axes: axes.to_vec(), insts: Vec::new() });
+            self.0.push(Sweep::new(axes.to_vec(), Vec::new()));
             self.0.len() - 1
         });
         let first = self.0[position].insts.len() as u32;
@@ -149,7 +158,20 @@ impl Sweeps {
 /// A dense row-major layout over `axes`: its number of elements, and the offset of the current one.
 pub(super) fn dense(axes: &[Loop]) -> (usize, Affine) {
     let position = axes.iter().fold(Affine::default(), |sum, axis| sum * axis.extent.max as i64 + axis.var.into());
-    (axes.iter().map(|axis| axis.extent.max).product(), position)
+    (size(axes), position)
+}
+
+/// The most trips of loops that are nested.
+pub(super) fn size(axes: &[Loop]) -> usize {
+    axes.iter().map(|axis| axis.extent.max).fold(1, usize::saturating_mul)
+}
+
+/// `stmts` inside these loops, outermost first.
+pub(super) fn nested(
+    loops: impl IntoIterator<Item = Loop, IntoIter: DoubleEndedIterator>,
+    stmts: Vec<Stmt>,
+) -> Vec<Stmt> {
+    loops.into_iter().rev().fold(stmts, |inner, outer| vec![Stmt::Loop(outer, inner)])
 }
 
 pub(super) fn counting(var: Var, len: usize) -> Loop {

@@ -1,17 +1,13 @@
-//! The ops that fuse with nothing: cumulative sums and products, large matrix products and factorisations.
+//! The ops that fuse with nothing: cumulative sums and products, and factorisations.
 //!
-//! Each function takes such a node, whose operands are in buffers, and gives its step. `matmul(transpose(a), b)`, for
-//! example, becomes one call of the library that reads `a` with its strides exchanged.
+//! Each function takes such a node, whose operands are in buffers, and gives its step.
 
 use smallvec::smallvec;
 
-use super::body::address;
 use super::buffers::Buffers;
-use super::fusion::Fusion;
 use super::sweep::counting;
-use super::view;
 use crate::ir::{Binary, Graph, Linalg, NodeId};
-use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Matmul, Operation, Reg, Step, Stmt, Var};
+use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
 use crate::target::Target;
 
 /// Walks along `axis` with a running total for each position of the later axes, a tile of those positions at a time.
@@ -46,25 +42,7 @@ pub(super) fn cumulative(
     let tiles =
         Stmt::Loop(Loop { step: tile_len, ..counting(tile, width) }, vec![Stmt::Lanes(Some(lanes), start), walk]);
     let body = vec![Stmt::Loop(counting(row, shape.size() / (len * width)), vec![tiles])];
-    let scopes = Some(node.meta.scope.clone()).filter(|scope| !scope.path().is_empty()).into_iter().collect();
-    Step::Kernel(Kernel { tasks: 1, body, finish: Vec::new(), scopes })
-}
-
-/// Describes a product by strides, so that transposed, sliced and broadcast operands are not copied.
-pub(super) fn matmul(graph: &Graph, fusion: &Fusion, id: NodeId, buffers: &mut Buffers) -> Step {
-    let node = &graph[id];
-    let shape = &node.ty().shape;
-    let inner = graph.shape(node.args[0]).last().copied();
-    let lens: Vec<_> = shape.iter().copied().chain(inner).collect();
-    let vars: Vec<_> = (0..lens.len()).map(|axis| Affine::from(Var::axis(axis))).collect();
-    let (batch, [row, column, inner]) = vars.split_last_chunk().expect("the library multiplies matrices");
-    let [left, right] = [(0, [row, inner]), (1, [inner, column])].map(|(position, matrix)| {
-        let index: Vec<_> = batch.iter().chain(matrix).cloned().collect();
-        let operand = node.args[position];
-        address(graph, fusion, buffers, operand, &view::broadcast(&index, graph.shape(operand)))
-    });
-    let result = Address::new(buffers.of(id.value()), Affine::dot(&vars, &shape.strides()));
-    Step::Matmul(Box::new(Matmul { dtype: node.ty().dtype, lens, left, right, result, scope: node.meta.scope.clone() }))
+    Step::Kernel(Kernel { tasks: 1, body, finish: Vec::new(), scopes: super::scope_of(node) })
 }
 
 pub(super) fn linalg(op: Linalg, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Step {

@@ -50,7 +50,7 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
         Op::Powi(exponent) => vec![Some(exponent.to_string())],
         Op::Derivative(_, order) => vec![Some(order.to_string())],
         Op::Cast(to) => vec![Some(to.to_string())],
-        Op::Reduce(_, over) => {
+        Op::Reduce(_, over) | Op::Contract(over) => {
             vec![
                 unless(over.axes.len() == operand.rank(), axes(&over.axes)),
                 over.keep.then(|| "keepdims=true".to_owned()),

@@ -12,13 +12,13 @@ use super::isa::{Isa, Width};
 use super::mnemonics::{self as m, Mnemonic};
 use super::opcodes::{Action, Opcode, Portion};
 use super::registers::Step;
-use super::select::{Blocks, ROUTINE_SLOTS};
+use super::select::ROUTINE_SLOTS;
 use crate::data::DType;
 
 /// What a leaf's first byte must be aligned to, so that no constant straddles two cache lines.
 pub(in crate::jit) const ALIGNMENT: u64 = Width::Zmm as u64;
 
-const ARGUMENTS: Register = RDI;
+pub(super) const ARGUMENTS: Register = RDI;
 /// The element that the trip starts at.
 pub(super) const INDEX: Register = RCX;
 /// The index at which the loop stops; or in the tail, the number of its lanes.
@@ -27,7 +27,7 @@ pub(super) const SCRATCH: Register = RAX;
 /// Those of the first streams. Any others are loaded into [`SCRATCH`] at each use.
 pub(super) const POINTERS: [Register; 9] = [RSI, R8, R9, R10, RBX, R12, R13, R14, R15];
 /// AVX-512 has its masks in vectors too, so this holds one only from one instruction to the next.
-const MASK: Register = K1;
+pub(super) const MASK: Register = K1;
 const CALLER_SAVED: [Register; 7] = [RCX, RDX, RSI, RDI, R8, R9, R10];
 
 #[derive(Clone, Copy)]
@@ -60,11 +60,11 @@ impl From<i32> for Operand {
     }
 }
 
-fn at(base: Register, bytes: impl TryInto<i64>) -> Operand {
+pub(super) fn at(base: Register, bytes: impl TryInto<i64>) -> Operand {
     Operand::Memory { base, scale: 0, bytes: bytes.try_into().ok().expect("an offset is small") }
 }
 
-fn vector(number: u8, width: Width) -> Operand {
+pub(super) fn vector(number: u8, width: Width) -> Operand {
     let first = match width {
         Width::Xmm => XMM0,
         Width::Ymm => YMM0,
@@ -100,12 +100,12 @@ pub(super) struct Assembler<'s> {
 }
 
 impl<'s> Assembler<'s> {
-    pub fn new(Blocks { constants, streams, widest, .. }: &'s Blocks, isa: Isa, lanes: usize) -> Self {
+    pub fn new(constants: &[[u8; 64]], streams: &'s [Stream], widest: Width, isa: Isa, lanes: usize) -> Self {
         let (slot, code_start) = (widest.bytes(), (1 + constants.len()) * widest.bytes());
         let mut a = Self {
             encoder: Encoder::new(64),
             isa,
-            widest: *widest,
+            widest,
             position: 0,
             code_start,
             streams,
@@ -145,7 +145,7 @@ impl<'s> Assembler<'s> {
                     let kind = match code {
                         Mov_r64_imm64 => OpKind::Immediate64,
                         Add_rm64_imm8 | Cmp_rm64_imm8 => OpKind::Immediate8to64,
-                        Add_rm64_imm32 | Sub_rm64_imm32 | And_rm64_imm32 | Imul_r64_rm64_imm32 => {
+                        Add_rm64_imm32 | Sub_rm64_imm32 | Cmp_rm64_imm32 | And_rm64_imm32 | Imul_r64_rm64_imm32 => {
                             OpKind::Immediate32to64
                         }
                         _ => OpKind::Immediate8,
@@ -163,7 +163,7 @@ impl<'s> Assembler<'s> {
     }
 
     /// Emits a vector instruction in the shortest encoding that has its operands.
-    fn emit_vector(&mut self, mnemonic: Mnemonic, width: Width, operands: &[Operand]) {
+    pub fn emit_vector(&mut self, mnemonic: Mnemonic, width: Width, operands: &[Operand]) {
         let needs_evex = |operand: &Operand| match *operand {
             Operand::Register(register) => {
                 [XMM16..=XMM31, YMM16..=YMM31, K0..=K7].iter().any(|it| it.contains(&register))
@@ -208,7 +208,7 @@ impl<'s> Assembler<'s> {
         at(RSP, slot * self.widest.bytes())
     }
 
-    fn operand(&mut self, place: Place, width: Width) -> Operand {
+    pub fn operand(&mut self, place: Place, width: Width) -> Operand {
         match place {
             Place::Register(number) => vector(number, width),
             Place::Frame(slot) => self.slot(slot),

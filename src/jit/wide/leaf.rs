@@ -27,7 +27,7 @@ pub(super) fn assemble(blocks: Blocks, inner: &InnerLoop<'_>, isa: Isa, is_liste
     let [double_trip, tail] = [&blocks.double_trip, &blocks.tail].map(|block| block.as_ref().map(&mut allocated));
     let frame = Some(slots * blocks.widest.bytes()).filter(|&bytes| bytes <= MAX_FRAME)?;
 
-    let mut a = Assembler::new(&blocks, isa, inner.lanes);
+    let mut a = Assembler::new(&blocks.constants, &blocks.streams, blocks.widest, isa, inner.lanes);
     let pointers = || POINTERS.into_iter().zip(&blocks.streams);
     let saved: Vec<_> = pointers().map(|(register, _)| register).filter(|it| CALLEE_SAVED.contains(it)).collect();
     saved.iter().chain(&[RBP]).for_each(|&register| a.emit(Push_r64, &[register.into()]));

@@ -18,6 +18,8 @@
 //!    [`arithmetic`], [`shuffles`] and [`access`] choose their [`opcodes`], for an instruction set ([`isa`]).
 //! 2. [`registers`] allocates registers for each block. It knows no encoding.
 //! 3. [`leaf`] puts the loops around the blocks, and [`assembler`] encodes them, from a table of [`mnemonics`].
+//!
+//! The tiles of a matrix [`product`] need neither selection nor allocation, and go straight to the assembler.
 
 mod access;
 mod arithmetic;
@@ -27,6 +29,7 @@ mod isa;
 mod leaf;
 mod mnemonics;
 mod opcodes;
+pub(super) mod product;
 mod registers;
 mod select;
 mod shuffles;

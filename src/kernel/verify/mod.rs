@@ -11,8 +11,8 @@ mod ranges;
 mod types;
 
 use self::ranges::{Footprint, Nest};
-use super::{Address, Affine, Buffer, BufferId, Extent, Flow, Inst, Kernel, Loop, Matmul, Need, Operation, Place};
-use super::{Program, Reg, Step, Stmt, Var};
+use super::{Address, Affine, Buffer, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place};
+use super::{Product, Program, Reg, Step, Stmt, Var};
 use crate::data::{DType, Type};
 use crate::error::{Result, bail, ensure, error, list};
 use crate::ir::{Op, infer};
@@ -36,10 +36,17 @@ struct Verifier<'p> {
 }
 
 struct Access<'p> {
-    insts: &'p [Inst],
-    position: usize,
+    line: Line<'p>,
+    is_write: bool,
     buffer: BufferId,
     footprint: Footprint,
+}
+
+/// What an error quotes.
+#[derive(Clone, Copy)]
+enum Line<'p> {
+    Inst(&'p [Inst], usize),
+    Product(&'p Product),
 }
 
 impl<'p> Verifier<'p> {
@@ -52,7 +59,6 @@ impl<'p> Verifier<'p> {
                     continue;
                 }
                 Step::Kernel(kernel) => self.kernel(kernel),
-                Step::Matmul(product) => self.matmul(product),
                 Step::Border(buffer, padding) => self.shared(*buffer, true).and_then(|ty| {
                     let fits = padding.iter().zip(ty.shape.iter()).all(|(pad, &len)| pad.before + pad.after <= len);
                     ensure!(fits && padding.len() == ty.shape.rank(), Internal, "the padding does not fit {ty}");
@@ -71,18 +77,6 @@ impl<'p> Verifier<'p> {
         Ok(())
     }
 
-    fn matmul(&self, product: &Matmul) -> Result<()> {
-        let mut axes = product.lens.iter().enumerate();
-        let nest =
-            axes.try_fold(Nest::default(), |nest, (axis, &len)| enter(&nest, &counting(Var::axis(axis), len), 1))?;
-        for (address, is_written) in product.addresses().into_iter().zip([false, false, true]) {
-            let ty = self.shared(address.buffer, is_written)?;
-            ensure!(ty.dtype == product.dtype, Internal, "a product of {} has a buffer of {ty}", product.dtype);
-            within(&nest, &address.offset, ty).map_err(|error| error.about(self.program.name(address.buffer)))?;
-        }
-        Ok(())
-    }
-
     fn kernel(&mut self, kernel: &'p Kernel) -> Result<()> {
         self.accesses.clear();
         self.stmts(&kernel.body, &enter(&Nest::default(), &counting(Var::TASK, kernel.tasks), 1)?)?;
@@ -93,8 +87,11 @@ impl<'p> Verifier<'p> {
     }
 
     fn tasks_are_disjoint(&self) -> Result<()> {
-        let line = |access: &Access<'_>| self.program.instruction(access.insts, access.position);
-        for write in self.accesses.iter().filter(|access| !matches!(access.insts[access.position], Inst::Load(..))) {
+        let line = |access: &Access<'_>| match access.line {
+            Line::Inst(insts, position) => self.program.instruction(insts, position),
+            Line::Product(product) => self.program.product(product),
+        };
+        for write in self.accesses.iter().filter(|access| access.is_write) {
             let mut others = self.accesses.iter().filter(|other| other.buffer == write.buffer);
             if let Some(other) = others.find(|other| !write.footprint.is_apart_from(&other.footprint)) {
                 bail!(Internal, "`{}`: another task may touch the same element in `{}`", line(write), line(other));
@@ -119,7 +116,33 @@ impl<'p> Verifier<'p> {
                 ensure!(lanes.step == 1, Internal, "the vector loop over {} has a step", lanes.var);
                 self.insts(insts, Some(lanes.var), &enter(nest, lanes, 1)?)
             }
+            Stmt::Product(product) => {
+                self.product(product, nest).map_err(|it| it.about(format_args!("`{}`", self.program.product(product))))
+            }
         })
+    }
+
+    fn product(&mut self, product: &'p Product, nest: &Nest) -> Result<()> {
+        let nest = product.loops().try_fold(nest.clone(), |nest, over| enter(&nest, over, 1))?;
+        let size = product.dtype.size() as i64;
+        let is_laid_out = product.strides(&product.columns) == [0, size, size]
+            && product.strides(&product.rows)[1] == 0
+            && product.terms.iter().all(|term| product.strides(term)[2] == 0);
+        ensure!(is_laid_out, Internal, "its strides are not those of a matrix product");
+        for (address, is_write) in product.addresses().into_iter().zip([false, false, true]) {
+            let ty = &self.buffer(address.buffer, is_write)?.ty;
+            ensure!(ty.dtype == product.dtype, Internal, "the value is {}, but the buffer is {ty}", product.dtype);
+            let footprint = Footprint { nest: nest.clone(), offset: address.offset.clone() };
+            self.access(Access { line: Line::Product(product), is_write, buffer: address.buffer, footprint })?;
+        }
+        Ok(())
+    }
+
+    fn access(&mut self, access: Access<'p>) -> Result<()> {
+        let Buffer { ty, place, .. } = self.program.buffer(access.buffer);
+        within(&access.footprint.nest, &access.footprint.offset, ty)?;
+        self.accesses.extend((!matches!(place, Place::Local(_))).then_some(access));
+        Ok(())
     }
 
     fn flag<T>(&self, flow: &Flow<T>) -> Result<()> {
@@ -166,15 +189,12 @@ impl<'p> Verifier<'p> {
             ensure!(is_fixed, Internal, "its result moves with the loop that it reduces");
         }
 
-        let Buffer { ty, place, .. } = self.buffer(address.buffer, !matches!(inst, Inst::Load(..)))?;
+        let is_write = !matches!(inst, Inst::Load(..));
+        let ty = &self.buffer(address.buffer, is_write)?.ty;
         let is_widened = matches!(inst, Inst::Accumulate(..)) && ty.dtype == dtype.for_sums();
         ensure!(ty.dtype == dtype || is_widened, Internal, "the value is {dtype}, but the buffer is {ty}");
         let Some(footprint) = self.footprint(inst, address, insts, nest)? else { return Ok(()) };
-        within(&footprint.nest, &footprint.offset, ty)?;
-        if !matches!(place, Place::Local(_)) {
-            self.accesses.push(Access { insts, position, buffer: address.buffer, footprint });
-        }
-        Ok(())
+        self.access(Access { line: Line::Inst(insts, position), is_write, buffer: address.buffer, footprint })
     }
 
     /// `None` if the instruction is never reached, because no index can pass its check.
