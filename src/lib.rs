@@ -26,6 +26,7 @@
 //! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
 //! | call it without allocating | [`Compiled`] and [`Runner`] |
 //! | work as in TensorFlow 1 | [`Graph`], [`Variable`] and [`Session`] |
+//! | build a network | [`Tensor::conv`], [`nn`], [`random`] and [`checkpoint`] |
 //! | train | an [`Optimizer`] |
 //! | find a NaN | [`Options::check_numerics`] |
 
@@ -70,6 +71,9 @@ mod jit;
 mod compile;
 mod trace;
 
+pub mod nn;
+pub mod random;
+
 mod graph;
 #[cfg(feature = "npy")]
 pub mod npy;
@@ -100,7 +104,7 @@ pub use graph::{
     Collection, Fetch, Graph, GraphKeys, Handle, InitialValue, Operation, Variable, add_to_collection,
     add_to_collections, default_graph, global_variables_initializer, group,
 };
-pub use optimizer::{Adam, Optimizer, OptimizerState, Sgd};
+pub use optimizer::{Adam, AdamW, Clipped, Optimizer, OptimizerState, Sgd, Slot, UpdateRule, clip_by_global_norm};
 pub use options::{Math, Options};
 pub use session::Session;
 #[cfg(feature = "tensorboard")]
@@ -109,20 +113,22 @@ pub use tensorflow::summary;
 pub use tensorflow::{GraphDef, tfrecord};
 pub use text::Formula;
 pub use trace::{
-    Argument, Arguments, Axes, GradientTape, Integer, Integers, Leaf, Operand, Span, Subscript, Subscripts, Tensor,
-    Tensors, Tree, Visitor, arange, bounded_while_loop, concat, cond, constant, custom_jvp, custom_vjp, einsum, eye,
-    fold, grad, hessian, hvp, input, jacobian, jacobian_forward, jacobian_reverse, jvp, keep, name_scope, ones,
-    reset_default_graph, scan, select, stack, stride, value_and_grad, vjp, vmap, while_loop, zeros,
+    Argument, Arguments, Axes, Conv, GradientTape, Integer, Integers, Leaf, Operand, Pool, Span, Subscript, Subscripts,
+    Tensor, Tensors, Tree, Visitor, arange, bounded_while_loop, checkpoint, concat, cond, constant, custom_jvp,
+    custom_vjp, einsum, eye, fold, grad, grad_with_aux, hessian, hvp, input, jacobian, jacobian_forward,
+    jacobian_reverse, jvp, keep, name_scope, ones, reset_default_graph, scan, select, stack, stride, value_and_grad,
+    value_and_grad_with_aux, vjp, vmap, while_loop, zeros,
 };
 
 /// What most programs need: `use egrad::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        Adam, Array, Compiled, DType, Function, GradientTape, Graph, GraphKeys, Jit, Math, Operation, Optimizer,
-        OptimizerState, Options, Runner, Session, Sgd, Shape, Tensor, Tree, Variable, add_to_collection, arange,
-        bounded_while_loop, concat, cond, constant, custom_jvp, custom_vjp, default_graph, einsum, eye, fold, grad,
-        group, hessian, hvp, input, jacobian, jacobian_forward, jacobian_reverse, jit, jvp, keep, name_scope, ones,
-        scan, select, stack, stride, trace, value_and_grad, vjp, vmap, while_loop, zeros,
+        Adam, AdamW, Array, Compiled, Conv, DType, Function, GradientTape, Graph, GraphKeys, Jit, Math, Operation,
+        Optimizer, OptimizerState, Options, Pool, Runner, Session, Sgd, Shape, Tensor, Tree, Variable,
+        add_to_collection, arange, bounded_while_loop, checkpoint, concat, cond, constant, custom_jvp, custom_vjp,
+        default_graph, einsum, eye, fold, grad, grad_with_aux, group, hessian, hvp, input, jacobian, jacobian_forward,
+        jacobian_reverse, jit, jvp, keep, name_scope, ones, scan, select, stack, stride, trace, value_and_grad,
+        value_and_grad_with_aux, vjp, vmap, while_loop, zeros,
     };
 }
 

@@ -15,6 +15,7 @@ from statistics import median
 import numpy as np
 
 import report
+from models import MODELS, OTHER_MODELS
 from peers import PEERS, measure
 from report import COMPILERS, Ours, Row, SmallRow
 from small import PROBLEMS, Generated, Problem, operations
@@ -23,6 +24,8 @@ from workloads import LARGE, OTHERS, SMALL, Array, Workload
 SECONDS = 0.15
 # What the caches are outgrown by, for the test of ten times the work.
 OUT_OF_CACHE_BYTES = 96 << 20
+# The models whose work is in proportion to their examples.
+BATCHED = ("transformer_block", "encoder", "narrow_mlp", "convnet", "recurrent", "bag_of_words")
 
 
 @cache
@@ -68,7 +71,7 @@ def compare(workload: Workload, rounds: int, processes: dict[str, ProcessPoolExe
         for peer, timing in theirs[-1].items():
             check(workload, peer, timing.results, folder)
     calls = {peer: median(timings[peer].call for timings in theirs) for peer in peers}
-    return Row(workload.name, Ours.median(ours), calls, theirs[0]["JAX"].compile)
+    return Row(workload.name, Ours.median(ours), calls, theirs[0]["JAX"].compile, theirs[0]["JAX"].scratch)
 
 
 def compare_small(problem: Problem, rounds: int, folder: Path) -> SmallRow:
@@ -87,16 +90,16 @@ def compare_small(problem: Problem, rounds: int, folder: Path) -> SmallRow:
     return SmallRow(problem.name, *counts, Ours.median(ours["fast"]), Ours.median(ours["default"]), median(theirs))
 
 
+def alone(workload: Workload, folder: Path) -> Ours:
+    save_inputs(workload, folder)
+    return Ours.median([time_egrad(workload, folder) for _ in range(3)])
+
+
 def scale(workload: Workload, folder: Path) -> tuple[Ours, Ours]:
     """At a size whose inputs, or whose pairs, are out of cache; and with ten times that work."""
     size = sum(array.nbytes for array in workload.arrays().values())
     work = -(-OUT_OF_CACHE_BYTES // size) if workload.order == 1 else 10
-
-    def at(work: int) -> Ours:
-        save_inputs(workload.scaled(work), folder)
-        return Ours.median([time_egrad(workload, folder) for _ in range(3)])
-
-    return at(work), at(10 * work)
+    return alone(workload.scaled(work), folder), alone(workload.scaled(10 * work), folder)
 
 
 def main() -> None:
@@ -107,7 +110,7 @@ def main() -> None:
     options = parser.parse_args()
     if (
         unknown := set(options.names)
-        - {workload.name for workload in SMALL + LARGE + OTHERS}
+        - {workload.name for workload in SMALL + LARGE + OTHERS + MODELS + OTHER_MODELS}
         - {it.name for it in PROBLEMS}
     ):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
@@ -115,21 +118,23 @@ def main() -> None:
     processes = {peer: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for peer in PEERS}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        small, large, others = (
+        small, large, others, models = (
             [
                 compare(it, options.rounds, processes, folder)
                 for it in group
                 if it.name in options.names or not options.names
             ]
-            for group in (SMALL, LARGE, OTHERS)
+            for group in (SMALL, LARGE, OTHERS, MODELS + OTHER_MODELS)
         )
-        report.tables(small, large, others)
+        report.tables(small, large, others, models)
         problems = [it for it in PROBLEMS if it.name in options.names or not options.names]
         report.small_problems([compare_small(it, options.rounds, folder) for it in problems])
         if options.chart:
-            report.chart(large + others, options.chart)
+            report.chart(large + others + models, options.chart)
         if not options.names:
-            report.scaling({it.name: scale(it, folder) for it in LARGE if it.name != "mlp"})
+            report.scaling({it.name: scale(it, folder) for it in LARGE if it.name != "mlp"}, "Out of cache")
+            batched = [it for it in MODELS if it.name in BATCHED]
+            report.scaling({it.name: (alone(it, folder), alone(it.with_batch(10), folder)) for it in batched}, "Call")
 
 
 if __name__ == "__main__":

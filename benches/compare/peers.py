@@ -6,6 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ from workloads import Array, Workload
 
 BUILD = Path(__file__).parents[2] / "target/peers"
 
-# Returns the loss and the gradients, and waits until they are computed.
-Call = Callable[[], Sequence[Any]]
+
+@dataclass(frozen=True)
+class Call:
+    # Returns the loss and the gradients, and waits until they are computed.
+    run: Callable[[], Sequence[Any]]
+    # The bytes of temporary memory, for a peer that tells.
+    scratch: Callable[[], int] = int
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Timing:
 
     compile: float
     call: float
+    scratch: int
     results: list[Array]
 
 
@@ -40,7 +47,21 @@ def jax_call(workload: Workload) -> Call:
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    functions = {**vars(jnp), **vars(jax.nn), "erf": jax.lax.erf}
+
+    def conv(x: Any, w: Any, padding: str, strides: int = 1) -> Any:
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, w, (strides, strides), padding.upper(), dimension_numbers=layouts)
+
+    functions = {
+        **vars(jnp),
+        **vars(jax.nn),
+        "erf": jax.lax.erf,
+        "cholesky": jnp.linalg.cholesky,
+        "solve_lower": lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True),
+        "gather": lambda table, indices: table[indices],
+        "conv": conv,
+        "max_pool": lambda x, n: jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, n, n, 1), (1, n, n, 1), "VALID"),
+    }
     arrays = {name: jax.device_put(array) for name, array in workload.arrays().items()}
 
     def loss(*values: Any) -> Any:
@@ -52,22 +73,33 @@ def jax_call(workload: Workload) -> Call:
         value, gradients = both(*values)
         return [value.block_until_ready(), *gradients]
 
-    return call
+    return Call(call, cache(lambda: int(getattr(both.lower(*values).compile().memory_analysis(), "temp_size_in_bytes"))))
 
 
 def tensorflow_call(workload: Workload) -> Call:
     import tensorflow as tf
 
     reductions = {name: getattr(tf, f"reduce_{name}") for name in ("sum", "mean", "min", "logsumexp")}
-    functions = {**vars(tf), **vars(tf.math), **vars(tf.nn), **reductions}
+    functions = {
+        **vars(tf),
+        **vars(tf.math),
+        **vars(tf.nn),
+        **reductions,
+        "eye": lambda n: tf.eye(n, dtype=workload.dtype),
+        "diagonal": tf.linalg.diag_part,
+        "cholesky": tf.linalg.cholesky,
+        "solve_lower": tf.linalg.triangular_solve,
+        "conv": lambda x, w, padding, strides=1: tf.nn.conv2d(x, w, strides, padding.upper()),
+        "max_pool": lambda x, n: tf.nn.max_pool2d(x, n, n, "VALID"),
+    }
     arrays = {name: tf.constant(array) for name, array in workload.arrays().items()}
 
     def both(*values: Any) -> Any:
         loss = evaluate(workload.formula, functions | dict(zip(arrays, values, strict=True)))
-        return [loss, *tf.gradients(loss, values[: len(workload.variables)])]
+        return [loss, *map(tf.convert_to_tensor, tf.gradients(loss, values[: len(workload.variables)]))]
 
     compiled, values = tf.function(both, jit_compile=True, autograph=False), list(arrays.values())
-    return lambda: compiled(*values)
+    return Call(lambda: compiled(*values))
 
 
 def pytorch_call(workload: Workload) -> Call:
@@ -75,8 +107,27 @@ def pytorch_call(workload: Workload) -> Call:
     import torch
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    renamed = {"expand_dims": torch.unsqueeze, "min": torch.amin, "transpose": torch.permute}
-    functions = {**vars(torch), "softplus": torch.nn.functional.softplus, **renamed}
+    layers = torch.nn.functional
+
+    def conv(x: Any, w: Any, padding: str, strides: int = 1) -> Any:
+        """On views, so that the images stay channels-last in memory. Its own `same` takes no strides."""
+        x, total = x.permute(0, 3, 1, 2), w.shape[0] - 1 - (x.shape[1] - 1) % strides
+        x = layers.pad(x, (0, 1, 0, 1)) if total % 2 else x
+        return layers.conv2d(x, w.permute(3, 2, 0, 1), stride=strides, padding=total // 2).permute(0, 2, 3, 1)
+
+    functions = {
+        **vars(torch),
+        "softplus": layers.softplus,
+        "expand_dims": torch.unsqueeze,
+        "min": torch.amin,
+        "transpose": torch.permute,
+        "eye": lambda n: torch.eye(n, dtype=getattr(torch, workload.dtype)),
+        "cholesky": lambda a: torch.linalg.cholesky_ex(a)[0],
+        "solve_lower": lambda a, b: torch.linalg.solve_triangular(a, b, upper=False),
+        "gather": lambda table, indices: layers.embedding(indices, table),
+        "conv": conv,
+        "max_pool": lambda x, n: layers.max_pool2d(x.permute(0, 3, 1, 2), n).permute(0, 2, 3, 1),
+    }
     arrays = {name: torch.from_numpy(array).clone() for name, array in workload.arrays().items()}
 
     def loss(*values: Any) -> Any:
@@ -90,7 +141,7 @@ def pytorch_call(workload: Workload) -> Call:
     torch.compiler.reset()
     values = list(arrays.values())
     compiled = torch.compile(make_fx(both)(*values), fullgraph=True, dynamic=False)
-    return lambda: compiled(*values)
+    return Call(lambda: compiled(*values))
 
 
 def casadi_call(workload: Workload) -> Call:
@@ -112,7 +163,7 @@ def casadi_call(workload: Workload) -> Call:
         run()
         return results
 
-    return call
+    return Call(call)
 
 
 def by_hand_call(workload: Workload) -> Call:
@@ -125,7 +176,7 @@ def by_hand_call(workload: Workload) -> Call:
         function(*pointers)
         return results
 
-    return call
+    return Call(call)
 
 
 PEERS = {
@@ -139,9 +190,9 @@ prepared: dict[str, tuple[Call, float]] = {}
 
 
 def seconds_of(call: Call, calls: int) -> float:
-    start = time.perf_counter()
+    run, start = call.run, time.perf_counter()
     for _ in range(calls):
-        call()
+        run()
     return (time.perf_counter() - start) / calls
 
 
@@ -155,4 +206,4 @@ def measure(peer: str, workload: Workload, seconds: float) -> Timing:
     while sum(samples) * batch < seconds or len(samples) < 3:
         samples.append(seconds_of(call, batch))
     median = statistics.median(samples)
-    return Timing(first - median, median, [np.asarray(result).copy() for result in call()])
+    return Timing(first - median, median, call.scratch(), [np.asarray(result).copy() for result in call.run()])

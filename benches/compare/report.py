@@ -29,6 +29,7 @@ class Row:
     ours: Ours
     peers: dict[str, float]
     jax_compile: float
+    jax_scratch: int
 
     def speedup(self, *peers: str) -> float:
         """Over the fastest of `peers`."""
@@ -72,7 +73,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
             print(f"| `{name}` | {' | '.join(cells)} |")
 
 
-def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) -> None:
+def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row], models: Sequence[Row]) -> None:
     def cells(row: Row) -> list[str]:
         times = [row.ours.call, row.ours.allocating, *(row.peers[peer] for peer in COMPILERS)]
         compiling = [digits(row.ours.compile * 1e3), digits(row.jax_compile * 1e3)]
@@ -87,13 +88,18 @@ def tables(small: Sequence[Row], large: Sequence[Row], others: Sequence[Row]) ->
     def beside(peer: str, row: Row) -> list[str]:
         return [micros(row.peers[peer]), f"{digits(row.speedup(peer))}×"] if peer in row.peers else ["", ""]
 
+    def scratch(row: Row) -> list[str]:
+        return [digits(size / 1e6) for size in (row.ours.scratch, row.jax_scratch)]
+
     print("Calls are in microseconds, and compiling in milliseconds.")
     header = ["egrad", "allocating", *COMPILERS, "Over XLA", "Over the best", "Compile", "JAX's"]
     table([*header, "CasADi", "Speed-up"], [cells(row) + beside("CasADi", row) for row in small])
     table([*header, "By hand", "Speed-up"], [cells(row) + beside("by hand", row) for row in large])
     table(header, [cells(row) for row in others])
+    table([*header, "Scratch, MB", "JAX's"], [cells(row) + scratch(row) for row in models])
     print()
-    for title, rows, compiled in [("large", large, [*small, *large]), ("other", others, others)]:
+    groups = [("large", large, [*small, *large]), ("other", others, others), ("model", models, models)]
+    for title, rows, compiled in groups:
         if rows:
             print(f"Geometric mean, {title} workloads: {mean(row.over_xla() for row in rows)} as fast as XLA;", end=" ")
             print(f"{mean(row.over_best() for row in rows)} as fast as the best of all three;", end=" ")
@@ -121,12 +127,12 @@ def small_problems(rows: Sequence[SmallRow]) -> None:
         print(f"operations, at {mean(row.casadi_call / row.fast.call for row in rows)} its speed.")
 
 
-def scaling(pairs: dict[str, tuple[Ours, Ours]]) -> None:
+def scaling(pairs: dict[str, tuple[Ours, Ours]], first: str) -> None:
     def cells(name: str, once: Ours, tenfold: Ours) -> list[str]:
         scratch = [digits(it.scratch / 1024) for it in (once, tenfold)]
         return [name, micros(once.call), f"{tenfold.call / once.call:.1f}×", *scratch]
 
-    header = ["Out of cache", "Ten times the work", "Scratch, KiB", "Ten times the work"]
+    header = [first, "Ten times the work", "Scratch, KiB", "Ten times the work"]
     table(header, [cells(name, *pair) for name, pair in pairs.items()])
 
 

@@ -17,6 +17,8 @@ class Input:
     shape: tuple[int, ...]
     low: float = -2
     high: float = 2
+    # That of its workload, unless given.
+    dtype: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,14 @@ class Workload:
         """The variables, and then the data."""
         random = np.random.default_rng(0)
         inputs = (self.variables | self.data).items()
-        return {name: np.asarray(random.uniform(it.low, it.high, it.shape), self.dtype) for name, it in inputs}
+        return {
+            name: np.asarray(random.uniform(it.low, it.high, it.shape), it.dtype or self.dtype) for name, it in inputs
+        }
+
+    def with_batch(self, factor: int) -> "Workload":
+        """With `factor` times as many examples in its data."""
+        data = {name: replace(it, shape=(factor * it.shape[0], *it.shape[1:])) for name, it in self.data.items()}
+        return replace(self, data=data)
 
     def scaled(self, work: int) -> "Workload":
         """With `work` times as much to do, through longer first axes of its largest inputs."""

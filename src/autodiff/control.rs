@@ -1,12 +1,10 @@
 //! The derivatives of the ops with subgraphs: each is such an op again, of the derivatives of its subgraphs.
 
-use super::loops::{pull_scan, push_loop, step_if_running};
-use super::{linearity, pull_back, push_forward};
+use super::loops::{as_scan, pull_scan, push_loop};
+use super::{linearity, pull_back, push_forward, segments};
 use crate::data::Type;
 use crate::error::{Result, bail, error};
-use crate::ir::{
-    Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Scan, Subgraph, Unary, Value, flagged, unflagged,
-};
+use crate::ir::{Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Subgraph, Unary, Value, flagged, unflagged};
 
 /// A tangent or a cotangent for each operand or result, or `None` for zero.
 pub(super) type Duals = Vec<Option<Value>>;
@@ -19,6 +17,9 @@ pub(super) fn push(b: &Builder, id: NodeId, tangents: &[Option<Value>]) -> Duals
             push_loop(b, Control::Scan(scan), &[body], args, tangents)
         }
         Control::While { .. } => push_loop(b, control, bodies, args, tangents),
+        Control::Checkpoint => {
+            apart(b, args, tangents, |b, args, duals| push_through(b, &bodies[0].graph, args, duals))
+        }
         Control::Cond => through_cond(b, bodies, args, &tangents[1..], push_through),
         Control::Custom { args: own, is_reverse } => {
             let captured = [&vec![None; own], &tangents[own..]].concat();
@@ -31,17 +32,19 @@ pub(super) fn push(b: &Builder, id: NodeId, tangents: &[Option<Value>]) -> Duals
 /// The cotangents of those of a node's operands that are `active`.
 pub(super) fn pull(b: &Builder, id: NodeId, active: &[bool], cotangents: &[Option<Value>]) -> Duals {
     derive(b, id, cotangents, |control, bodies, args| match control {
-        Control::Scan(scan) if scan.history => {
-            let (scan, body) = scan.without_history(&bodies[0])?;
-            pull_scan(b, scan, &body, args, active, cotangents)
-        }
-        Control::Scan(scan) => pull_scan(b, scan, &bodies[0], args, active, cotangents),
-        Control::While { bound: None, .. } => {
-            bail!(Gradient, "reverse mode needs a bound on the trips; use `bounded_while_loop`, or forward mode")
-        }
-        Control::While { carries, bound: Some(bound) } => {
-            let scan = Scan { carries, scanned: 0, len: bound.saturating_add(1), reverse: false, history: false };
-            pull_scan(b, scan, &step_if_running(bodies, carries)?, args, active, cotangents)
+        Control::Scan(_) | Control::While { .. } => match as_scan(control, bodies)? {
+            Some((scan, body)) if segments::is_too_long(scan, &body) => {
+                let segmented = Subgraph::build(&b.types(args), |b, args| segments::in_segments(b, scan, &body, args))?;
+                Ok(pull_through(b, &segmented.graph, args, active, cotangents))
+            }
+            Some((scan, body)) => pull_scan(b, scan, &body, args, active, cotangents),
+            None => {
+                bail!(Gradient, "reverse mode needs a bound on the trips; use `bounded_while_loop`, or forward mode")
+            }
+        },
+        Control::Checkpoint => {
+            let function = segments::throughout(&bodies[0].graph)?;
+            apart(b, args, cotangents, |b, args, duals| pull_through(b, &function, args, active, duals))
         }
         Control::Cond => {
             let pull = |b: &Builder, graph: &Graph, args: &[Value], duals: &[Option<Value>]| {
@@ -162,6 +165,24 @@ fn by_rule(
     let active: Vec<_> = args.iter().map(|_| false).chain(linear.iter().map(|ty| ty.dtype.is_float())).collect();
     linearity::check(&rule.graph, &active)?;
     Ok(pull_through(b, &rule.graph, &[args, &or_zeros(b, &[], linear)].concat(), &active, duals).split_off(args.len()))
+}
+
+/// A `checkpoint` of what `derive` makes of some operands and duals.
+fn apart(
+    b: &Builder,
+    args: &[Value],
+    duals: &[Option<Value>],
+    derive: impl FnOnce(&Builder, &[Value], &[Option<Value>]) -> Duals,
+) -> Result<Duals> {
+    let operands: Vec<_> = args.iter().copied().chain(duals.iter().copied().flatten()).collect();
+    let mut is_given = Vec::new();
+    let derived = derived_graph(&b.types(&operands), |b, inputs| {
+        let (args, given) = inputs.split_at(args.len());
+        let results = derive(b, args, &unflagged(given, &are_given(duals)));
+        is_given = are_given(&results);
+        Ok(results.into_iter().flatten().collect())
+    })?;
+    Ok(unflagged(&b.control(Control::Checkpoint, [derived], &operands)?, &is_given))
 }
 
 /// A `cond` whose branches `derive` those of another, from some duals to others.

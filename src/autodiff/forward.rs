@@ -23,8 +23,7 @@ pub(super) fn tangents<'a>(
             Linear::Source | Linear::Result => {}
             Linear::Control { node, operands } => {
                 let full = |slot: Slot| Some(tangents[slot]?.full(&entries[slot].ty.shape).value);
-                let through =
-                    Masked::through_subgraphs(&operands.iter().map(|&slot| tangents[slot?]).collect::<Vec<_>>());
+                let through = Masked::through_mixing(&operands.iter().map(|&slot| tangents[slot?]).collect::<Vec<_>>());
                 let operands: Vec<_> = operands.iter().map(|&slot| full(slot?)).collect();
                 for (tangent, result) in tangents[slot + 1..].iter_mut().zip(control::push(b, *node, &operands)) {
                     *tangent = result.map(|value| through(b.expr(value)));
@@ -78,6 +77,12 @@ fn apply<'a>(tape: &Tape<'a>, entry: &Entry<'a>, tangents: &[Option<Masked<'a>>]
         Linear::MatmulLeft(left, right) => matrices::push_left(tangents[left]?, &tape.ty(left).shape, right),
         Linear::MatmulRight(left, right) => matrices::push_right(left, tangents[right]?, &tape.ty(right).shape),
         Linear::Solve(op, matrix, x) => matrices::solve(op, matrix, tangents[x]?, &entry.ty.shape),
+        Linear::ExpmSlope(matrix, x) => matrices::expm_slope(matrix, tangents[x]?),
+        Linear::Conv(ref convolution, position, x, other) => {
+            let (sides, tangent) = (convolution.gives.operands(), tangents[x]?);
+            let operands = [(sides[position], tangent.full(&tape.ty(x).shape)), (sides[1 - position], other)];
+            Masked::through_mixing(&[Some(tangent)])(convolution.giving(convolution.gives, operands))
+        }
         Linear::DetHessian(matrix, x) => matrices::det_hessian(matrix, tangents[x]?),
     })
 }

@@ -118,12 +118,18 @@ fn receivers(body: &Subgraph, carries: usize, mut wanted: Vec<bool>) -> Vec<bool
     wanted
 }
 
-/// The body of a scan that does what a `while_loop` does, and then nothing.
-pub(super) fn step_if_running(bodies: &[Subgraph], carries: usize) -> Result<Subgraph> {
+/// A loop as a scan without a history, if its trips are bounded. The scan of a `while_loop` idles once that has ended.
+pub(super) fn as_scan(control: Control, bodies: &[Subgraph]) -> Result<Option<(Scan, Subgraph)>> {
+    let (carries, bound) = match control {
+        Control::Scan(scan) => return scan.without_history(&bodies[0]).map(Some),
+        Control::While { carries, bound: Some(bound) } => (carries, bound),
+        _ => return Ok(None),
+    };
     let types = bodies[1].parameters();
     let idle = derived_graph(&types, |_, args| Ok(args[..carries].to_vec()))?;
-    derived_graph(&types, |b, args| {
+    let step = derived_graph(&types, |b, args| {
         let operands = [&b.inline(&bodies[0].graph, args), args].concat();
         Ok(b.control(Control::Cond, [bodies[1].clone(), idle], &operands)?.into_vec())
-    })
+    })?;
+    Ok(Some((Scan { carries, scanned: 0, len: bound.saturating_add(1), reverse: false, history: false }, step)))
 }

@@ -181,9 +181,9 @@ impl<'a> Masked<'a> {
         })
     }
 
-    /// What gives a value the mask that it has after a loop, a branch or a custom rule with these vectors. Those mix all
-    /// elements, so it is masked only where a `where` guards all of them.
-    pub fn through_subgraphs(vectors: &[Option<Self>]) -> impl Fn(Expr<'a>) -> Self + use<'a> {
+    /// What gives a value the mask that it has after a loop, a branch, a custom rule or a convolution with these vectors.
+    /// Those count as mixing all elements, so it is masked only where a `where` guards all of them.
+    pub fn through_mixing(vectors: &[Option<Self>]) -> impl Fn(Expr<'a>) -> Self + use<'a> {
         let any = |it: Self| Some(it.mask.filter(|_| it.is_guard)?.unbroadcast(Reduction::Max, &Shape::default()));
         let reach = vectors.iter().copied().flatten().map(any).reduce(|a, b| Some(a? | b?)).flatten();
         move |value| reach.map_or(Self::dense(value), |reach| Self::dense(value).guarded_by(reach))

@@ -6,7 +6,7 @@
 
 use super::masked::Masked;
 use crate::data::{DType, Shape};
-use crate::ir::{Expr, Linalg, Op, Over, Reduction};
+use crate::ir::{Cut, Expr, Linalg, Op, Over, Reduction, Unary};
 
 /// The shapes of the operands of a matrix product.
 #[derive(Clone, Copy)]
@@ -131,4 +131,20 @@ pub(super) fn det_hessian<'a>(matrix: Expr<'a>, direction: Masked<'a>) -> Masked
     let terms = is_replaced.select(matrix.number(0.0), replaced.apply(Op::Linalg(Linalg::Cofactors)));
     let reach = direction.mask.map(|mask| any_along(any_along(mask, 1), 2));
     direction.mapped_to(terms.sum(&Over::along(copies)), reach)
+}
+
+/// The slope of `expm` at `matrix` in a `direction`: the top right block of `expm([[matrix, direction], [0, matrix]])`.
+pub(super) fn expm_slope<'a>(matrix: Expr<'a>, direction: Masked<'a>) -> Masked<'a> {
+    let (b, shape, rows) = (matrix.builder, matrix.shape(), matrix.rank() - 2);
+    // The slope is linear in the direction, and a long one would cost the exponential more squarings and so digits.
+    let full = direction.full(&shape);
+    let largest =
+        full.abs().reduce(Reduction::Max, &Over::keeping(&[rows, rows + 1])).apply(Op::Unary(Unary::StopGradient));
+    let scale = largest.maximum(1.0);
+    let halves =
+        [[matrix, full / scale], [b.zeros(&matrix.ty()), matrix]].map(|half| b.apply(Op::Concat(rows + 1), &half));
+    let whole = b.apply(Op::Concat(rows), &halves).apply(Op::Linalg(Linalg::Expm));
+    let side = shape[rows];
+    let corner = whole.slice_axis(rows, Cut::span(0, side)).slice_axis(rows + 1, Cut::span(side, side));
+    direction.mapped_to(corner * scale, direction.mask.map(|mask| any_along(any_along(mask, 1), 2)))
 }

@@ -5,6 +5,7 @@
 //! Where the rules meet `0/0` at a removable kink, [`kinks`] adds the limit.
 
 mod control;
+mod decompositions;
 mod elimination;
 mod entrywise;
 mod forward;
@@ -16,6 +17,7 @@ mod masked;
 mod matrices;
 mod rules;
 mod samples;
+mod segments;
 mod slices;
 mod tape;
 mod transpose;
@@ -217,6 +219,9 @@ impl<'a> Linearizer<'a> {
             let operands: Vec<_> = node.args.iter().map(|&arg| self.tangent(arg).slot).collect();
             let moves = node.dependents(operands.iter().map(Option::is_some).collect(), DType::is_float);
             self.tape.control(id, operands, node.types.iter().zip(moves))
+        } else if let Op::Decompose(op) = node.op {
+            let (a, factors) = (node.args[0], self.b.graph().results(id));
+            decompositions::tangents(op, self.b.expr(a), self.tangent(a), &self.b.exprs(&factors))
         } else if let Some(tangent) = self.apply_rule(id) {
             vec![tangent]
         } else {

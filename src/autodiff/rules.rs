@@ -40,11 +40,19 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
             let (w, dw) = operands[1];
             dx.through(y, |dx| Linear::MatmulLeft(dx, w)) + dw.through(y, |dw| Linear::MatmulRight(x, dw))
         }
+        Op::Conv(ref convolution) => {
+            let by = |it: usize| {
+                operands[it].1.through(y, |slot| Linear::Conv(convolution.clone(), it, slot, operands[1 - it].0))
+            };
+            by(0) + by(1)
+        }
         Op::Linalg(op) => linalg(op, operands, y),
 
-        Op::Clip | Op::Cumprod(_) | Op::Contract(_) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
+        Op::Clip | Op::Cumprod(_) | Op::Pool(..) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
+        Op::Contract(_) | Op::Window(..) => unreachable!("only lowering makes it"),
+        Op::Decompose(_) => unreachable!("it has several results"),
         Op::Control(..) => unreachable!("it has a place of its own on the tape"),
-        Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) => dx.zero(),
+        Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) | Op::Threefry(_) | Op::ArgSort => dx.zero(),
         Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => dx.zero(),
     })
 }
@@ -214,14 +222,14 @@ fn linalg<'a>(op: Linalg, operands: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
                 Linalg::SolveUpper => da.only_where(a.column_minus_row().ge(0.0)),
                 _ => da,
             };
-            solved(op, a, operands[1].1 - da.through(y, |da| Linear::MatmulLeft(da, y)))
+            solved(op, a, operands[1].1 - da.times(y))
         }
         // `l` times the lower half of `l⁻¹ da l⁻ᵀ`, with the symmetric part of `da`.
         Linalg::Cholesky => {
             let left = solved(Linalg::SolveLower, y, (da + da.matrix_transpose()) * a.number(0.5));
             let (both, offset) = (solved(Linalg::SolveLower, y, left.matrix_transpose()), a.column_minus_row());
             let half = offset.lt(0.0).select(a.number(1.0), offset.eq(0.0).select(a.number(0.5), 0.0));
-            (both * half).through(y, |lower| Linear::MatmulRight(y, lower))
+            (both * half).after(y)
         }
         Linalg::LogDet | Linalg::LogAbsDet => {
             let inverse = a.builder.apply(Op::Linalg(Linalg::Solve), &[a.matrix_transpose(), a.identity_like()]);
@@ -230,6 +238,8 @@ fn linalg<'a>(op: Linalg, operands: &[Dual<'a>], y: Expr<'a>) -> Tangent<'a> {
         Linalg::Det => (da * a.apply(Op::Linalg(Linalg::Cofactors))).sum(&matrices),
         Linalg::DetSign => da.zero(),
         Linalg::Cofactors => da.through(y, |da| Linear::DetHessian(a, da)),
+        Linalg::Expm => da.through(y, |da| Linear::ExpmSlope(a, da)),
+        Linalg::Pinv => super::decompositions::pinv(a, da, y),
     }
 }
 

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::data::{Shape, Type};
-use crate::ir::{Builder, Expr, Linalg, Meta, NodeId, Op, Over, Reduction, infer};
+use crate::ir::{Builder, Convolution, Expr, Linalg, Meta, NodeId, Op, Over, Reduction, infer};
 
 /// A position on the tape.
 pub(super) type Slot = usize;
@@ -48,6 +48,10 @@ pub(super) enum Linear<'a> {
     Solve(Linalg, Expr<'a>, Slot),
     /// The Hessian of the determinant at a matrix, times the tangent.
     DetHessian(Expr<'a>, Slot),
+    /// The slope of the matrix exponential at a matrix, in the direction of the tangent.
+    ExpmSlope(Expr<'a>, Slot),
+    /// With the tangent as the operand at this position, and the other operand.
+    Conv(Convolution, usize, Slot, Expr<'a>),
     /// The derivative of a node with subgraphs. A `Result` for each of its results comes next on the tape.
     Control {
         node: NodeId,
@@ -163,6 +167,16 @@ impl<'a> Tangent<'a> {
         self.apply(Op::Transpose((0..rank - 2).chain([rank - 1, rank - 2]).collect()))
     }
 
+    /// The product of this tangent and `right`, both matrices of one batch.
+    pub fn times(self, right: Expr<'a>) -> Self {
+        self.map(|slot, ty| (Linear::MatmulLeft(slot, right), product_type(ty, &right.ty())))
+    }
+
+    /// The product of `left` and this tangent, both matrices of one batch.
+    pub fn after(self, left: Expr<'a>) -> Self {
+        self.map(|slot, ty| (Linear::MatmulRight(left, slot), product_type(&left.ty(), ty)))
+    }
+
     /// The tangent of `whole`, a concatenation of `parts`.
     pub fn concat(axis: usize, parts: &[(Expr<'a>, Self)], whole: Expr<'a>) -> Self {
         let slots = parts.iter().map(|(part, tangent)| (tangent.slot, part.ty())).collect();
@@ -188,6 +202,10 @@ impl<'a> Tangent<'a> {
         let Some(slot) = self.slot else { return self };
         self.broadcast_to(&self.tape.ty(slot).shape.broadcast(other).expect("the forward op broadcast these shapes"))
     }
+}
+
+fn product_type(left: &Type, right: &Type) -> Type {
+    infer(&Op::Matmul, &[left, right]).expect("a rule multiplies matrices that fit").remove(0)
 }
 
 impl Add for Tangent<'_> {

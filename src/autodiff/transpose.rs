@@ -31,7 +31,7 @@ pub(super) fn cotangents<'a>(
                     |(total, slot): (&Option<Masked<'a>>, Slot)| Some((*total)?.full(&entries[slot].ty.shape).value);
                 let cotangents: Vec<_> = totals.iter().zip(results).map(full).collect();
                 let active: Vec<_> = operands.iter().map(Option::is_some).collect();
-                let through = Masked::through_subgraphs(&totals);
+                let through = Masked::through_mixing(&totals);
                 for (operand, share) in operands.iter().zip(control::pull(b, *node, &active, &cotangents)) {
                     operand.zip(share).into_iter().for_each(|(slot, share)| shares[slot].add(through(b.expr(share))));
                 }
@@ -96,6 +96,12 @@ fn transpose<'a>(tape: &Tape<'a>, entry: &Entry<'a>, ct: Masked<'a>, shares: &mu
             }
         }
         Linear::Solve(op, matrix, x) => give(x, matrices::solve(op.transposed(), matrix.matrix_transpose(), ct, shape)),
+        Linear::ExpmSlope(matrix, x) => give(x, matrices::expm_slope(matrix.matrix_transpose(), ct)),
+        Linear::Conv(ref convolution, position, x, other) => {
+            let sides = convolution.gives.operands();
+            let operands = [(convolution.gives, ct.full(shape)), (sides[1 - position], other)];
+            give(x, Masked::through_mixing(&[Some(ct)])(convolution.giving(sides[position], operands)));
+        }
         Linear::DetHessian(matrix, x) => give(x, matrices::det_hessian(matrix, ct)),
     }
 }

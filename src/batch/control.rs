@@ -3,7 +3,6 @@
 //! Where examples disagree on whether to run something, those that should not run it repeat the work of one that should.
 //! So nothing ever sees values that it was guarded from: they cause no error, no NaN and no endless loop.
 
-use super::rules::moved;
 use super::{Batcher, Lanes};
 use crate::data::Type;
 use crate::error::Result;
@@ -18,6 +17,11 @@ impl<'b> Batcher<'b> {
                 self.scan(scan, &body, args)
             }
             Control::While { carries, .. } => self.while_loop(control, carries, bodies, args),
+            Control::Checkpoint => {
+                let results = bodies[0].spread(&mut flags, 0, |_| true);
+                let body = self.subgraph(&bodies[0], &flags, &results)?;
+                Ok(self.lanes(&self.b.control(control, [body], &self.operands(args, &flags))?, results))
+            }
             Control::Cond if flags[0] => self.divided_cond(bodies, args[0].value, &args[1..]),
             Control::Cond => {
                 let [first, second] = [0, 1].map(|branch| bodies[branch].spread(&mut flags[1..], 0, |_| true));
@@ -48,7 +52,7 @@ impl<'b> Batcher<'b> {
         // The steps come before the examples.
         let swap = |values: &mut [Value], flags: &[bool]| {
             let batched = values.iter_mut().zip(flags).filter(|(_, is_batched)| **is_batched);
-            batched.for_each(|(value, _)| *value = moved(self.b.expr(*value), 0, 1).value);
+            batched.for_each(|(value, _)| *value = self.b.expr(*value).moved_axis(0, 1).value);
         };
         let mut operands = self.operands(args, &flags);
         swap(&mut operands[scan.carries..][..scan.scanned], &flags[scan.carries..]);

@@ -84,6 +84,7 @@ impl<'b> Batcher<'b> {
             Op::Call(body) => return self.inline(&body.graph, args),
             Op::Control(control, bodies) => return self.control(*control, bodies, args),
             Op::Unstack(axis) => self.b.add(Op::Unstack(axis + 1), &[args[0].value.value]),
+            Op::Decompose(_) => self.b.add(op.clone(), &[args[0].value.value]),
             _ => smallvec::smallvec![self.rule(op, args).value],
         };
         self.b.take_failure()?;

@@ -2,7 +2,7 @@
 
 use super::{Batcher, Lanes};
 use crate::data::{DType, Dims, Shape};
-use crate::ir::{Cut, Expr, Op, Over, Padding};
+use crate::ir::{Convolution, Cut, Expr, Op, Over, Padding, Side, infer};
 
 impl<'b> Lanes<'b> {
     /// The shape for one example.
@@ -39,6 +39,7 @@ impl<'b> Batcher<'b> {
             | Op::Select
             | Op::Clip
             | Op::Cast(_)
+            | Op::Threefry(_)
             | Op::TripCount(_) => {
                 let rank = args.iter().map(|arg| arg.shape().rank()).max().unwrap_or(0);
                 b.apply(op.clone(), &args.iter().map(|arg| arg.of_rank(rank)).collect::<Vec<_>>())
@@ -48,7 +49,7 @@ impl<'b> Batcher<'b> {
             Op::LogSoftmax(axes) => x.apply(Op::LogSoftmax(later(axes))),
             Op::Cumsum(axis) => x.apply(Op::Cumsum(axis + 1)),
             Op::Cumprod(axis) => x.apply(Op::Cumprod(axis + 1)),
-            Op::OneHot(..) => x.apply(op.clone()),
+            Op::OneHot(..) | Op::ArgSort => x.apply(op.clone()),
 
             Op::Reshape(shape) => args[0].reshaped(shape).value,
             Op::Transpose(permutation) => x.transpose([0].into_iter().chain(later(permutation)).collect()),
@@ -60,13 +61,17 @@ impl<'b> Batcher<'b> {
             Op::Gather(axis) => self.gather(*axis, args[0], args[1]),
             Op::ScatterAdd(axis) => self.scatter_add(*axis, args[0], args[1], args[2]),
             Op::Matmul => self.matmul(args[0], args[1]),
+            Op::Conv(convolution) => self.convolution(convolution, [args[0], args[1]]),
+            Op::Pool(..) => self.separated(joined(x, 0).apply(op.clone()), 0, x.shape()[1]),
             Op::Linalg(_) => b.apply(op.clone(), &spread()),
 
             Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => {
                 unreachable!("it has no operands")
             }
-            Op::Contract(_) => unreachable!("only lowering makes it"),
-            Op::Unstack(_) | Op::Call(_) | Op::Control(..) => unreachable!("it may have several results"),
+            Op::Contract(_) | Op::Window(..) => unreachable!("only lowering makes it"),
+            Op::Unstack(_) | Op::Decompose(_) | Op::Call(_) | Op::Control(..) => {
+                unreachable!("it may have several results")
+            }
         }
     }
 
@@ -78,7 +83,7 @@ impl<'b> Batcher<'b> {
             true => (joined(table.value, axis), self.joined_indices(indices, table.shape()[axis])),
             false => (table.value, indices.value),
         };
-        moved(self.b.apply(Op::Gather(axis), &[table, indices]), axis, 0)
+        self.b.apply(Op::Gather(axis), &[table, indices]).moved_axis(axis, 0)
     }
 
     fn scatter_add(self, axis: usize, base: Lanes<'b>, indices: Lanes<'b>, updates: Lanes<'b>) -> Expr<'b> {
@@ -88,16 +93,41 @@ impl<'b> Batcher<'b> {
             return self.b.apply(Op::ScatterAdd(axis + 1), &[self.spread(base), indices.value, updates]);
         }
         let operands =
-            [joined(self.spread(base), axis), self.joined_indices(indices, shape[axis]), moved(updates, 0, axis)];
-        moved(self.b.apply(Op::ScatterAdd(axis), &operands).reshape(&shape.insert(axis, self.len)), axis, 0)
+            [joined(self.spread(base), axis), self.joined_indices(indices, shape[axis]), updates.moved_axis(0, axis)];
+        self.separated(self.b.apply(Op::ScatterAdd(axis), &operands), axis, shape[axis])
     }
 
     /// Indices into an axis of `len`, for a table that is [`joined`]. A gather checks them first, or one that is out of range
     /// would reach the next example.
     fn joined_indices(self, indices: Lanes<'b>, len: usize) -> Expr<'b> {
-        let iota = |len| self.b.apply(Op::Iota(len), &[]);
-        let starts = Lanes { value: iota(self.len) * len as f64, is_batched: true }.of_rank(indices.shape().rank());
-        self.b.apply(Op::Gather(0), &[iota(len), indices.value.cast(DType::I64)]) + starts
+        let starts = Lanes { value: self.b.apply(Op::Iota(self.len), &[]) * len as f64, is_batched: true };
+        let starts = starts.of_rank(indices.shape().rank());
+        indices.value.cast(DType::I64).checked_below(len) + starts
+    }
+
+    /// Undoes [`joined`], where each example has `len` positions along the axis.
+    fn separated(self, x: Expr<'b>, axis: usize, len: usize) -> Expr<'b> {
+        x.reshape(&x.shape().splice(axis, &[self.len, len])).moved_axis(axis, 0)
+    }
+
+    /// Under one filter, the batch is more of the convolution's own examples. Otherwise it is more groups.
+    fn convolution(self, convolution: &Convolution, [a, b]: [Lanes<'b>; 2]) -> Expr<'b> {
+        let op = Op::Conv(convolution.clone());
+        if convolution.gives != Side::Filter && !b.is_batched {
+            return self.separated(self.b.apply(op, &[joined(a.value, 0), b.value]), 0, a.shape()[0]);
+        }
+        let types = [a, b].map(|it| it.value.ty().with_shape(it.shape()));
+        let one = infer(&op, &types.each_ref()).expect("each example fits").remove(0);
+        if self.len == 0 {
+            return self.b.zeros(&one.stacked(0));
+        }
+        let (last, groups) = (one.shape.rank() - 1, convolution.groups * self.len);
+        let operands = [a, b].map(|it| joined(self.spread(it), last));
+        self.separated(
+            self.b.apply(Op::Conv(Convolution { groups, ..convolution.clone() }), &operands),
+            last,
+            one.shape[last],
+        )
     }
 
     fn matmul(self, left: Lanes<'b>, right: Lanes<'b>) -> Expr<'b> {
@@ -121,11 +151,5 @@ impl<'b> Batcher<'b> {
 /// A batch of tables as one, whose `axis` runs through those of all examples.
 fn joined(tables: Expr<'_>, axis: usize) -> Expr<'_> {
     let shape = tables.shape();
-    moved(tables, 0, axis).reshape(&Shape::from(&shape[1..]).splice(axis, &[shape[0] * shape[axis + 1]]))
-}
-
-pub(super) fn moved(x: Expr<'_>, from: usize, to: usize) -> Expr<'_> {
-    let mut permutation: Dims = (0..x.rank()).filter(|&axis| axis != from).collect();
-    permutation.insert(to, from);
-    x.transpose(permutation)
+    tables.moved_axis(0, axis).reshape(&Shape::from(&shape[1..]).splice(axis, &[shape[0] * shape[axis + 1]]))
 }

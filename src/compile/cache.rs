@@ -10,7 +10,7 @@ use super::{Compiled, Function, input_names};
 use crate::data::{Array, Type};
 use crate::error::{Result, bail};
 use crate::options::Options;
-use crate::trace::{Argument, Arguments, Tensors, input, record_function};
+use crate::trace::{Argument, Arguments, Fork, Tensors, input, record_function};
 
 const DEFAULT_CAPACITY: usize = 64;
 /// How many signatures keep their scratch memory between calls: enough for full and last batches, to train and to test.
@@ -40,8 +40,8 @@ pub struct Jit<A, B> {
     cache: Mutex<Cache<B>>,
 }
 
-/// The types of the arrays, and the lengths of the `Vec`s that hold them.
-type Signature = (Vec<Type>, Vec<usize>);
+/// The types of the arrays, and the forks of the tree that holds them.
+type Signature = (Vec<Type>, Vec<Fork>);
 
 /// Filled outside the cache's lock, so that compiling for one signature does not hold up calls with another.
 type Entry<B> = Arc<OnceLock<Result<Instance<B>>>>;
@@ -116,7 +116,7 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
         then: impl FnOnce(&Instance<B>, &Arguments<'_>) -> Result<R>,
     ) -> Result<R> {
         let mut arguments = Arguments::of(argument)?;
-        let entry = self.entry((arguments.types(), std::mem::take(&mut arguments.lens)));
+        let entry = self.entry((arguments.types(), std::mem::take(&mut arguments.forks)));
         let instance = entry.get_or_init(|| {
             let (function, results) = trace_call(&self.f, argument, &arguments.types())?;
             Ok(Instance { function, results, compiled: OnceLock::new() })

@@ -1,4 +1,5 @@
-//! What the inputs of a `jit` are called: `x0`, `x1` and so on, or `slope` and `layers_0_w` for the fields of structs.
+//! What the inputs of a `jit` are called: `x0`, `x1` and so on, or `slope` and `layers_0_w` for the fields of structs and
+//! the keys of maps.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -37,7 +38,7 @@ fn from_first_field(path: &[Key]) -> &[Key] {
 
 fn spelled(path: &[Key]) -> String {
     let word = |key: &Key| match key {
-        Key::Field(name) => name.trim_start_matches("r#").to_owned(),
+        Key::Field(name) => name.trim_start_matches("r#").replace(|c: char| !c.is_alphanumeric(), "_"),
         Key::Position(position) => position.to_string(),
     };
     path.iter().map(word).collect::<Vec<_>>().join("_")

@@ -2,8 +2,9 @@
 
 mod control;
 mod gamma;
-pub(crate) mod linalg;
+mod library;
 pub(crate) mod scalar;
+pub(crate) mod threefry;
 
 use std::borrow::Cow;
 
@@ -37,6 +38,9 @@ pub(crate) fn eval(op: &Op, args: &[&Array]) -> Result<Vec<Array>> {
     if let Op::Control(control, bodies) = op {
         return control::control(*control, bodies, args, &results()?);
     }
+    if let Some(factorization) = op.factorization() {
+        return library::factorize(factorization, args, &results()?);
+    }
     let builder = Builder::new();
     let inputs: Vec<_> = types.iter().enumerate().map(|(i, ty)| builder.input(&i.to_string(), ty.clone())).collect();
     match composite::expand(&builder, op, &inputs) {
@@ -62,6 +66,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         Op::Select => tabulate(&|i| Ok(at(args[if at(args[0], i).to() { 1 } else { 2 }], i))),
         Op::Cast(_) | Op::Broadcast(_) => tabulate(&|i| Ok(at(args[0], i))),
         &Op::TripCount(bound) => tabulate(&|i| scalar::trip_count(at(args[0], i), bound)),
+        Op::Threefry(dtype) => tabulate(&|i| Ok(threefry::threefry(at(args[0], i).to(), at(args[1], i).to(), *dtype))),
 
         Op::Reduce(_, over) if over.count(args[0].dims()) == 1 => args[0].clone().reshape(&ty.shape),
         Op::Reduce(op, over) => {
@@ -93,6 +98,10 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             }
             Ok(padded)
         }
+        Op::Window(axis, sliding) => tabulate(&|i| {
+            let along = i[*axis] * sliding.stride + i[axis + 1] * sliding.dilation;
+            Ok(at(args[0], &[&i[..*axis], &[along], &i[axis + 2..]].concat()))
+        }),
         Op::Concat(axis) => tabulate(&|i| {
             let (mut index, mut part) = (Dims::from_slice(i), 0);
             while index[*axis] >= args[part].dims()[*axis] {
@@ -111,7 +120,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
             Ok(sums.cast(ty.dtype))
         }
         Op::Matmul => matmul(args[0], args[1])?.cast(ty.dtype).reshape(&ty.shape),
-        Op::Linalg(op) => linalg::eval(*op, [args[0], args[args.len() - 1]], ty),
+        Op::ArgSort => library::argsort(args[0]),
         _ => Err(error!(Internal, "`{}` is not a primitive", op.name())),
     }
 }

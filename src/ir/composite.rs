@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::smallvec;
 
-use super::{Builder, Control, Cut, Expr, Graph, Op, Over, Reduction, Unary, Value, Values, special};
+use super::{Builder, Control, Cut, Expr, Graph, Linalg, Op, Over, Reduction, Unary, Value, Values, special};
 use crate::data::{DType, Shape};
 use crate::error::Result;
 
@@ -55,6 +55,9 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
         }
 
         Op::Contract(ref over) => (arg(0) * arg(1)).sum(over),
+        Op::Conv(ref convolution) => convolution.definition([arg(0), arg(1)]),
+        Op::Pool(reduction, ref axes) => arg(0).pooled(reduction, axes),
+        Op::Linalg(Linalg::Pinv) => arg(0).pseudoinverse(),
 
         Op::Stack(axis) if args.len() == 1 => arg(0).expand_dims(axis),
         Op::Stack(axis) => {
@@ -64,7 +67,9 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
             return Some((0..arg(0).shape()[axis]).map(|i| arg(0).slice_axis(axis, Cut::At(i)).value).collect());
         }
         Op::Call(ref body) => return Some(b.inline(&body.graph, args)),
-        Op::Control(Control::Custom { .. }, ref bodies) => return Some(b.inline(&bodies[0].graph, args)),
+        Op::Control(Control::Custom { .. } | Control::Checkpoint, ref bodies) => {
+            return Some(b.inline(&bodies[0].graph, args));
+        }
         _ => special::definition(op, &b.exprs(args))?,
     };
     Some(smallvec![result.value])

@@ -18,6 +18,8 @@ pub(crate) enum Control {
     },
     /// The branches for a first operand that is true and false, both of the other operands.
     Cond,
+    /// Composite: a function of all operands that kernels keep apart, so that its derivatives share none of its values.
+    Checkpoint,
     /// Composite: a function, and its derivative by its first `args` operands. That takes all operands, the results,
     /// and then the tangents of those operands; or if it `is_reverse`, the cotangents of the results.
     Custom {
@@ -45,13 +47,14 @@ impl Control {
             Self::Scan(_) => "scan",
             Self::While { .. } => "while_loop",
             Self::Cond => "cond",
+            Self::Checkpoint => "checkpoint",
             Self::Custom { is_reverse: false, .. } => "custom_jvp",
             Self::Custom { is_reverse: true, .. } => "custom_vjp",
         }
     }
 
     pub(super) fn infer(self, bodies: &[Subgraph], args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
-        let wanted = if let Self::Scan(_) = self { 1 } else { 2 };
+        let wanted = if let Self::Scan(_) | Self::Checkpoint = self { 1 } else { 2 };
         ensure!(bodies.len() == wanted, Argument, "takes {}, not {}", count(wanted, "subgraph"), bodies.len());
         let (args, mut results): (Vec<Type>, _) = (args.iter().map(|&ty| ty.clone()).collect(), bodies[0].results());
         let truth = [Type::new(DType::Bool, [])];
@@ -83,6 +86,7 @@ impl Control {
                 bodies.iter().try_for_each(|body| agree("each branch must take", &args[1..], &body.parameters()))?;
                 agree("like the first branch, the second must give", &results, &bodies[1].results())?;
             }
+            Self::Checkpoint => agree("the function must take", &args, &bodies[0].parameters())?,
             Self::Custom { args: own, is_reverse } => {
                 ensure!(own <= args.len(), Argument, "has too few operands");
                 agree("the function must take", &args, &bodies[0].parameters())?;

@@ -213,6 +213,12 @@ impl<'b> Expr<'b> {
         if permutation.is_sorted() { self } else { self.apply(Op::Transpose(permutation)) }
     }
 
+    pub fn moved_axis(self, from: usize, to: usize) -> Self {
+        let mut permutation: Dims = (0..self.rank()).filter(|&axis| axis != from).collect();
+        permutation.insert(to, from);
+        self.transpose(permutation)
+    }
+
     /// Swaps the last two axes.
     pub fn matrix_transpose(self) -> Self {
         let rank = self.rank();

@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::windows::{image_shape, spatial};
 use super::{Cut, Differentiated, Domain, Op, Reduction};
 use crate::data::{DType, Shape, Type};
 use crate::error::{Result, bail, count, ensure, error, list};
@@ -52,6 +53,12 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             ensure!(args[0].dtype == DType::I64, DType, "is defined for i64, not for {}", args[0].dtype);
             args[0].clone()
         }
+        Op::Threefry(dtype) => {
+            let ty = pointwise(Domain::Any, args)?;
+            ensure!(ty.dtype == DType::I64, DType, "is defined for i64, not for {}", ty.dtype);
+            ensure!(dtype.is_float() || *dtype == DType::I64, DType, "gives i64, f32 or f64, not {dtype}");
+            Type::new(*dtype, ty.shape)
+        }
 
         Op::Reduce(op, over) => {
             let dtype = within(op.domain(), args[0].dtype)?;
@@ -67,6 +74,10 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         Op::Cumsum(axis) | Op::Cumprod(axis) => {
             check_axes(&[*axis], &args[0].shape)?;
             pointwise(Domain::Number, args)?
+        }
+        Op::ArgSort => {
+            ensure!(args[0].shape.rank() > 0, Shape, "a scalar has no axis to sort");
+            Type::new(DType::I64, &args[0].shape)
         }
 
         Op::Reshape(shape) => {
@@ -89,6 +100,9 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             let (shape, given) = (&args[0].shape, padding.len());
             ensure!(given == shape.rank(), Shape, "needs widths for each axis of {shape}, but got them for {given}");
             args[0].with_shape(padding.iter().zip(shape.iter()).map(|(pad, &len)| pad.padded(len)).collect::<Shape>())
+        }
+        Op::Window(axis, sliding) => {
+            args[0].with_shape(args[0].shape.splice(*axis, &[sliding.windows(), sliding.taps]))
         }
         Op::Concat(axis) => Type::new(common_dtype(args)?, concat(*axis, args)?),
         Op::Stack(axis) => {
@@ -122,6 +136,17 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
             terms.with_shape(over.result_shape(&terms.shape))
         }
         Op::Linalg(op) => Type::new(within(op.domain(), common_dtype(args)?)?, op.shape(args)?),
+        Op::Decompose(op) => {
+            let dtype = within(op.domain(), args[0].dtype)?;
+            return Ok(op.shapes(&args[0].shape)?.into_iter().map(|shape| Type::new(dtype, shape)).collect());
+        }
+        Op::Conv(convolution) => Type::new(within(Domain::Float, common_dtype(args)?)?, convolution.shape(args)?),
+        Op::Pool(reduction, axes) => {
+            let shape = &args[0].shape;
+            ensure!(spatial(shape)?.iter().eq(axes.iter().map(|it| &it.len)), Shape, "the windows do not fit {shape}");
+            let pooled = image_shape(shape[0], axes.iter().map(|it| it.windows()), shape[shape.rank() - 1]);
+            Type::new(within(reduction.domain(), args[0].dtype)?, pooled)
+        }
         Op::Control(control, bodies) => return control.infer(bodies, args),
         Op::Call(body) => {
             for ((_, input), &given) in body.graph.inputs().zip(args) {
@@ -144,9 +169,9 @@ fn arity(op: &Op) -> Option<usize> {
         Input(_) | Fill(..) | Constant(_) | Iota(_) | Arange { .. } | Eye(..) => 0,
         Unary(_) | Powi(_) | Cast(_) | Reduce(..) | Softmax(_) | LogSoftmax(_) | Cumsum(_) | OneHot(..) => 1,
         Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | TripCount(_) => 1,
-        Derivative(..) | Cumprod(_) => 1,
+        Derivative(..) | Cumprod(_) | ArgSort | Window(..) | Pool(..) | Decompose(_) => 1,
         Linalg(op) => op.arity(),
-        Binary(_) | Compare(_) | Gather(_) | Matmul | Contract(_) => 2,
+        Binary(_) | Compare(_) | Gather(_) | Matmul | Contract(_) | Conv(_) | Threefry(_) => 2,
         Select | Clip | ScatterAdd(_) => 3,
         Call(body) => body.graph.inputs().count(),
         Concat(_) | Stack(_) | Control(..) => return None,

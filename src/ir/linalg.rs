@@ -1,8 +1,8 @@
 //! The ops that factorise matrices, and helpers for the rules that work on matrices.
 
 use super::pointwise::op_table;
-use super::{Compare, Cut, Expr, Op, Over, Padding};
-use crate::data::{Shape, Type};
+use super::{Compare, Cut, Expr, Op, Over, Padding, Reduction};
+use crate::data::{DType, Shape, Type};
 use crate::error::{Result, ensure, error};
 
 op_table! {
@@ -19,6 +19,32 @@ op_table! {
         LogAbsDet "log_abs_det" Float,
         /// The gradient of the determinant, which a singular matrix has too.
         Cofactors "cofactors" Float,
+        Expm "expm" Float,
+        /// Composite: the pseudoinverse, of matrices that need not be square.
+        Pinv "pinv" Float,
+    }
+}
+
+op_table! {
+    /// An op that gives several factors of each matrix of a batch.
+    Decomposition {
+        Qr "qr" Float,
+        Eigh "eigh" Float,
+        Svd "svd" Float,
+    }
+}
+
+impl Decomposition {
+    pub(super) fn shapes(self, a: &Shape) -> Result<Vec<Shape>> {
+        let (batch, &[rows, columns]) = a.split_last_chunk().ok_or_else(|| error!(Shape, "needs matrices, not {a}"))?;
+        ensure!(self != Self::Eigh || rows == columns, Shape, "needs square matrices, not {a}");
+        let rank = rows.min(columns);
+        let factors: &[&[usize]] = match self {
+            Self::Qr => &[&[rows, rank], &[rank, columns]],
+            Self::Eigh => &[&[rank], &[rank, rank]],
+            Self::Svd => &[&[rows, rank], &[rank], &[rank, columns]],
+        };
+        Ok(factors.iter().map(|lens| [batch, lens].concat().into()).collect())
     }
 }
 
@@ -33,6 +59,7 @@ impl Linalg {
             Self::Det | Self::DetSign => Some(1.0),
             Self::LogDet | Self::LogAbsDet => Some(0.0),
             Self::Solve | Self::SolveLower | Self::SolveUpper | Self::Cholesky | Self::Cofactors => None,
+            Self::Expm | Self::Pinv => None,
         }
     }
 
@@ -47,6 +74,10 @@ impl Linalg {
 
     pub(super) fn shape(self, args: &[&Type]) -> Result<Shape> {
         let (a, last) = (&args[0].shape, &args[args.len() - 1].shape);
+        if let (Self::Pinv, [batch @ .., rows, columns]) = (self, &a[..]) {
+            return Ok([batch, &[*columns, *rows]].concat().into());
+        }
+        ensure!(a.rank() >= 2 || self != Self::Pinv, Shape, "needs matrices, not {a}");
         ensure!(matches!(a[..], [.., rows, columns] if rows == columns), Shape, "needs square matrices, not {a}");
         let fits = last.rank() == a.rank() && last[..a.rank() - 1] == a[..a.rank() - 1];
         ensure!(fits, Shape, "matrices of {a} do not fit right-hand sides of {last}");
@@ -145,6 +176,28 @@ impl<'b> Expr<'b> {
 
     pub fn inverse(self) -> Result<Self> {
         self.matrix_lens().and_then(|_| self.solve(Linalg::Solve, self.identity_like()))
+    }
+
+    /// The `x` of least norm among those that bring `self @ x` closest to a vector, or to matrices.
+    pub fn least_squares(self, right: Self) -> Result<Self> {
+        let rows = self.matrix_lens()?[0];
+        let fits = right.rank() > 0 && right.shape()[right.rank().saturating_sub(2)] == rows;
+        ensure!(fits, Shape, "matrices of {} do not fit right-hand sides of {}", self.shape(), right.shape());
+        Ok(self.apply(Op::Linalg(Linalg::Pinv)).matmul(right))
+    }
+
+    pub(super) fn pseudoinverse(self) -> Self {
+        let factors = self.builder.add(Op::Decompose(Decomposition::Svd), &[self.cast(DType::F64).value]);
+        let [u, values, vt] = self.builder.exprs(&factors)[..] else { return self };
+        let inverses = values.le(self.rounding_level(values)).select(values.number(0.0), 1.0 / values);
+        (u * inverses.expand_dims(u.rank() - 2)).matmul(vt).matrix_transpose().cast(self.dtype())
+    }
+
+    /// How far the rounding of these matrices may move their eigenvalues or singular `values`.
+    pub fn rounding_level(self, values: Self) -> Self {
+        let epsilon = if self.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
+        let side = self.shape()[self.rank() - 2..].iter().copied().max().unwrap_or(0);
+        values.abs().reduce(Reduction::Max, &Over::keeping(&[values.rank() - 1])) * (epsilon * side as f64)
     }
 
     /// Solves for a vector or for matrices, whose batch axes broadcast.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Binary, Control, Graph, Linalg, Node, NodeId, Op, Reduction, Unary};
+use super::{Binary, Control, Decomposition, Graph, Linalg, Node, NodeId, Op, Reduction, Side, Unary};
 use crate::data::DType;
 
 /// The names of a graph's ops and scopes, which share one space. Unlike [`Meta::name`](super::Meta), most are made up.
@@ -206,6 +206,26 @@ impl Op {
             Self::Linalg(Linalg::SolveLower | Linalg::SolveUpper) => "MatrixTriangularSolve",
             Self::Linalg(Linalg::Det) => "MatrixDeterminant",
             Self::Linalg(op) => op.variant(),
+            Self::Decompose(Decomposition::Eigh) => "SelfAdjointEigV2",
+            Self::Decompose(op) => op.variant(),
+            Self::Threefry(_) => "Threefry",
+            Self::ArgSort => "ArgSort",
+            Self::Window(..) => "Frame",
+            Self::Conv(convolution) => match (convolution.gives, convolution.axes.len() < 3) {
+                (Side::Output, true) => "Conv2D",
+                (Side::Output, false) => "Conv3D",
+                (Side::Input, true) => "Conv2DBackpropInput",
+                (Side::Input, false) => "Conv3DBackpropInputV2",
+                (Side::Filter, true) => "Conv2DBackpropFilter",
+                (Side::Filter, false) => "Conv3DBackpropFilterV2",
+            },
+            Self::Pool(reduction, axes) => match (reduction, axes.len() < 3) {
+                (Reduction::Max, true) => "MaxPool",
+                (Reduction::Max, false) => "MaxPool3D",
+                (_, true) => "AvgPool",
+                (_, false) => "AvgPool3D",
+            },
+            Self::Control(Control::Checkpoint, _) => "RecomputeGrad",
             Self::Control(Control::Scan(_), _) => "Scan",
             Self::Control(Control::While { .. }, _) => "While",
             Self::Control(Control::Cond, _) => "If",

@@ -2,7 +2,7 @@
 
 use super::constant::Constant;
 use super::pointwise::op_table;
-use super::{Binary, Compare, Control, Differentiated, Linalg, Subgraph, Unary};
+use super::{Binary, Compare, Control, Convolution, Decomposition, Differentiated, Linalg, Sliding, Subgraph, Unary};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
 use crate::error::Result;
 
@@ -41,6 +41,8 @@ pub(crate) enum Op {
     Cast(DType),
     /// A count of trips, unchanged; but one above this bound is an error.
     TripCount(usize),
+    /// The Threefry hash of a key and a counter, both `i64`: as an `i64`, or as a float from 0 up to 1.
+    Threefry(DType),
 
     Reduce(Reduction, Over),
     /// Composite.
@@ -49,6 +51,8 @@ pub(crate) enum Op {
     LogSoftmax(Dims),
     Cumsum(usize),
     Cumprod(usize),
+    /// The positions that sort the last axis: equal elements in their own order, and NaN last.
+    ArgSort,
 
     Reshape(Shape),
     /// Axis `i` of the result is axis `permutation[i]` of the operand.
@@ -58,6 +62,8 @@ pub(crate) enum Op {
     Slice(Vec<Cut>),
     /// Zeros around and between the elements, along each axis.
     Pad(Vec<Padding>),
+    /// An axis without padding as two, of windows and of taps. Only the definition of a convolution makes it.
+    Window(usize, Sliding),
     Concat(usize),
     /// Composite.
     Stack(usize),
@@ -74,7 +80,12 @@ pub(crate) enum Op {
     /// Composite: the sum of the product of two operands that broadcast. Only definitions of other ops make it, and
     /// kernels implement the large ones.
     Contract(Over),
+    /// Composite.
+    Conv(Convolution),
+    /// Composite: the maximum or the mean of each window.
+    Pool(Reduction, Vec<Sliding>),
     Linalg(Linalg),
+    Decompose(Decomposition),
     Control(Control, Vec<Subgraph>),
     /// Composite: a closed graph applied to the operands, with a result for each of its outputs.
     Call(Subgraph),
@@ -270,7 +281,14 @@ impl Op {
             Self::Matmul => "matmul",
             Self::Contract(_) => "contract",
             Self::TripCount(_) => "trip_count",
+            Self::Threefry(_) => "threefry",
+            Self::ArgSort => "argsort",
+            Self::Window(..) => "window",
+            Self::Conv(convolution) => convolution.gives.name(),
+            Self::Pool(Reduction::Max, _) => "max_pool",
+            Self::Pool(..) => "avg_pool",
             Self::Linalg(op) => op.name(),
+            Self::Decompose(op) => op.name(),
             Self::Control(control, _) => control.name(),
             Self::Call(_) => "call",
         }
@@ -292,10 +310,8 @@ impl Op {
     /// Whether each element of the result depends only on the same element of the broadcast operands.
     pub fn is_pointwise(&self) -> bool {
         use Op::*;
-        matches!(
-            self,
-            Unary(_) | Binary(_) | Compare(_) | Powi(_) | Derivative(..) | Select | Clip | Cast(_) | TripCount(_)
-        )
+        matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Derivative(..) | Select | Clip)
+            || matches!(self, Cast(_) | TripCount(_) | Threefry(_))
     }
 
     /// Whether the op only changes which index reaches which element of its operand.

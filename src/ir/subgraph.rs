@@ -99,6 +99,7 @@ impl Node {
 fn through_subgraphs(op: &Op, mut marked: Vec<bool>, conducts: fn(DType) -> bool) -> Option<Vec<bool>> {
     match *op {
         Op::Call(ref body) => Some(body.spread(&mut marked, 0, conducts)),
+        Op::Control(Control::Checkpoint, ref bodies) => Some(bodies[0].spread(&mut marked, 0, conducts)),
         Op::Control(Control::Scan(Scan { carries, history, .. }), ref bodies) => {
             let results = bodies[0].spread(&mut marked, carries, conducts);
             Some([&marked[..carries], &results[carries..], &marked[..if history { carries } else { 0 }]].concat())

@@ -1,16 +1,16 @@
 //! Running a program's steps: generated code, threads and the libraries.
 
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::{Mutex, PoisonError};
 
 use super::{Code, Compiler, failure};
-use crate::data::DType;
+use crate::data::with_element;
 use crate::error::Result;
 use crate::ir::Padding;
-use crate::kernel::{BufferId, Flow, Kernel, Program, Step, leaf_steps};
+use crate::kernel::{BufferId, Flow, Kernel, Library, Program, Step, leaf_steps};
 use crate::options::Options;
 use crate::runtime::border::{self, Margins};
-use crate::runtime::factorize::{self, Factorization};
-use crate::runtime::pool;
+use crate::runtime::{factorize, pool, sort};
 
 pub(super) const ALIGNMENT: usize = 64;
 
@@ -27,7 +27,7 @@ enum Action {
 enum LargeAction {
     Tasks(Entry, usize),
     Border(BufferId, Vec<Margins>),
-    Linalg(Factorization, [BufferId; 3]),
+    Library(Library),
     Flow(Box<Flow<Action>>),
 }
 
@@ -41,7 +41,7 @@ fn actions(steps: Vec<Step>, entries: &mut dyn Iterator<Item = Entry>) -> Vec<Ac
     for step in steps {
         let large = match step {
             Step::Border(buffer, padding) => LargeAction::Border(buffer, padding.into_iter().map(margins).collect()),
-            Step::Linalg(op, buffers) => LargeAction::Linalg(op.into(), buffers),
+            Step::Library(library) => LargeAction::Library(library),
             Step::Flow(flow) => LargeAction::Flow(Box::new(flow.map(|steps| actions(steps, entries)))),
             Step::Kernel(Kernel { tasks, body, finish, .. }) => {
                 let in_tasks = |entry| {
@@ -86,7 +86,10 @@ impl Executable {
             .into_iter()
             .map(|id| unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) });
 
-        let tasks = |step: &&Step| if let Step::Kernel(kernel) = step { kernel.tasks } else { 1 };
+        let tasks = |step: &&Step| match step {
+            Step::Kernel(Kernel { tasks, .. }) | Step::Library(Library { tasks, .. }) => *tasks,
+            Step::Border(..) | Step::Flow(_) => 1,
+        };
         let leaves = leaf_steps(&program.steps);
         let (kernels, most_tasks) = (leaves.len(), leaves.iter().map(tasks).max().unwrap_or(1));
         let actions = actions(std::mem::take(&mut program.steps), &mut entries);
@@ -164,19 +167,10 @@ impl Executable {
             LargeAction::Border(buffer, margins) => {
                 let ty = &self.program.buffer(*buffer).ty;
                 // SAFETY: the buffer is as large as its type, and zero bytes are a value of every dtype.
-                border::zero(
-                    unsafe { std::slice::from_raw_parts_mut(start(*buffer).cast(), ty.bytes()) },
-                    &ty.shape,
-                    margins,
-                );
+                border::zero(unsafe { from_raw_parts_mut(start(*buffer).cast(), ty.bytes()) }, &ty.shape, margins);
             }
-            LargeAction::Linalg(op, buffers) => {
-                let ty = &self.program.buffer(buffers[0]).ty;
-                let spans = buffers.map(|buffer| (start(buffer), self.program.buffer(buffer).ty.shape.size()));
-                let run = if ty.dtype == DType::F32 { factorize::run::<f32> } else { factorize::run::<f64> };
-                // SAFETY: the buffers have this dtype and these lengths, and the result overlaps neither operand.
-                unsafe { run(*op, ty.shape[ty.shape.rank() - 1], spans) }?;
-            }
+            // SAFETY: the caller's promise is handed on.
+            LargeAction::Library(library) => unsafe { self.run_library(library, &start) }?,
             // SAFETY: the caller's promise is handed on, and the flag is a `bool` that has been written.
             LargeAction::Flow(flow) => unsafe {
                 loop {
@@ -190,6 +184,37 @@ impl Executable {
             },
         }
         Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run); and `start` must give the first byte of each buffer.
+    unsafe fn run_library(&self, library: &Library, start: &dyn Fn(BufferId) -> *mut u8) -> Result<()> {
+        let Library { op, operands, results, tasks } = library;
+        let (first, threads) = (&self.program.buffer(operands[0]).ty, self.threads.min(*tasks));
+        let len = |buffer: BufferId| self.program.buffer(buffer).ty.shape.size();
+        // SAFETY: the verifier checks the dtypes. The results overlap no other buffer, and are initialised first.
+        unsafe {
+            results.iter().for_each(|&it| start(it).write_bytes(0, self.program.buffer(it).ty.bytes()));
+            let Some(factorization) = op.factorization() else {
+                let positions = from_raw_parts_mut(start(results[0]).cast(), len(results[0]));
+                return with_element!(first.dtype, T => {
+                    let keys = from_raw_parts(start(operands[0]).cast::<T>(), len(operands[0]));
+                    sort::rows(keys, first.shape[first.shape.rank() - 1], positions, threads);
+                    Ok(())
+                });
+            };
+            let operands =
+                [operands[0], operands[operands.len() - 1]].map(|it| from_raw_parts(start(it).cast(), len(it)));
+            let result = |position| results.get(position).map(|&it| from_raw_parts_mut(start(it).cast(), len(it)));
+            factorize::batch(
+                factorization,
+                &first.shape,
+                operands,
+                [0, 1, 2].map(|it| result(it).unwrap_or_default()),
+                threads,
+            )
+        }
     }
 
     /// Reports the error of the first task that has one, whichever thread came to it first.

@@ -4,8 +4,8 @@ use std::fmt::{self, Formatter};
 use std::ops::RangeFrom;
 
 use super::{
-    Address, Affine, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place, Product, Program, Reg, Step,
-    Stmt, Var,
+    Address, Affine, BufferId, Extent, Flow, Inst, Kernel, Library, Loop, Need, Operation, Place, Product, Program,
+    Reg, Step, Stmt, Var,
 };
 use crate::error::list;
 use crate::ir::Scope;
@@ -36,9 +36,9 @@ impl Program {
             };
             match step {
                 Step::Border(buffer, _) => writeln!(f, "{} border of {} = 0", head(&[]), self.name(*buffer))?,
-                Step::Linalg(op, buffers) => {
-                    let operands = list(buffers[..op.arity()].iter().map(|&buffer| self.name(buffer)));
-                    writeln!(f, "{} {} = {}({operands})", head(&[]), self.name(buffers[2]), op.name())?;
+                Step::Library(Library { op, operands, results, .. }) => {
+                    let [operands, results] = [operands, results].map(|all| list(all.iter().map(|&it| self.name(it))));
+                    writeln!(f, "{} {results} = {}({operands})", head(&[]), op.name())?;
                 }
                 Step::Kernel(Kernel { tasks, body, finish, scopes }) => {
                     writeln!(f, "{}", head(scopes))?;

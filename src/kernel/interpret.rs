@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Address, Affine, BufferId, Extent, Flow, Inst, Loop, Need, Operation, Place, Product, Program, Routine};
-use super::{Step, Stmt, Var};
+use super::{Library, Step, Stmt, Var};
 use crate::data::{Array, DType, Scalar, Shape};
 use crate::error::{Result, ensure, error};
-use crate::interp::{linalg, scalar};
+use crate::interp::{self, scalar};
 use crate::ir::{Binary, Padding};
 
 impl Program {
@@ -61,9 +61,15 @@ impl Machine<'_> {
                 self.stmts(&kernel.finish)
             }
             Step::Border(buffer, padding) => self.border(*buffer, padding),
-            &Step::Linalg(op, [a, b, result]) => {
-                let values = linalg::eval(op, [&self.array(a)?, &self.array(b)?], &self.program.buffer(result).ty)?;
-                values.scalars().enumerate().try_for_each(|(position, value)| self.write((result, position), value))
+            Step::Library(Library { op, operands, results, .. }) => {
+                let operands = operands.iter().map(|&it| self.array(it)).collect::<Result<Vec<_>>>()?;
+                for (&result, values) in results.iter().zip(interp::eval(op, &Vec::from_iter(&operands))?) {
+                    values
+                        .scalars()
+                        .enumerate()
+                        .try_for_each(|(position, value)| self.write((result, position), value))?;
+                }
+                Ok(())
             }
             Step::Flow(flow) => self.flow(flow, Self::steps),
         })

@@ -31,8 +31,10 @@ mod program;
 mod statements;
 #[cfg(test)]
 mod tests;
+mod threefry;
 mod verify;
 
 pub(crate) use self::affine::{Affine, Var};
 pub(crate) use self::program::*;
 pub(crate) use self::statements::*;
+pub(crate) use self::threefry::threefry;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Flow, Kernel, Need};
 use crate::data::{Array, Type};
 use crate::error::Error;
-use crate::ir::{Linalg, Meta, Padding};
+use crate::ir::{Meta, Op, Padding};
 
 /// Everything that a call does.
 #[derive(Default)]
@@ -26,10 +26,18 @@ pub(crate) enum Step {
     Kernel(Kernel),
     /// Zeroes the padding of a padded tensor. A kernel writes its interior afterwards.
     Border(BufferId, Vec<Padding>),
-    /// A factorisation. The buffers are its two operands and its result; an op of one operand names that twice.
-    Linalg(Linalg, [BufferId; 3]),
+    Library(Library),
     /// A loop or a branch around steps that need threads or a library.
     Flow(Box<Flow<Step>>),
+}
+
+/// An op that the runtime computes: a factorisation, in `f64`, or a sort.
+pub(crate) struct Library {
+    pub op: Op,
+    pub operands: Vec<BufferId>,
+    pub results: Vec<BufferId>,
+    /// The most threads that its work repays.
+    pub tasks: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -95,7 +103,7 @@ impl Step {
     pub fn for_each_buffer(&self, visit: &mut impl FnMut(BufferId)) {
         match self {
             Self::Border(buffer, _) => visit(*buffer),
-            Self::Linalg(_, buffers) => buffers.iter().copied().for_each(visit),
+            Self::Library(Library { operands, results, .. }) => operands.iter().chain(results).copied().for_each(visit),
             Self::Flow(flow) => {
                 visit(flow.flag);
                 flow.parts().for_each(|step| step.for_each_buffer(visit));

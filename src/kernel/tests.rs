@@ -198,7 +198,8 @@ fn buffers_and_calls_into_the_runtime_are_checked() {
     assert_eq!([border(Y, 1), border(Y, 13)], ["valid", "the padding does not fit f32[12]"]);
     assert_eq!(border(LOCAL, 1), "local is local to a task");
 
-    let mut determinant = program(vec![Step::Linalg(Linalg::Det, [A, A, Y])]);
+    let library = Library { op: crate::ir::Op::Linalg(Linalg::Det), operands: vec![A], results: vec![Y], tasks: 1 };
+    let mut determinant = program(vec![Step::Library(library)]);
     determinant.buffers[A.0 as usize].ty = Type::new(F32, [3, 3]);
     assert!(determinant.verify().unwrap_err().to_string().ends_with("the result is f32[12], not f32[]"));
 

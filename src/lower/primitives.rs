@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use super::products::is_tiled;
 use crate::data::{DType, Shape};
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Node, Op, Over, Unary, Value, composite};
+use crate::ir::{Builder, Control, Expr, Graph, Node, Op, Over, Unary, Value, Values, composite};
 use crate::kernel::NARROW_TERMS;
 use crate::options::Options;
 
@@ -21,7 +21,7 @@ pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
             let simpler = simpler(b, node, args, options).map(|x| smallvec![x.value]);
             let definition =
                 || (!has_kernel(b, &node.op, args, options)).then(|| composite::expand(b, &node.op, args))?;
-            let replacement = simpler.or_else(definition);
+            let replacement = simpler.or_else(|| for_runtime(b, node, args)).or_else(definition);
             is_done &= replacement.is_none();
             replacement.unwrap_or_else(|| b.copy(node, args))
         })?;
@@ -34,7 +34,20 @@ pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
 
 /// Whether kernels implement a composite op as it is.
 fn has_kernel(b: &Builder, op: &Op, args: &[Value], options: &Options) -> bool {
-    matches!(op, Op::Contract(over) if is_tiled([b.expr(args[0]), b.expr(args[1])], over, options.target))
+    match op {
+        Op::Contract(over) => is_tiled([b.expr(args[0]), b.expr(args[1])], over, options.target),
+        _ => matches!(op, Op::Control(Control::Checkpoint, _)),
+    }
+}
+
+/// A factorisation in the form that the runtime has: in `f64`, and of matrices with elements.
+fn for_runtime(b: &Builder, node: &Node, args: &[Value]) -> Option<Values> {
+    let dtype = node.op.factorization().map(|_| node.ty().dtype)?;
+    if node.types.iter().all(|ty| ty.shape.size() == 0) {
+        return Some(node.types.iter().map(|ty| b.zeros(ty).value).collect());
+    }
+    let cast = |values: &[Value], dtype| values.iter().map(|&it| b.expr(it).cast(dtype).value).collect::<Values>();
+    (dtype != DType::F64).then(|| cast(&b.add(node.op.clone(), &cast(args, DType::F64)), dtype))
 }
 
 /// The replacement for a node, where kernels need one that the table of composites does not give.

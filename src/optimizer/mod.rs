@@ -1,14 +1,15 @@
 //! Optimisers. Each is one rule for one parameter, from which both the functional and the stateful form are made.
 
+mod clipping;
 mod rules;
 
-pub use self::rules::{Adam, Sgd};
-use self::rules::{Parameter, Rule, Slot};
+pub use self::clipping::{Clipped, clip_by_global_norm};
+pub use self::rules::{Adam, AdamW, Sgd, Slot, UpdateRule};
 use crate::data::{Array, Scalar, Type};
-use crate::error::{Result, count, ensure};
+use crate::error::{Result, count, ensure, list};
 use crate::graph::{Graph, GraphKeys, Operation, Variable, group_as, record_stateful};
 use crate::ir::{Op, Scope};
-use crate::trace::{self, Call, Recording, Tensor, Tensors, Tree, name_scope, poison};
+use crate::trace::{self, Call, Recording, Tensor, Tensors, Tree, check_alike, name_scope, poison};
 
 crate::tree! {
     /// What an [`Optimizer`] remembers between steps. It is a [`Tree`], so it goes into and comes out of a
@@ -19,7 +20,7 @@ crate::tree! {
     }
 }
 
-/// [`Sgd`] or [`Adam`]. Either way, a training step is one compiled call.
+/// [`Sgd`], [`Adam`], [`AdamW`] or any other [`UpdateRule`]. A training step is one compiled call.
 ///
 /// With [`jit`](fn@crate::jit), the state is passed along:
 ///
@@ -51,11 +52,12 @@ crate::tree! {
 /// assert!((session.run(w)?.item::<f64>()? - 3.0).abs() < 1e-4);
 /// # Ok::<(), egrad::Error>(())
 /// ```
-pub trait Optimizer: Rule {
+pub trait Optimizer: UpdateRule {
     /// The state before the first step, for a tree of parameters.
     fn init(&self, parameters: &impl Tree<Leaf = Array>) -> Result<OptimizerState<Array>> {
         let zeros = |slot: Slot| Array::zeros(slot.ty.dtype, slot.ty.shape);
-        let slots = |parameter: &Array| self.slots(Parameter(&parameter.ty())).into_iter().map(zeros).collect();
+        let slots =
+            |parameter: &Array| self.slots(parameter.dtype(), parameter.dims()).into_iter().map(zeros).collect();
         Ok(OptimizerState { slots: parameters.leaves().into_iter().map(slots).collect::<Result<_>>()? })
     }
 
@@ -67,20 +69,30 @@ pub trait Optimizer: Rule {
         gradients: &P,
         state: &OptimizerState<Tensor>,
     ) -> (P, OptimizerState<Tensor>) {
-        let (leaves, gradients) = (parameters.leaves(), gradients.leaves());
         let call = Call::here(Self::NAME);
-        if let Err(error) = check(self, &leaves, &gradients, state) {
-            let poisoned = poison(call.blame(error, []));
-            return (parameters.map_leaves(|_| poisoned), state.map_leaves(|_| poisoned));
+        let [leaves, slopes] = [parameters, gradients].map(|tree| Vec::from_iter(tree.leaves().into_iter().copied()));
+        let stepped = check(self, &leaves, &slopes, state)
+            .and_then(|()| check_alike(parameters, gradients))
+            .and_then(|()| call.on_behalf(|| steps(self, &leaves, slopes, state)));
+        match stepped {
+            Ok((updated, slots)) => {
+                let mut updated = updated.into_iter();
+                (parameters.map_leaves(|&parameter| updated.next().unwrap_or(parameter)), OptimizerState { slots })
+            }
+            Err(error) => {
+                let poisoned = poison(call.blame(error, []));
+                (parameters.map_leaves(|_| poisoned), state.map_leaves(|_| poisoned))
+            }
         }
-        let (mut updated, mut slots) = (Vec::new(), Vec::new());
-        for ((&parameter, &gradient), old) in leaves.into_iter().zip(gradients).zip(&state.slots) {
-            let (change, new) = call.on_behalf(|| self.step(gradient, old));
-            updated.push(parameter - change);
-            slots.push(new);
-        }
-        let mut updated = updated.into_iter();
-        (parameters.map_leaves(|&parameter| updated.next().unwrap_or(parameter)), OptimizerState { slots })
+    }
+
+    /// This optimiser, on gradients that are first [clipped](clip_by_global_norm) to a norm.
+    #[must_use]
+    fn clipped(self, max_norm: f64) -> Clipped<Self>
+    where
+        Self: Sized,
+    {
+        Clipped { rule: self, max_norm }
     }
 
     /// The op that takes one step on the trainable variables that `loss` depends on, to lessen its sum.
@@ -120,13 +132,32 @@ pub trait Optimizer: Rule {
     }
 }
 
-impl Optimizer for Sgd {}
-impl Optimizer for Adam {}
+impl<R: UpdateRule> Optimizer for R {}
+
+/// The new parameters, and the new slots of each.
+fn steps(
+    rule: &(impl UpdateRule + ?Sized),
+    parameters: &[Tensor],
+    gradients: Vec<Tensor>,
+    state: &OptimizerState<Tensor>,
+) -> Result<(Vec<Tensor>, Vec<Vec<Tensor>>)> {
+    let gradients = rule.prepare(gradients);
+    check(rule, parameters, &gradients, state)?;
+    let types =
+        |first: Tensor, others: &[Tensor]| [first].iter().chain(others).map(|it| it.ty()).collect::<Result<Vec<_>>>();
+    let step = |((&parameter, gradient), old): ((&Tensor, Tensor), &Vec<Tensor>)| {
+        let (updated, new) = rule.step(parameter, gradient, old);
+        let (wanted, found) = (types(parameter, old)?, types(updated, &new)?);
+        ensure!(wanted == found, Shape, "a step on {parameter} must give ({}), not ({})", list(wanted), list(found));
+        Ok((updated, new))
+    };
+    parameters.iter().zip(gradients).zip(&state.slots).map(step).collect()
+}
 
 fn check(
-    rule: &(impl Rule + ?Sized),
-    parameters: &[&Tensor],
-    gradients: &[&Tensor],
+    rule: &(impl UpdateRule + ?Sized),
+    parameters: &[Tensor],
+    gradients: &[Tensor],
     state: &OptimizerState<Tensor>,
 ) -> Result<()> {
     rule.check()?;
@@ -138,7 +169,7 @@ fn check(
         ensure!(ty.dtype.is_float(), DType, "the parameter {parameter} is not a float");
         ensure!(ty == gradient, Shape, "the parameter {parameter} has a gradient of {gradient}");
         let found = slots.iter().map(|slot| slot.ty()).collect::<Result<Vec<Type>>>()?;
-        let fits = rule.slots(Parameter(&ty)).iter().map(|slot| &slot.ty).eq(&found);
+        let fits = rule.slots(ty.dtype, &ty.shape).iter().map(|slot| &slot.ty).eq(&found);
         ensure!(fits, Argument, "the state for {parameter} was made for another optimiser or parameter; use `init`");
     }
     Ok(())
@@ -160,21 +191,22 @@ fn trainable_behind(loss: Tensor) -> Result<Vec<Variable>> {
 }
 
 /// The variables in which `rule` keeps its state for `variable`, made if they do not exist yet.
-fn slot_variables(rule: &(impl Rule + ?Sized), call: Call, variable: Variable) -> Vec<Variable> {
+fn slot_variables<R: UpdateRule + ?Sized>(rule: &R, call: Call, variable: Variable) -> Vec<Variable> {
     let find_or_add = |Slot { name, ty }| {
+        let key = [R::NAME, name];
         Variable(record_stateful(call, &[variable.read()], |state, values| {
             let owner = values[0].node;
-            if let Some(&existing) = state.slots.get(&(owner, name)) {
+            if let Some(&existing) = state.slots.get(&(owner, key)) {
                 return Ok(existing);
             }
-            let full_name = format!("{}/{name}", state.view(|operations| operations.name(owner)));
+            let full_name = format!("{}/{}/{name}", state.view(|operations| operations.name(owner)), R::NAME);
             let zeros = state.builder.try_add(Op::user_fill(Scalar::new(ty.dtype, 0), ty.shape)?, &[])?;
             let id = state.add_variable(&full_name, zeros.value(), &[GraphKeys::GLOBAL_VARIABLES])?;
             state.name_below(zeros, id, "initial_value");
-            state.slots.insert((owner, name), id);
+            state.slots.insert((owner, key), id);
             Ok(id)
         }))
     };
-    let slots = variable.read().ty().map(|ty| rule.slots(Parameter(&ty))).unwrap_or_default();
+    let slots = variable.read().ty().map(|ty| rule.slots(ty.dtype, &ty.shape)).unwrap_or_default();
     trace::in_scope(&Scope::default(), || slots.into_iter().map(find_or_add).collect())
 }

@@ -1,31 +1,71 @@
 //! What each optimiser does to one parameter.
 
-use crate::data::{DType, Type};
+use crate::data::{DType, Shape, Type};
 use crate::error::{Result, ensure};
 use crate::trace::{Operand, Tensor, TensorOrLiteral};
 
 /// One tensor of what an optimiser remembers about a parameter. It starts as zeros.
+#[derive(Clone, Debug)]
 pub struct Slot {
-    /// Below the variable's name. Checkpoints know the slot by it.
     pub(super) name: &'static str,
     pub(super) ty: Type,
 }
 
-pub trait Rule {
-    const NAME: &str;
-
-    /// Fails if a setting is out of range.
-    fn check(&self) -> Result<()>;
-
-    fn slots(&self, parameter: Parameter<'_>) -> Vec<Slot>;
-
-    /// What to subtract from the parameter, and the new slots.
-    fn step(&self, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>);
+impl Slot {
+    /// In a session, it is the variable `parameter/optimiser/name`, and checkpoints know it by that.
+    pub fn new(name: &'static str, dtype: DType, shape: impl Into<Shape>) -> Self {
+        Self { name, ty: Type::new(dtype, shape) }
+    }
 }
 
-/// The type of a parameter.
-#[derive(Clone, Copy)]
-pub struct Parameter<'a>(pub(super) &'a Type);
+/// What an optimiser does to one parameter. Whatever implements this is an [`Optimizer`](super::Optimizer).
+///
+/// ```
+/// use egrad::prelude::*;
+/// use egrad::{Slot, UpdateRule};
+///
+/// struct Adagrad(f64);
+///
+/// impl UpdateRule for Adagrad {
+///     const NAME: &str = "Adagrad";
+///
+///     fn slots(&self, dtype: DType, shape: &Shape) -> Vec<Slot> {
+///         vec![Slot::new("squares", dtype, shape)]
+///     }
+///
+///     fn step(&self, parameter: Tensor, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
+///         let squares = slots[0] + gradient.square();
+///         (parameter - self.0 * gradient / (squares.sqrt() + 1e-10), vec![squares])
+///     }
+/// }
+///
+/// let w = Variable::new("w", 0.0);
+/// let train = Adagrad(0.5).minimize((w.read() - 3.0).square());
+/// let mut session = Session::new(&default_graph());
+/// session.run(&train)?;
+/// assert!((session.run(w)?.item::<f64>()? - 0.5).abs() < 1e-9);
+/// # Ok::<(), egrad::Error>(())
+/// ```
+pub trait UpdateRule {
+    /// The scope of its ops and of its variables.
+    const NAME: &str;
+
+    /// What it remembers about a parameter of this dtype and shape.
+    fn slots(&self, dtype: DType, shape: &Shape) -> Vec<Slot>;
+
+    /// The new parameter and the new slots, each of the old one's dtype and shape.
+    fn step(&self, parameter: Tensor, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>);
+
+    /// Changes the gradients of all parameters together, before their steps.
+    fn prepare(&self, gradients: Vec<Tensor>) -> Vec<Tensor> {
+        gradients
+    }
+
+    /// Fails if a setting is out of range.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
 
 /// A number, or a scalar tensor that follows a schedule.
 #[derive(Clone, Copy, Debug)]
@@ -78,21 +118,21 @@ impl Sgd {
     }
 }
 
-impl Rule for Sgd {
+impl UpdateRule for Sgd {
     const NAME: &str = "SGD";
 
     fn check(&self) -> Result<()> {
         self.rate.check().and(check_decay("the momentum", self.momentum))
     }
 
-    fn slots(&self, Parameter(ty): Parameter<'_>) -> Vec<Slot> {
-        (self.momentum != 0.0).then(|| Slot { name: "SGD/velocity", ty: ty.clone() }).into_iter().collect()
+    fn slots(&self, dtype: DType, shape: &Shape) -> Vec<Slot> {
+        (self.momentum != 0.0).then(|| Slot::new("velocity", dtype, shape)).into_iter().collect()
     }
 
-    fn step(&self, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
-        let &[velocity] = slots else { return (self.rate.times(gradient), Vec::new()) };
+    fn step(&self, parameter: Tensor, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
+        let &[velocity] = slots else { return (parameter - self.rate.times(gradient), Vec::new()) };
         let velocity = self.momentum * velocity + gradient;
-        (self.rate.times(velocity), vec![velocity])
+        (parameter - self.rate.times(velocity), vec![velocity])
     }
 }
 
@@ -125,7 +165,7 @@ impl Adam {
     }
 }
 
-impl Rule for Adam {
+impl UpdateRule for Adam {
     const NAME: &str = "Adam";
 
     fn check(&self) -> Result<()> {
@@ -133,19 +173,60 @@ impl Rule for Adam {
         self.rate.check().and(check_decay("beta1", self.beta1)).and(check_decay("beta2", self.beta2))
     }
 
-    fn slots(&self, Parameter(ty): Parameter<'_>) -> Vec<Slot> {
-        let slots = [("Adam/m", ty.clone()), ("Adam/v", ty.clone()), ("Adam/steps", Type::new(DType::I64, []))];
-        slots.map(|(name, ty)| Slot { name, ty }).into()
+    fn slots(&self, dtype: DType, shape: &Shape) -> Vec<Slot> {
+        vec![Slot::new("m", dtype, shape), Slot::new("v", dtype, shape), Slot::new("steps", DType::I64, [])]
     }
 
-    fn step(&self, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
+    fn step(&self, parameter: Tensor, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
         let (Self { beta1, beta2, .. }, dtype) = (*self, gradient.dtype());
         let m = beta1 * slots[0] + (1.0 - beta1) * gradient;
         let v = beta2 * slots[1] + (1.0 - beta2) * gradient.square();
         let steps = slots[2] + 1;
         let mean = m * unbiasing(beta1, steps).cast(dtype);
         let variance = v * unbiasing(beta2, steps).cast(dtype);
-        (self.rate.times(mean / (variance.sqrt() + self.epsilon)), vec![m, v, steps])
+        (parameter - self.rate.times(mean / (variance.sqrt() + self.epsilon)), vec![m, v, steps])
+    }
+}
+
+/// [`Adam`] with the decoupled weight decay of Loshchilov and Hutter: each step also subtracts `rate*decay*parameter`.
+#[derive(Clone, Copy, Debug)]
+pub struct AdamW {
+    adam: Adam,
+    decay: f64,
+}
+
+impl AdamW {
+    /// With the betas and the epsilon of [`Adam::new`].
+    pub fn new(learning_rate: impl Operand, weight_decay: f64) -> Self {
+        Self { adam: Adam::new(learning_rate), decay: weight_decay }
+    }
+
+    /// As [`Adam::betas`].
+    #[must_use]
+    pub fn betas(self, beta1: f64, beta2: f64) -> Self {
+        Self { adam: self.adam.betas(beta1, beta2), ..self }
+    }
+
+    /// As [`Adam::epsilon`].
+    #[must_use]
+    pub fn epsilon(self, epsilon: f64) -> Self {
+        Self { adam: self.adam.epsilon(epsilon), ..self }
+    }
+}
+
+impl UpdateRule for AdamW {
+    const NAME: &str = "AdamW";
+
+    fn check(&self) -> Result<()> {
+        check_size("the weight decay", self.decay).and(self.adam.check())
+    }
+
+    fn slots(&self, dtype: DType, shape: &Shape) -> Vec<Slot> {
+        self.adam.slots(dtype, shape)
+    }
+
+    fn step(&self, parameter: Tensor, gradient: Tensor, slots: &[Tensor]) -> (Tensor, Vec<Tensor>) {
+        self.adam.step(parameter - self.adam.rate.times(self.decay * parameter), gradient, slots)
     }
 }
 

@@ -68,6 +68,9 @@ impl Needs {
                 let operands = either(inputs_behind(&bodies[0], &results), inputs_behind(&bodies[1], &results));
                 return Self { operands: [true].into_iter().chain(operands).collect(), results };
             }
+            Op::Control(Control::Checkpoint, bodies) => {
+                return Self { operands: inputs_behind(&bodies[0], &results), results };
+            }
             _ => return Self { operands: vec![true; node.args.len()], results },
         };
         let tested =
@@ -105,6 +108,7 @@ fn reduced(
             Control::Scan(Scan { carries: given(0..carries), scanned: given(carries..carries + scanned), ..scan }),
         ),
         Control::While { carries, bound } => (carries, Control::While { carries: given(0..carries), bound }),
+        Control::Checkpoint => (0, control),
         _ => (1, control),
     };
     let constant = |position: usize| {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Goal, Log};
 use crate::error::Result;
-use crate::ir::{Builder, Expr, Graph, Op, Reduction, Value, composite, special};
+use crate::ir::{Builder, Control, Expr, Graph, Op, Reduction, Value, composite, special};
 use crate::options::Math;
 use crate::stabilize::{may_be_in_idiom, stable_form};
 
@@ -14,6 +14,7 @@ pub(super) fn prepare<'g>(graph: &'g Graph, goal: Goal, log: &mut Log) -> Result
     let mut graph = composite::expand_all(graph, |op| match op {
         // A mean's division is a factor that algebra can merge with others.
         Op::Reduce(Reduction::Mean, _) => goal != Goal::Reading,
+        Op::Control(Control::Checkpoint, _) => goal == Goal::Reading,
         _ => op.is_wrapper(),
     })?;
     if goal != Goal::Speed(Math::Strict) && graph.nodes.iter().any(|node| may_be_in_idiom(&node.op)) {

@@ -1,7 +1,8 @@
-//! What generated code relies on: the borders of pads, factorisations and threads.
+//! What generated code relies on: the borders of pads, factorisations, sorting and threads.
 //!
 //! It takes plain pointers, lengths and strides, and knows nothing of graphs or kernels.
 
 pub(crate) mod border;
 pub(crate) mod factorize;
 pub(crate) mod pool;
+pub(crate) mod sort;

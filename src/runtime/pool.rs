@@ -138,6 +138,13 @@ pub(crate) fn for_each(tasks: usize, threads: usize, task: &(dyn Fn(usize, usize
     }
 }
 
+/// As [`for_each`], with an item for each task.
+pub(crate) fn for_each_item<I: ExactSizeIterator + Send>(items: I, threads: usize, task: impl Fn(I::Item) + Sync) {
+    let (tasks, items) = (items.len(), Mutex::new(items));
+    let next = || items.lock().unwrap_or_else(PoisonError::into_inner).next();
+    for_each(tasks, threads, &|_, _| next().into_iter().for_each(&task));
+}
+
 fn help() {
     loop {
         (0..SPINS).take_while(|_| OPEN.load(Ordering::Relaxed) == 0).for_each(|_| std::hint::spin_loop());

@@ -17,7 +17,7 @@ use super::sweep::{Sweep, counting};
 use super::view::{self, Index, View};
 use crate::data::DType;
 use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Scope, Unary, Value};
-use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var};
+use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var, threefry};
 use crate::options::Math;
 
 /// The sweep, and the scopes of its ops. A reduction accumulates straight into its result here, and gets its
@@ -179,6 +179,10 @@ impl<'a> Writer<'a, '_> {
             Primitive::TripCount(bound) => {
                 let trips = self.operand(node.args[0], index);
                 self.check(id, Need::TripsUpTo(bound), dtype, [trips; 2])
+            }
+            Primitive::Threefry => {
+                let [key, counter] = [0, 1].map(|it| self.operand(node.args[it], index));
+                threefry(&mut self.insts, key, counter, dtype)
             }
             Primitive::Given | Primitive::Sink(_) | Primitive::Unfused(_) => unreachable!("a stored value is loaded"),
         }

@@ -34,6 +34,10 @@ pub(super) fn steps(
     let results: Vec<_> = graph.results(id).into_iter().map(|result| buffers.of(result)).collect();
     let mut writer = Writer { options, buffers, before: Vec::new() };
     let flow = match *control {
+        // Its results are not its operands, so it can write them in place.
+        Control::Checkpoint => {
+            return super::steps(&bodies[0], &Ports { inputs: args, outputs: results }, options, writer.buffers.tables);
+        }
         Control::Cond => {
             let bodies = [0, 1].map(|branch| writer.commit(&bodies[branch], &args[1..], &results));
             Flow { is_loop: false, test: Vec::new(), flag: args[0], bodies }

@@ -91,7 +91,7 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
                         items.push(Item::Sweep(product::sweep(graph, fusion, id, over, buffers), scope_of(&graph[id])));
                         continue;
                     }
-                    Unfused::Linalg(op) => vec![unfused::linalg(op, graph, id, buffers)],
+                    Unfused::Library => vec![unfused::library(graph, id, buffers, options.target)],
                     Unfused::Control(control) => control::steps(control, lowered, id, options, buffers),
                 };
                 items.push(Item::Steps(steps, graph.results(id).into_iter().map(|it| buffers.of(it)).collect()));

@@ -72,6 +72,7 @@ pub(super) fn place(graph: &Graph, uses: &[u32], target: &Target) -> Vec<Placeme
             Primitive::Fill(_) if node.ty().shape.size() == 0 => Placement::stored(0),
             Primitive::Fill(_) | Primitive::Iota | Primitive::View(_) => per_element(false),
             Primitive::Elementwise(operation) => per_element(is_slow(operation, node)),
+            Primitive::Threefry => per_element(true),
             // These can fail, so they must see every element and not only those that a reader asks for.
             Primitive::Gather(_) | Primitive::TripCount(_) => per_element(true),
             Primitive::Sink(Sink::Reduce(..) | Sink::Pad(_) | Sink::Concat(_)) => Placement::stored(ready + 1),
@@ -95,7 +96,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
             Primitive::Unfused(Unfused::Product(_)) => {
                 node.args.iter().for_each(|arg| needs[below_views(graph, arg.node).index()] = true);
             }
-            Primitive::Unfused(Unfused::Cumulative(..) | Unfused::Linalg(_) | Unfused::Control(_)) => {
+            Primitive::Unfused(Unfused::Cumulative(..) | Unfused::Library | Unfused::Control(_)) => {
                 node.args.iter().for_each(|arg| needs[arg.node.index()] = true);
             }
             Primitive::Given
@@ -103,6 +104,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
             | Primitive::Iota
             | Primitive::Elementwise(_)
             | Primitive::TripCount(_)
+            | Primitive::Threefry
             | Primitive::Sink(_) => {}
         }
     }
@@ -110,7 +112,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
 }
 
 fn below_views(graph: &Graph, mut id: NodeId) -> NodeId {
-    while graph[id].op.is_view() {
+    while let Primitive::View(_) = Primitive::of(&graph[id].op) {
         id = graph[id].args[0].node;
     }
     id
@@ -127,10 +129,11 @@ pub(super) fn reads_own_index(graph: &Graph, node: &Node, position: usize) -> bo
     let (operand, result) = (graph.shape(node.args[position]), &node.ty().shape);
     match Primitive::of(&node.op) {
         Primitive::View(View::Reshape(_)) => operand.squeezed() == result.squeezed(),
-        Primitive::View(View::Broadcast) | Primitive::Elementwise(_) | Primitive::TripCount(_) => {
-            operand.size() == result.size()
-        }
-        Primitive::View(View::Slice(_) | View::Transpose(_))
+        Primitive::View(View::Broadcast)
+        | Primitive::Elementwise(_)
+        | Primitive::TripCount(_)
+        | Primitive::Threefry => operand.size() == result.size(),
+        Primitive::View(View::Slice(_) | View::Transpose(_) | View::Window(..))
         | Primitive::Given
         | Primitive::Fill(_)
         | Primitive::Iota

@@ -4,7 +4,7 @@
 
 use super::view::View;
 use crate::data::Scalar;
-use crate::ir::{Binary, Control, Linalg, Op, Over, Padding, Reduction};
+use crate::ir::{Binary, Control, Op, Over, Padding, Reduction};
 use crate::kernel::Operation;
 
 #[derive(Clone, Copy)]
@@ -15,6 +15,7 @@ pub(super) enum Primitive<'g> {
     Iota,
     Elementwise(Operation),
     TripCount(usize),
+    Threefry,
     View(View<'g>),
     Gather(usize),
     Sink(Sink<'g>),
@@ -36,7 +37,7 @@ pub(super) enum Unfused<'g> {
     Cumulative(Binary, usize),
     /// Unlike the others it is a sweep, and so can join a band.
     Product(&'g Over),
-    Linalg(Linalg),
+    Library,
     Control(&'g Control),
 }
 
@@ -52,6 +53,8 @@ impl<'g> Primitive<'g> {
             Op::Select => Self::Elementwise(Operation::Select),
             Op::Cast(_) => Self::Elementwise(Operation::Cast),
             Op::TripCount(bound) => Self::TripCount(*bound),
+            Op::Threefry(_) => Self::Threefry,
+            Op::Window(axis, sliding) => Self::View(View::Window(*axis, sliding)),
             Op::Broadcast(_) => Self::View(View::Broadcast),
             Op::Slice(cuts) => Self::View(View::Slice(cuts)),
             Op::Transpose(permutation) => Self::View(View::Transpose(permutation)),
@@ -64,7 +67,7 @@ impl<'g> Primitive<'g> {
             Op::Cumsum(axis) => Self::Unfused(Unfused::Cumulative(Binary::Add, *axis)),
             Op::Cumprod(axis) => Self::Unfused(Unfused::Cumulative(Binary::Mul, *axis)),
             Op::Contract(over) => Self::Unfused(Unfused::Product(over)),
-            Op::Linalg(op) => Self::Unfused(Unfused::Linalg(*op)),
+            Op::Linalg(_) | Op::Decompose(_) | Op::ArgSort => Self::Unfused(Unfused::Library),
             Op::Control(control, _) => Self::Unfused(Unfused::Control(control)),
             Op::Arange { .. }
             | Op::Eye(..)
@@ -77,6 +80,8 @@ impl<'g> Primitive<'g> {
             | Op::Unstack(_)
             | Op::OneHot(..)
             | Op::Matmul
+            | Op::Conv(_)
+            | Op::Pool(..)
             | Op::Call(_) => unreachable!("lowering expands `{}`", op.name()),
         }
     }

@@ -1,4 +1,4 @@
-//! The ops that fuse with nothing: cumulative sums and products, and factorisations.
+//! The ops that fuse with nothing: cumulative sums and products, factorisations and sorts.
 //!
 //! Each function takes such a node, whose operands are in buffers, and gives its step.
 
@@ -6,8 +6,8 @@ use smallvec::smallvec;
 
 use super::buffers::Buffers;
 use super::sweep::counting;
-use crate::ir::{Binary, Graph, Linalg, NodeId};
-use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
+use crate::ir::{Binary, Graph, Node, NodeId, Op};
+use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Library, Loop, Operation, Reg, Step, Stmt, Var};
 use crate::target::Target;
 
 /// Walks along `axis` with a running total for each position of the later axes, a tile of those positions at a time.
@@ -45,7 +45,14 @@ pub(super) fn cumulative(
     Step::Kernel(Kernel { tasks: 1, body, finish: Vec::new(), scopes: super::scope_of(node) })
 }
 
-pub(super) fn linalg(op: Linalg, graph: &Graph, id: NodeId, buffers: &mut Buffers) -> Step {
-    let args = &graph[id].args;
-    Step::Linalg(op, [args[0], args[args.len() - 1], id.value()].map(|value| buffers.of(value)))
+pub(super) fn library(graph: &Graph, id: NodeId, buffers: &mut Buffers, target: &Target) -> Step {
+    let Node { op, args, .. } = &graph[id];
+    let (first, last) = (graph.shape(args[0]), graph.shape(args[args.len() - 1]));
+    let len = first[first.rank() - 1];
+    let per_element = if *op == Op::ArgSort { target.routine_cost * len.ilog2() as usize } else { len };
+    let tasks =
+        (last.size().max(first.size()).saturating_mul(per_element) / target.task_work).clamp(1, target.max_tasks);
+    let [operands, results] =
+        [args, &graph.results(id)].map(|values| values.iter().map(|&it| buffers.of(it)).collect());
+    Step::Library(Library { op: op.clone(), operands, results, tasks })
 }

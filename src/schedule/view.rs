@@ -1,4 +1,4 @@
-//! Broadcasts, slices, transposes and reshapes as index arithmetic.
+//! Broadcasts, slices, transposes, reshapes and windows as index arithmetic.
 //!
 //! Each function takes an index into a view, and gives the index of the same element in its operand. Element `(i, j)`
 //! of `transpose(x)[1:, ::2]` is element `(2*j, 1 + i)` of `x`.
@@ -6,7 +6,7 @@
 use smallvec::SmallVec;
 
 use crate::data::Shape;
-use crate::ir::Cut;
+use crate::ir::{Cut, Sliding};
 use crate::kernel::{Affine, Var};
 
 /// An index into a tensor, as one function of the loop variables for each axis. It is zero along unit axes.
@@ -47,6 +47,7 @@ pub(super) enum View<'g> {
     Slice(&'g [Cut]),
     Transpose(&'g [usize]),
     Reshape(&'g Shape),
+    Window(usize, &'g Sliding),
 }
 
 impl View<'_> {
@@ -59,6 +60,12 @@ impl View<'_> {
             Self::Transpose(permutation) => {
                 let mut source = Index::from(index);
                 permutation.iter().zip(index).for_each(|(&axis, index)| source[axis] = index.clone());
+                Some(source)
+            }
+            Self::Window(axis, sliding) => {
+                let mut source = Index::from(index);
+                let tap = source.remove(axis + 1);
+                source[axis] = Affine::dot(&[index[axis].clone(), tap], &[sliding.stride, sliding.dilation]);
                 Some(source)
             }
             Self::Reshape(result) => {
@@ -80,7 +87,7 @@ impl View<'_> {
     /// Whether [`Self::operand_index`] has an answer.
     pub fn is_affine(self, operand: &Shape) -> bool {
         match self {
-            Self::Broadcast | Self::Slice(_) | Self::Transpose(_) => true,
+            Self::Broadcast | Self::Slice(_) | Self::Transpose(_) | Self::Window(..) => true,
             Self::Reshape(result) => self.operand_index(&identity(result), operand).is_some(),
         }
     }

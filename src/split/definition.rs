@@ -45,7 +45,7 @@ pub(super) fn of<'b>(b: &'b Builder, op: &Op, args: &[Value], goal: Goal) -> Opt
     let rows = |axis: usize| (0..x.shape()[axis]).map(move |position| x.slice_axis(axis, Cut::At(position)));
     Some(match *op {
         Op::Matmul => x.matmul_as_sum(operands[1]).reshape(&result.shape),
-        Op::Linalg(op) if linalg::has_definition(&types[0].shape) => linalg::inline(op, &operands, goal),
+        Op::Linalg(op) if linalg::has_definition(op, &types[0].shape) => linalg::inline(op, &operands, goal),
         Op::Cumsum(axis) | Op::Cumprod(axis) => {
             // A long `f32` sum goes on in `f64`.
             let wide = if result.dtype == DType::F32 && !is_reading { DType::F64 } else { result.dtype };

@@ -15,14 +15,14 @@ const MAX_ROWS: usize = 8;
 
 type Matrix<'b> = Vec<Vec<Expr<'b>>>;
 
-pub(super) fn has_definition(matrices: &Shape) -> bool {
-    matrices[matrices.rank() - 1] <= MAX_ROWS
+pub(super) fn has_definition(op: Linalg, matrices: &Shape) -> bool {
+    !matches!(op, Linalg::Expm | Linalg::Pinv) && matrices[matrices.rank() - 1] <= MAX_ROWS
 }
 
 /// Whether the definition may be faster than the library.
 pub(super) fn is_small(op: Linalg, matrices: &Shape, sides: &Shape) -> bool {
     let limit = if op == Linalg::Cofactors { MAX_ROWS_BY_MINORS } else { MAX_ROWS };
-    matrices[matrices.rank() - 1] <= limit && sides[sides.rank() - 1] <= 4 * MAX_ROWS
+    has_definition(op, matrices) && matrices[matrices.rank() - 1] <= limit && sides[sides.rank() - 1] <= 4 * MAX_ROWS
 }
 
 pub(super) fn inline<'b>(op: Linalg, operands: &[Expr<'b>], goal: Goal) -> Expr<'b> {
@@ -42,6 +42,7 @@ pub(super) fn inline<'b>(op: Linalg, operands: &[Expr<'b>], goal: Goal) -> Expr<
         Linalg::SolveUpper => stacked(substitute(&a, sides(), &Vec::from_iter((0..a.len()).rev()))),
         Linalg::Cholesky => stacked(cholesky(&a)),
         Linalg::Cofactors => stacked(Minors::of(&a).cofactors()),
+        Linalg::Expm | Linalg::Pinv => unreachable!("it has no definition"),
         Linalg::Det | Linalg::DetSign | Linalg::LogDet | Linalg::LogAbsDet => {
             determinant(op, if by_minors { vec![Minors::of(&a).determinant()] } else { signed_pivots(a) })
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::control;
+use super::{control, windows};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::list;
 use crate::ir::{Cut, Op, Padding};
@@ -49,7 +49,7 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
         Op::Eye(of, len) | Op::OneHot(len, of) => vec![Some(len.to_string()), dtype(*of)],
         Op::Powi(exponent) => vec![Some(exponent.to_string())],
         Op::Derivative(_, order) => vec![Some(order.to_string())],
-        Op::Cast(to) => vec![Some(to.to_string())],
+        Op::Cast(to) | Op::Threefry(to) => vec![Some(to.to_string())],
         Op::Reduce(_, over) | Op::Contract(over) => {
             vec![
                 unless(over.axes.len() == operand.rank(), axes(&over.axes)),
@@ -73,7 +73,10 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
         Op::Input(_) | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Clip => Vec::new(),
         Op::TripCount(bound) => vec![Some(bound.to_string())],
         Op::Control(control, _) => control::attributes(*control),
-        Op::Slice(_) | Op::Matmul | Op::Linalg(_) | Op::Call(_) => Vec::new(),
+        Op::Conv(convolution) => windows::convolution_attributes(convolution),
+        Op::Pool(_, axes) => windows::pool_attributes(axes),
+        Op::Slice(_) | Op::Matmul | Op::Linalg(_) | Op::Decompose(_) | Op::ArgSort | Op::Call(_) => Vec::new(),
+        Op::Window(..) => unreachable!("only lowering makes it"),
     };
     attributes.into_iter().flatten().collect()
 }

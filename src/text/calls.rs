@@ -7,7 +7,7 @@ use super::vocabulary::{unaliased, unknown_function};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::{Error, Result, count, error};
 use crate::ir::{
-    Binary, Compare, Differentiated, Linalg, Op, Padding, Reduction, Unary, Value, Values, einsum, resolve,
+    Binary, Compare, Decomposition, Differentiated, Linalg, Op, Padding, Reduction, Side, Unary, Value, Values, resolve,
 };
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
@@ -30,6 +30,15 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("outer", 2, &["a", "b"]), ("cross", 2, &["a", "b"]), ("diag", 1, &["x"]), ("diagonal", 1, &["x"]),
     ("tril", 1, &["x", "offset"]), ("triu", 1, &["x", "offset"]), ("einsum", 2, &["subscripts", "operands"]),
     ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
+    ("lstsq", 2, &["a", "b"]), ("sort", 1, &["x", "axis"]), ("argsort", 1, &["x", "axis"]), ("top_k", 2, &["x", "k", "axis"]),
+    ("take_along_axis", 3, &["x", "indices", "axis"]), ("dynamic_slice", 3, &["x", "start", "len", "axis"]),
+    ("conv", 2, &["x", "filter", "strides", "padding", "dilations", "groups"]),
+    ("conv_transpose", 2, &["y", "filter", "strides", "padding", "dilations", "groups", "size"]),
+    ("conv_filter", 2, &["x", "y", "strides", "padding", "dilations", "groups", "size"]),
+    ("max_pool", 2, &["x", "size", "strides", "padding"]), ("avg_pool", 2, &["x", "size", "strides", "padding"]),
+    ("threefry", 3, &["key", "counter", "dtype"]), ("random_split", 2, &["key", "count"]), ("random_fold_in", 2, &["key", "data"]),
+    ("random_uniform", 2, &["key", "shape", "dtype"]), ("random_normal", 2, &["key", "shape", "dtype"]),
+    ("random_bernoulli", 3, &["key", "probability", "shape"]), ("random_integers", 4, &["key", "low", "high", "shape"]),
 ];
 
 pub(super) fn signature(name: &str) -> Option<(usize, &'static [&'static str])> {
@@ -41,6 +50,8 @@ pub(super) fn signature(name: &str) -> Option<(usize, &'static [&'static str])> 
         Some((1, &["x", "axis", "keepdims"]))
     } else if let Some(op) = Linalg::from_name(name) {
         Some((op.arity(), &["a", "b"][..op.arity()]))
+    } else if Decomposition::from_name(name).is_some() {
+        Some((1, &["a"]))
     } else if Differentiated::from_name(name).is_some() {
         Some((2, &["x", "order"]))
     } else {
@@ -54,11 +65,27 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
         .chain(Binary::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()))
         .chain(Linalg::ALL.iter().map(|op| op.name()))
+        .chain(Decomposition::ALL.iter().map(|op| op.name()))
         .chain(SIGNATURES.iter().map(|signature| signature.0))
 }
 
 /// The arguments of a call, in the order of its parameters.
-struct Bound<'n, 't>(Vec<Option<&'n Node<'t>>>);
+pub(super) struct Bound<'n, 't>(Vec<Option<&'n Node<'t>>>);
+
+impl<'n, 't> Bound<'n, 't> {
+    pub fn get(&self, position: usize) -> Option<&'n Node<'t>> {
+        *self.0.get(position)?
+    }
+
+    /// That of the last parameter.
+    pub fn last(&self) -> Option<&'n Node<'t>> {
+        *self.0.last()?
+    }
+
+    pub fn given(&self) -> Vec<&'n Node<'t>> {
+        self.0.iter().flatten().copied().collect()
+    }
+}
 
 impl<'n, 't> std::ops::Index<usize> for Bound<'n, 't> {
     type Output = Node<'t>;
@@ -75,8 +102,9 @@ impl<'t> Lowering<'_, 't> {
         let plain = (Unary::from_name(name).map(Op::Unary))
             .or_else(|| Binary::from_name(name).map(Op::Binary))
             .or_else(|| Compare::from_name(name).map(Op::Compare))
-            .or_else(|| Linalg::from_name(name).filter(|op| op.arity() == 1).map(Op::Linalg));
-        let operands: Vec<_> = args.0.iter().flatten().copied().collect();
+            .or_else(|| Linalg::from_name(name).filter(|op| op.arity() == 1).map(Op::Linalg))
+            .or_else(|| Decomposition::from_name(name).map(Op::Decompose));
+        let operands = args.given();
         let blame = |error: Error| if error.is_placed() { error } else { source.point(error.about(name), at) };
         match (name, plain) {
             (_, Some(op @ Op::Compare(_))) => self.pointwise(op, &operands, self.default, at),
@@ -94,14 +122,7 @@ impl<'t> Lowering<'_, 't> {
                 let x = self.b.expr(self.tensor(&args[0], self.default)?);
                 Ok(smallvec::smallvec![if name == "isnan" { x.is_nan() } else { x.is_finite() }.value])
             }
-            (
-                "solve" | "solve_lower" | "solve_upper" | "outer" | "cross" | "diag" | "diagonal" | "tril" | "triu"
-                | "einsum" | "dot" | "trace" | "inv",
-                _,
-            ) => {
-                let result = self.linear_algebra(name, &args, hint);
-                Ok(smallvec::smallvec![self.b.take_failure().and(result).map_err(blame)?])
-            }
+            _ if let Some(results) = self.recipe(name, &args, hint) => results.map_err(blame),
             ("max" | "min", _) if arguments.len() == 2 && arguments[1].keyword.is_none() => {
                 self.extreme(name, &args, hint, at)
             }
@@ -131,33 +152,7 @@ impl<'t> Lowering<'_, 't> {
         Ok(Bound(bound))
     }
 
-    /// The functions of matrices that are made of several ops.
-    fn linear_algebra(&mut self, name: &str, args: &Bound<'_, 't>, hint: DType) -> Result<Value> {
-        let nodes: Vec<_> = match name {
-            "einsum" => self.list(&args[1])?,
-            "tril" | "triu" => vec![&args[0]],
-            _ => args.0.iter().flatten().copied().collect(),
-        };
-        let x: Vec<_> = self.operands(&nodes, hint)?.into_iter().map(|value| self.b.expr(value)).collect();
-        let offset = || args.0[1].map_or(Ok(0), |node| self.scalar(node, DType::I32).map(Scalar::to));
-        let result = match (name, &args[0].kind) {
-            ("einsum", Syntax::Name(Name::Given(subscripts))) => einsum(subscripts, &x),
-            ("einsum", _) => Err(self.source.error(args[0].span, "expected subscripts in quotes")),
-            ("outer", _) => Ok(x[0].outer(x[1])),
-            ("dot", _) => Ok(x[0].dot(x[1])),
-            ("trace", _) => x[0].trace(),
-            ("inv", _) => x[0].inverse(),
-            ("cross", _) => x[0].cross(x[1]),
-            ("diag", _) => x[0].diag(),
-            ("diagonal", _) => x[0].diagonal(),
-            ("tril", _) => x[0].triangle(Compare::LessEqual, offset()?),
-            ("triu", _) => x[0].triangle(Compare::GreaterEqual, offset()?),
-            _ => x[0].solve(Linalg::from_name(name).expect("the others solve"), x[1]),
-        };
-        Ok(result?.value)
-    }
-
-    fn list<'n>(&self, node: &'n Node<'t>) -> Result<Vec<&'n Node<'t>>> {
+    pub(super) fn list<'n>(&self, node: &'n Node<'t>) -> Result<Vec<&'n Node<'t>>> {
         let Syntax::List(parts) = &node.kind else {
             return Err(self.source.error(node.span, "expected a list of tensors"));
         };
@@ -179,6 +174,14 @@ impl<'t> Lowering<'_, 't> {
         if let Some(op) = self.leaf(name, args, hint)? {
             return Ok((op, Values::new()));
         }
+        match name {
+            "max_pool" => return self.pool(Reduction::Max, args, hint),
+            "avg_pool" => return self.pool(Reduction::Mean, args, hint),
+            _ if let Some(&side) = Side::ALL.iter().find(|it| it.name() == name) => {
+                return self.convolution(side, args, hint);
+            }
+            _ => {}
+        }
         let optional = |position: usize| args.0[position];
         let mut operands = match name {
             "where" => {
@@ -187,6 +190,7 @@ impl<'t> Lowering<'_, 't> {
             }
             "concat" | "stack" => self.operands(&self.list(&args[0])?, hint)?,
             "scatter_add" => self.operands(&[&args[0], &args[2]], hint)?,
+            "threefry" => self.operands(&[&args[0], &args[1]], DType::I64)?,
             "one_hot" => self.operands(&[&args[0]], DType::I64)?,
             "cast" | "argmax" | "argmin" => self.operands(&[&args[0]], self.default)?,
             _ => self.operands(&[&args[0]], hint)?,
@@ -207,6 +211,7 @@ impl<'t> Lowering<'_, 't> {
             "square" => Op::Powi(2),
             "powi" => Op::Powi(self.scalar(&args[1], DType::I32)?.to()),
             "cast" => Op::Cast(self.dtype(optional(1), hint)?),
+            "threefry" => Op::Threefry(self.dtype(optional(2), hint)?),
             "softmax" => Op::Softmax(last_by_default()?),
             "log_softmax" => Op::LogSoftmax(last_by_default()?),
             "cumsum" | "cumprod" if rank > 1 && optional(1).is_none() => {
@@ -285,37 +290,37 @@ impl<'t> Lowering<'_, 't> {
         }))
     }
 
-    fn shape(&self, value: Value) -> Shape {
+    pub(super) fn shape(&self, value: Value) -> Shape {
         self.b.ty(value).shape
     }
 
-    fn scalar(&self, node: &Node<'t>, dtype: DType) -> Result<Scalar> {
+    pub(super) fn scalar(&self, node: &Node<'t>, dtype: DType) -> Result<Scalar> {
         let literal: Literal = node.literal().ok_or_else(|| self.source.error(node.span, "expected a literal here"))?;
         literal.value(dtype).map_err(|error| self.source.point(error, node.span))
     }
 
-    fn integer(&self, node: &Node<'t>) -> Result<i64> {
+    pub(super) fn integer(&self, node: &Node<'t>) -> Result<i64> {
         let value = self.scalar(node, DType::I64)?.literal_as(DType::I64);
         value.map(Scalar::to).map_err(|error| self.source.point(error, node.span))
     }
 
     /// A list of integers, or one.
-    fn integers(&self, node: &Node<'t>) -> Result<Vec<i64>> {
+    pub(super) fn integers(&self, node: &Node<'t>) -> Result<Vec<i64>> {
         match &node.kind {
             Syntax::List(items) => items.iter().map(|item| self.integer(item)).collect(),
             _ => Ok(vec![self.integer(node)?]),
         }
     }
 
-    fn lens(&self, node: &Node<'t>) -> Result<Shape> {
+    pub(super) fn lens(&self, node: &Node<'t>) -> Result<Shape> {
         resolve::shape(&self.integers(node)?)
     }
 
-    fn len(&self, node: &Node<'t>) -> Result<usize> {
+    pub(super) fn len(&self, node: &Node<'t>) -> Result<usize> {
         Ok(resolve::shape(&[self.integer(node)?])?[0])
     }
 
-    fn dtype(&self, node: Option<&Node<'t>>, otherwise: DType) -> Result<DType> {
+    pub(super) fn dtype(&self, node: Option<&Node<'t>>, otherwise: DType) -> Result<DType> {
         let Some(node) = node else { return Ok(otherwise) };
         let Syntax::Name(Name::Given(name)) = &node.kind else {
             return Err(self.source.error(node.span, "expected a dtype"));
@@ -324,7 +329,7 @@ impl<'t> Lowering<'_, 't> {
     }
 
     /// `[before, after]` or `[before, after, between]` for each axis; for a vector, also without the outer list.
-    fn padding(&self, node: &Node<'t>, rank: usize) -> Result<Vec<Padding>> {
+    pub(super) fn padding(&self, node: &Node<'t>, rank: usize) -> Result<Vec<Padding>> {
         let axis = |node: &Node<'t>| match self.lens(node)?[..] {
             [before, after] => Ok(Padding { before, after, between: 0 }),
             [before, after, between] => Ok(Padding { before, after, between }),

@@ -4,8 +4,9 @@ use crate::error::{Result, ensure, error};
 use crate::ir::{Control, Op, Scan, Subgraph};
 
 /// Each op's name, and the word between its subgraphs if it has two.
-const FORMS: [(&str, Option<&str>); 6] = [
+const FORMS: [(&str, Option<&str>); 7] = [
     ("call", None),
+    ("checkpoint", None),
     ("scan", None),
     ("while_loop", Some("do")),
     ("cond", Some("else")),
@@ -35,7 +36,7 @@ pub(super) fn attributes(control: Control) -> Vec<Option<String>> {
             ]
         }
         Control::While { carries, bound } => vec![number("carries", carries), bound.and_then(|it| number("bound", it))],
-        Control::Cond => Vec::new(),
+        Control::Cond | Control::Checkpoint => Vec::new(),
         Control::Custom { args, .. } => vec![number("args", args)],
     }
 }
@@ -55,6 +56,7 @@ pub(super) fn op(name: &str, mut attributes: Vec<(&str, usize)>, mut bodies: Vec
             Op::Control(Control::Scan(scan), bodies)
         }
         "while_loop" => Op::Control(Control::While { carries: take("carries")?, bound: take("bound").ok() }, bodies),
+        "checkpoint" => Op::Control(Control::Checkpoint, bodies),
         "cond" => Op::Control(Control::Cond, bodies),
         _ => Op::Control(Control::Custom { args: take("args")?, is_reverse: name == "custom_vjp" }, bodies),
     };

@@ -19,11 +19,13 @@ mod lower;
 mod notation;
 mod operators;
 mod parser;
+mod recipes;
 mod size;
 mod source;
 mod syntax;
 mod usage;
 mod vocabulary;
+mod windows;
 
 use std::fmt;
 use std::str::FromStr;

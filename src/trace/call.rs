@@ -137,14 +137,24 @@ pub(crate) fn record_function<B: Tensors>(body: impl FnOnce() -> B) -> Result<(G
 
 /// Records what `build` makes of some operands. Its ops are checked, but it must check the ranks that it relies on.
 #[track_caller]
-pub(super) fn compose(
+pub(crate) fn compose(
     name: &'static str,
     operands: &[Tensor],
     build: impl for<'b> FnOnce(&[Expr<'b>]) -> Result<Expr<'b>>,
 ) -> Tensor {
+    compose_all(name, operands, |operands| Ok([build(operands)?]))[0]
+}
+
+/// As [`compose`], with several results.
+#[track_caller]
+pub(crate) fn compose_all<const N: usize>(
+    name: &'static str,
+    operands: &[Tensor],
+    build: impl for<'b> FnOnce(&[Expr<'b>]) -> Result<[Expr<'b>; N]>,
+) -> [Tensor; N] {
     let recorded = Call::here(name).record_all(operands, |state, values| {
-        let result = build(&values.iter().map(|&value| state.builder.expr(value)).collect::<Vec<_>>());
-        Ok(smallvec::smallvec![state.builder.take_failure().and(result)?.value])
+        let results = build(&state.builder.exprs(values));
+        Ok(state.builder.take_failure().and(results)?.iter().map(|it| it.value).collect())
     });
-    recorded.map_or_else(super::poison, |tensors| tensors[0])
+    recorded.map_or_else(|error| [poison(error); N], |tensors| std::array::from_fn(|it| tensors[it]))
 }

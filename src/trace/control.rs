@@ -120,6 +120,32 @@ pub fn bounded_while_loop<S: Tensors>(
     .0
 }
 
+/// `f`, but a gradient keeps only its argument and computes the rest again. A loop of n trips inside it keeps about 2√n of its
+/// states. Nothing in `f` fuses with anything outside.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let decay = |x: Tensor| fold(x, arange(0, 10_000, 1), |x, _| x - 1e-4 * x.sin()).sum();
+/// let x = Array::from(vec![0.5; 100]);
+/// let (plain, thrifty) = (jit(grad(decay)), jit(grad(checkpoint(decay))));
+/// assert_eq!(plain.call(&x)?, thrifty.call(&x)?);
+/// assert!(thrifty.function(&x)?.compile()?.scratch_bytes() * 40 < plain.function(&x)?.compile()?.scratch_bytes());
+/// # Ok::<(), egrad::Error>(())
+/// ```
+#[track_caller]
+pub fn checkpoint<A: Tensors, B: Tensors>(f: impl Fn(A) -> B) -> impl Fn(A) -> B {
+    let call = Call::here("checkpoint");
+    move |argument| {
+        let (tree, body) = record_body(call, |new| f(new.like(&argument, View::Whole)));
+        let results = body.map_err(|error| call.blame(error, [])).and_then(|Body { graph, captures }| {
+            let operands = [leaves(&argument), captures].concat();
+            call.record_all(&operands, |state, values| state.builder.control(Control::Checkpoint, [graph], values))
+        });
+        refill(&tree, results)
+    }
+}
+
 fn record_while<S: Tensors>(
     call: Call,
     bound: Option<usize>,

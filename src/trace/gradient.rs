@@ -53,14 +53,43 @@ fn check(state: &State, target: Value, sources: &[Value], unconnected: Unconnect
 /// ```
 #[track_caller]
 pub fn value_and_grad<A: Tensors>(f: impl Fn(A) -> Tensor) -> impl Fn(A) -> (Tensor, A) {
+    let all = value_and_grad_with_aux(move |argument| (f(argument), ()));
+    move |argument| {
+        let ((value, ()), gradient) = all(argument);
+        (value, gradient)
+    }
+}
+
+/// As [`value_and_grad`], for a function that gives something else beside its scalar: metrics, say, or a new state.
+///
+/// ```
+/// use egrad::prelude::*;
+///
+/// let loss = |x: Tensor| (x.square().sum(), x.max());
+/// let ((value, largest), gradient) = jit(value_and_grad_with_aux(loss)).call(Array::from([1.0, 2.0]))?;
+/// assert_eq!([value, largest, gradient], [Array::from(5.0), Array::from(2.0), Array::from([2.0, 4.0])]);
+/// # Ok::<(), egrad::Error>(())
+/// ```
+#[track_caller]
+pub fn value_and_grad_with_aux<A: Tensors, X>(f: impl Fn(A) -> (Tensor, X)) -> impl Fn(A) -> ((Tensor, X), A) {
     let call = Call::here("grad");
     move |argument: A| {
         let alias = aliased(call, &argument);
-        let mut value = f(alias.map_leaves(|&tensor| tensor));
+        let (mut value, aux) = f(alias.map_leaves(|&tensor| tensor));
         if let Some(ty) = value.ty().ok().filter(|ty| ty.shape.rank() > 0) {
             value = poison(call.blame(not_a_scalar(value, &ty), []));
         }
-        (value, gradients(call, value, &alias, Unconnected::IsZero))
+        ((value, aux), gradients(call, value, &alias, Unconnected::IsZero))
+    }
+}
+
+/// As [`value_and_grad_with_aux`], but it gives only the gradient and then the auxiliary result.
+#[track_caller]
+pub fn grad_with_aux<A: Tensors, X>(f: impl Fn(A) -> (Tensor, X)) -> impl Fn(A) -> (A, X) {
+    let all = value_and_grad_with_aux(f);
+    move |argument| {
+        let ((_, aux), gradient) = all(argument);
+        (gradient, aux)
     }
 }
 

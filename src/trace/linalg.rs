@@ -1,8 +1,8 @@
-//! Small linear algebra. The last two axes are a matrix's, and any before them a batch's.
+//! Linear algebra. The last two axes are a matrix's, and any before them a batch's.
 
 use super::call::{compose, record};
 use super::tensor::Tensor;
-use crate::ir::{self, Compare, Linalg, Op};
+use crate::ir::{self, Compare, Decomposition, Linalg, Op};
 
 /// A sum of products, written as in NumPy: `"ij,jk->ik"` is a matrix product, `"ii"` a trace, and `"...i,...i->..."` a
 /// batch of dot products. Without `->`, the result has the letters that occur once, in alphabetical order.
@@ -130,6 +130,65 @@ impl Tensor {
     pub fn inv(self) -> Self {
         compose("inv", &[self], |x| x[0].inverse())
     }
+
+    /// `(q, r)` with `q @ r` equal to each matrix: `q` has orthonormal columns, as many as the shorter side, and `r` is upper
+    /// triangular with a diagonal that is not negative.
+    #[track_caller]
+    pub fn qr(self) -> (Self, Self) {
+        decompose(Decomposition::Qr, self).into()
+    }
+
+    /// The eigenvalues in rising order, and the eigenvectors as columns, of the mean of each matrix and its transpose. The
+    /// largest element of each vector is positive.
+    ///
+    /// Where eigenvalues are equal within rounding, the derivative does not turn their vectors into each other.
+    ///
+    /// ```
+    /// use egrad::prelude::*;
+    ///
+    /// let largest = |a: Tensor| a.eigh().0.slice(-1);
+    /// let (value, slope) = jit(value_and_grad(largest)).call(Array::from([[1.0, 0.0], [0.0, 3.0]]))?;
+    /// assert_eq!((value, slope), (Array::from(3.0), Array::from([[0.0, 0.0], [0.0, 1.0]])));
+    /// # Ok::<(), egrad::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn eigh(self) -> (Self, Self) {
+        decompose(Decomposition::Eigh, self).into()
+    }
+
+    /// `(u, s, vt)` with `u @ diag(s) @ vt` equal to each matrix. There are as many singular values as the shorter side, in
+    /// falling order, and the largest element of each column of `u` is positive. Equal ones are treated as in
+    /// [`eigh`](Self::eigh).
+    #[track_caller]
+    pub fn svd(self) -> (Self, Self, Self) {
+        decompose(Decomposition::Svd, self).into()
+    }
+
+    /// The pseudoinverse of each matrix. A singular value counts as zero up to the largest times the longer side times the
+    /// dtype's epsilon, and the derivative is that at a constant rank.
+    #[track_caller]
+    pub fn pinv(self) -> Self {
+        factorize(Linalg::Pinv, self)
+    }
+
+    /// The `x` that brings `self.matmul(x)` closest to `b`, a vector or matrices; and if several do, the one of least norm.
+    /// The rank is found as for [`pinv`](Self::pinv).
+    #[track_caller]
+    pub fn lstsq(self, b: Self) -> Self {
+        compose("lstsq", &[self, b], |x| x[0].least_squares(x[1]))
+    }
+
+    /// The exponential of each matrix.
+    #[track_caller]
+    pub fn expm(self) -> Self {
+        factorize(Linalg::Expm, self)
+    }
+}
+
+#[track_caller]
+fn decompose<const N: usize>(op: Decomposition, a: Tensor) -> [Tensor; N] {
+    let factors = record(op.name(), &[a], N, |b, values| b.try_add(Op::Decompose(op), values));
+    std::array::from_fn(|position| factors[position])
 }
 
 #[track_caller]

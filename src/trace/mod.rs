@@ -9,19 +9,21 @@ mod gradient;
 mod leaves;
 mod linalg;
 mod nesting;
+mod ordering;
 mod recording;
 mod reduce;
 mod reshape;
 mod tensor;
 mod transform;
 mod tree;
+mod windows;
 
 pub(crate) use arguments::TensorOrLiteral;
 pub use arguments::{Axes, Integer, Integers, Operand, Span, Subscript, Subscripts, keep, stride};
-pub(crate) use call::{Call, home, poison, record, record_function};
-pub use control::{bounded_while_loop, cond, fold, scan, while_loop};
+pub(crate) use call::{Call, compose, compose_all, home, poison, record, record_function};
+pub use control::{bounded_while_loop, checkpoint, cond, fold, scan, while_loop};
 pub use elementwise::select;
-pub use gradient::{GradientTape, grad, value_and_grad};
+pub use gradient::{GradientTape, grad, grad_with_aux, value_and_grad, value_and_grad_with_aux};
 pub use leaves::{arange, constant, eye, input, ones, zeros};
 pub use linalg::einsum;
 pub(crate) use nesting::{current, current_graph, enter, in_scope, take_unreported};
@@ -32,6 +34,6 @@ pub use tensor::Tensor;
 pub use transform::{
     custom_jvp, custom_vjp, hessian, hvp, jacobian, jacobian_forward, jacobian_reverse, jvp, vjp, vmap,
 };
-pub(crate) use tree::Key;
-pub(crate) use tree::Sealed;
 pub use tree::{Argument, Arguments, Leaf, Tensors, Tree, Visitor};
+pub(crate) use tree::{Fork, Key, Sealed, check_alike};
+pub use windows::{Conv, Pool};

@@ -49,7 +49,7 @@ pub(crate) struct State {
     /// Each key with its members, both in the order in which they were added.
     pub collections: Vec<(String, Vec<Value>)>,
     /// The variables in which optimisers keep what they know of another, by that one and the slot's name.
-    pub slots: FxHashMap<(NodeId, &'static str), NodeId>,
+    pub slots: FxHashMap<(NodeId, [&'static str; 2]), NodeId>,
     /// In a body, each captured tensor and the input that stands for it.
     pub(super) captures: Vec<(Tensor, Value)>,
     parameters: usize,

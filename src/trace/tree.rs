@@ -1,10 +1,13 @@
 //! Trees of tensors and of arrays: the arguments and results of transformations.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{self, Display};
+use std::hash::{BuildHasher, Hash};
 
 use super::tensor::Tensor;
 use crate::data::{Array, Type};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, bail, ensure};
 
 /// What a [`Tree`] holds: [`Tensor`], [`Array`] or [`Variable`](crate::Variable).
 pub trait Leaf: Sealed + Clone + Send + Sync + 'static {}
@@ -16,7 +19,8 @@ impl Sealed for Array {}
 impl Leaf for Tensor {}
 impl Leaf for Array {}
 
-/// A [`Leaf`], or a tuple, array or `Vec` of trees, or a struct declared with [`tree!`](crate::tree).
+/// A [`Leaf`], or a tuple, array, `Vec`, `BTreeMap` or `HashMap` of trees, or a struct declared with [`tree!`](crate::tree).
+/// The leaves of either map are in the order of its keys, and different keys must print differently.
 ///
 /// The same tree holds tensors inside a trace and arrays outside it, so what one call returns can go into the next.
 ///
@@ -35,13 +39,13 @@ pub trait Tree: Sized {
     /// The same tree with other leaves.
     type With<L: Leaf>: Tree<Leaf = L>;
 
-    /// Gives `visitor` each leaf in order, and the length of each `Vec`, and builds the tree of what it returns.
+    /// Gives `visitor` each leaf in order, and what each `Vec` and map holds, and builds the tree of what it returns.
     /// This is the one method to implement; [`tree!`](crate::tree) does it for structs.
     fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, Self::Leaf, L>) -> Self::With<L>;
 
     /// The tree of `f` applied to each leaf.
     fn map_leaves<'a, L: Leaf>(&'a self, mut f: impl FnMut(&'a Self::Leaf) -> L) -> Self::With<L> {
-        self.walk(&mut Visitor { leaf: &mut f, lens: &mut Vec::new() })
+        self.walk(&mut Visitor { leaf: &mut f, forks: &mut Vec::new() })
     }
 
     /// The leaves, in order.
@@ -49,7 +53,7 @@ pub trait Tree: Sized {
         flatten(self).0
     }
 
-    /// The tree of `f` applied to each pair of corresponding leaves. Fails if two corresponding `Vec`s differ in length.
+    /// The tree of `f` applied to each pair of corresponding leaves. Fails if the trees differ in lengths or keys.
     fn zip_leaves<Other, L: Leaf>(
         &self,
         other: &Other,
@@ -58,12 +62,9 @@ pub trait Tree: Sized {
     where
         Other: Tree<With<Self::Leaf> = Self>,
     {
-        let ((_, lens), (others, other_lens)) = (flatten(self), flatten(other));
-        ensure!(
-            lens == other_lens,
-            Argument,
-            "zip_leaves: the trees' vectors have lengths {lens:?} and {other_lens:?}"
-        );
+        let ((_, ours), (others, theirs)) = (flatten(self), flatten(other));
+        check_keys(&ours, &theirs).map_err(|error| error.about("zip_leaves"))?;
+        ensure!(ours == theirs, Argument, "zip_leaves: the trees' vectors have lengths {ours:?} and {theirs:?}");
         let mut position = 0;
         Ok(self.map_leaves(|leaf| {
             position += 1;
@@ -72,27 +73,52 @@ pub trait Tree: Sized {
     }
 }
 
-/// Fails unless two trees of one type have `Vec`s of the same lengths.
-pub(super) fn check_alike<T: Tree>(a: &T, b: &T) -> Result<()> {
+/// What the type of a tree does not tell of it: the length of a `Vec`, or the keys of a map.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Fork {
+    Len(usize),
+    Keys(Vec<String>),
+}
+
+impl fmt::Debug for Fork {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Len(len) => write!(f, "{len}"),
+            Self::Keys(keys) => f.debug_set().entries(keys).finish(),
+        }
+    }
+}
+
+/// Fails if the first difference between two trees is in the keys of a map.
+fn check_keys(a: &[Fork], b: &[Fork]) -> Result<()> {
+    match a.iter().zip(b).find(|(a, b)| a != b) {
+        Some((a @ Fork::Keys(_), b)) => bail!(Argument, "two maps that must be alike have the keys {a:?} and {b:?}"),
+        _ => Ok(()),
+    }
+}
+
+/// Fails unless two trees of one type have the same forks.
+pub(crate) fn check_alike<T: Tree>(a: &T, b: &T) -> Result<()> {
     let (a, b) = (flatten(a).1, flatten(b).1);
+    check_keys(&a, &b)?;
     ensure!(a == b, Argument, "two trees that must be alike have vectors of the lengths {a:?} and {b:?}");
     Ok(())
 }
 
-fn flatten<T: Tree>(tree: &T) -> (Vec<&T::Leaf>, Vec<usize>) {
-    let (mut leaves, mut lens) = (Vec::new(), Vec::new());
+fn flatten<T: Tree>(tree: &T) -> (Vec<&T::Leaf>, Vec<Fork>) {
+    let (mut leaves, mut forks) = (Vec::new(), Vec::new());
     let mut collect = |leaf| {
         leaves.push(leaf);
         Tensor::PLACEHOLDER
     };
-    tree.walk(&mut Visitor { leaf: &mut collect, lens: &mut lens });
-    (leaves, lens)
+    tree.walk(&mut Visitor { leaf: &mut collect, forks: &mut forks });
+    (leaves, forks)
 }
 
 /// The state of a [`Tree::walk`], which an implementation hands on to each of its parts.
 pub struct Visitor<'v, 'a, From, To> {
     leaf: &'v mut dyn FnMut(&'a From) -> To,
-    lens: &'v mut Vec<usize>,
+    forks: &'v mut Vec<Fork>,
 }
 
 /// A [`Tree`] of tensors.
@@ -114,8 +140,8 @@ pub trait Argument {
 #[derive(Default)]
 pub struct Arguments<'a> {
     pub(crate) arrays: Vec<Cow<'a, Array>>,
-    /// The lengths of the `Vec`s, which tell trees of the same leaves apart.
-    pub(crate) lens: Vec<usize>,
+    /// They tell trees of the same leaves apart.
+    pub(crate) forks: Vec<Fork>,
     /// The tensors to hand out, last first. A call that only looks for compiled code has none.
     tensors: Vec<Tensor>,
     /// Why a leaf could not be made an array.
@@ -126,9 +152,10 @@ pub struct Arguments<'a> {
 }
 
 /// Which part of a tree something is.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Key {
-    Field(&'static str),
+    /// Of a struct or of a map.
+    Field(Cow<'static, str>),
     Position(usize),
 }
 
@@ -149,7 +176,7 @@ impl<'a> Arguments<'a> {
     /// Binds a field of a struct, for [`tree!`](crate::tree).
     #[doc(hidden)]
     pub fn field<A: Argument>(&mut self, name: &'static str, part: &'a A) -> A::Tensors {
-        self.part(Key::Field(name), part)
+        self.part(Key::Field(name.into()), part)
     }
 
     fn part<A: Argument>(&mut self, key: Key, part: &'a A) -> A::Tensors {
@@ -202,7 +229,7 @@ impl<T: Tree> Tree for Vec<T> {
     type With<L: Leaf> = Vec<T::With<L>>;
 
     fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, T::Leaf, L>) -> Self::With<L> {
-        visitor.lens.push(self.len());
+        visitor.forks.push(Fork::Len(self.len()));
         self.iter().map(|part| part.walk(visitor)).collect()
     }
 }
@@ -250,7 +277,7 @@ impl<T: Argument> Argument for Vec<T> {
     type Tensors = Vec<T::Tensors>;
 
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
-        arguments.lens.push(self.len());
+        arguments.forks.push(Fork::Len(self.len()));
         self.iter().enumerate().map(|(position, part)| arguments.part(Key::Position(position), part)).collect()
     }
 }
@@ -261,6 +288,45 @@ impl<T: Argument, const N: usize> Argument for [T; N] {
     fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
         std::array::from_fn(|position| arguments.part(Key::Position(position), &self[position]))
     }
+}
+
+macro_rules! maps {
+    ($($map:ident $(with $hasher:ident)?: $($bound:ident)*;)*) => {$(
+        impl<K: Ord + Clone + Display $(+ $bound)*, T: Tree $(, $hasher: BuildHasher + Default)?> Tree for $map<K, T $(, $hasher)?> {
+            type Leaf = T::Leaf;
+            type With<L: Leaf> = $map<K, T::With<L> $(, $hasher)?>;
+
+            fn walk<'a, L: Leaf>(&'a self, visitor: &mut Visitor<'_, 'a, T::Leaf, L>) -> Self::With<L> {
+                in_order(self, visitor.forks).map(|(key, part)| (key.clone(), part.walk(visitor))).collect()
+            }
+        }
+
+        impl<K: Ord + Clone + Display $(+ $bound)*, T: Argument $(, $hasher: BuildHasher + Default)?> Argument
+            for $map<K, T $(, $hasher)?>
+        {
+            type Tensors = $map<K, T::Tensors $(, $hasher)?>;
+
+            fn bind<'a>(&'a self, arguments: &mut Arguments<'a>) -> Self::Tensors {
+                let parts = in_order(self, &mut arguments.forks);
+                parts.map(|(key, part)| (key.clone(), arguments.part(Key::Field(key.to_string().into()), part))).collect()
+            }
+        }
+    )*};
+}
+
+maps! {
+    BTreeMap: ;
+    HashMap with S: Hash;
+}
+
+/// The entries of a map by their keys, which are added to `forks`.
+fn in_order<'a, K: Ord + Display + 'a, T: 'a>(
+    map: impl IntoIterator<Item = (&'a K, &'a T)>,
+    forks: &mut Vec<Fork>,
+) -> std::collections::btree_map::IntoIter<&'a K, &'a T> {
+    let sorted = BTreeMap::from_iter(map);
+    forks.push(Fork::Keys(sorted.keys().map(ToString::to_string).collect()));
+    sorted.into_iter()
 }
 
 macro_rules! tuples {

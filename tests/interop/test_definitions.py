@@ -41,6 +41,8 @@ def as_default(attr):
             return f"{value.f:.7g}"
         case "s":
             return f'"{value.s.decode()}"'
+        case "list" if value.list.i:
+            return str(list(value.list.i))
         case "type":
             return tf.as_dtype(value.type).name.replace("int", "I")
     assert value.list.ByteSize() == 0 and (value.shape.unknown_rank or not value.HasField("shape"))
@@ -57,7 +59,7 @@ def test_a_signature_is_tensorflows(op):
     assert not has_list or len(definition.output_arg) == 1
 
     others = {it.name: it for it in definition.attr if it.name not in re.findall(r"\w+", operands)}
-    read, ignored = (re.findall(r"(\w+): (\w+)(?: = ([^,\s]+))?", it) for it in (read, ignored))
+    read, ignored = (re.findall(r"(\w+): (\w+)(?: = (\[.*?\]|[^,\s]+))?", it) for it in (read, ignored))
     kinds = {name: KINDS.get(kind, kind.lower()) for name, kind, _ in read + ignored}
     assert kinds == {name: it.type for name, it in others.items()}
     assert [default for *_, default in read] == [as_default(others[name]) for name, *_ in read]

@@ -107,6 +107,7 @@ fn inherited<'b>(graph: &Graph, id: NodeId, operands: &[(Expr<'b>, Option<Expr<'
             Some(of_row.eq(0.0).select(first?, of_row))
         }
         Op::Cumsum(axis) | Op::Cumprod(axis) => Some(running_maximum(first?, axis)),
+        Op::Pool(_, ref axes) => Some(first?.apply(Op::Pool(Reduction::Max, axes.clone()))),
         Op::Matmul => {
             let (w, second) = operands[1];
             let rows = gravest(first?, Over { axes: [x.rank() - 1][..].into(), keep: w.rank() > 1 && x.rank() > 1 });
@@ -125,7 +126,7 @@ fn inherited<'b>(graph: &Graph, id: NodeId, operands: &[(Expr<'b>, Option<Expr<'
         Op::Binary(Binary::Maximum | Binary::Minimum) | Op::Clip => {
             operands.iter().filter_map(|&(x, blame)| Some(if_taken(x, y, blame?))).reduce(Expr::maximum)
         }
-        Op::Linalg(_) | Op::Control(..) => {
+        Op::Linalg(_) | Op::Decompose(_) | Op::Conv(_) | Op::Control(..) => {
             operands.iter().filter_map(|&(x, blame)| Some(gravest(blame?, Over::all(x.rank())))).reduce(Expr::maximum)
         }
         _ => operands.iter().filter_map(|&(_, blame)| blame).reduce(Expr::maximum),

@@ -92,7 +92,9 @@ fn cuts(op: &Op, position: usize, operands: &[Array], index: &[usize]) -> Vec<Cu
             let others = if position == 0 { has_columns.then(|| index.len() - 1) } else { row };
             (without(index, others.as_slice()), [shape.rank().saturating_sub(1 + position)][..].into())
         }
-        Op::Linalg(_) | Op::Control(..) => (Dims::new(), (0..shape.rank()).collect()),
+        Op::Linalg(_) | Op::Decompose(_) | Op::Conv(_) | Op::Pool(..) | Op::Control(..) => {
+            (Dims::new(), (0..shape.rank()).collect())
+        }
         Op::ScatterAdd(_) if position > 0 => (Dims::new(), (0..shape.rank()).collect()),
         _ => (index.into(), Dims::new()),
     };

@@ -12,7 +12,7 @@ mod types;
 
 use self::ranges::{Footprint, Nest};
 use super::{Address, Affine, Buffer, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place};
-use super::{Product, Program, Reg, Step, Stmt, Var};
+use super::{Library, Product, Program, Reg, Step, Stmt, Var};
 use crate::data::{DType, Type};
 use crate::error::{Result, bail, ensure, error, list};
 use crate::ir::{Op, infer};
@@ -64,16 +64,27 @@ impl<'p> Verifier<'p> {
                     ensure!(fits && padding.len() == ty.shape.rank(), Internal, "the padding does not fit {ty}");
                     Ok(())
                 }),
-                &Step::Linalg(op, [a, b, result]) => self.shared(result, true).and_then(|ty| {
-                    let operands = [self.shared(a, false)?, self.shared(b, false)?];
-                    let wanted = &infer(&Op::Linalg(op), &operands[..op.arity()])?[0];
-                    ensure!(ty == wanted, Internal, "the result is {ty}, not {wanted}");
-                    Ok(())
-                }),
+                Step::Library(library) => self.library(library),
             };
             checked.map_err(|error| error.about(format_args!("invalid kernel {}", self.number)))?;
             self.number += 1;
         }
+        Ok(())
+    }
+
+    fn library(&self, Library { op, operands, results, .. }: &Library) -> Result<()> {
+        let types = |all: &[BufferId], is_written| all.iter().map(|&it| self.shared(it, is_written)).collect();
+        let (operands, results): (Result<Vec<_>>, Result<Vec<_>>) = (types(operands, false), types(results, true));
+        let (wanted, results) = (infer(op, &operands?)?, results?);
+        ensure!(
+            wanted.iter().eq(results.iter().copied()),
+            Internal,
+            "the result is {}, not {}",
+            list(results),
+            list(wanted)
+        );
+        let is_known = *op == Op::ArgSort || op.factorization().is_some() && wanted[0].dtype == DType::F64;
+        ensure!(is_known, Internal, "the runtime has no `{}` that gives {}", op.name(), wanted[0]);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::windows;
 use crate::data::{DType, Dims, Scalar, Shape};
 use crate::ir::{Binary, Builder, Control, Expr, Linalg, Op, Reduction, Unary, Value, Values, composite};
 use crate::tensorflow::import::is_supported;
@@ -23,7 +24,8 @@ pub(super) fn lower(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
 fn needs_expanding(op: &Op, args: &[Expr<'_>]) -> bool {
     match op {
         Op::Eye(..) | Op::Call(_) | Op::Clip | Op::Reduce(Reduction::LogSumExp | Reduction::Norm, _) => true,
-        Op::Control(Control::Custom { .. }, _) | Op::Derivative(..) => true,
+        Op::Control(Control::Custom { .. } | Control::Checkpoint, _) | Op::Derivative(..) => true,
+        Op::Pool(_, axes) => !windows::has_pool(axes, args[0].dtype()),
         // Whichever elementwise op TensorFlow has is imported too.
         Op::Unary(_) | Op::Binary(_) => !is_supported(op.tensorflow_type(args[0].dtype())),
         // TensorFlow adds up the steps of a range, so its floats drift.
@@ -78,6 +80,8 @@ fn special_case<'b>(op: &Op, args: &[Expr<'b>]) -> Option<Expr<'b>> {
             let (row, unit) = (is_same.expand_dims(1).expand_dims(3), is_same.expand_dims(1).cast(dtype));
             row.select(unit, x.expand_dims(batch).expand_dims(batch)).apply(Op::Linalg(Linalg::Det))
         }
+        Op::Conv(ref convolution) => return windows::simpler_convolution(convolution, args),
+        Op::Pool(reduction, ref axes) => return windows::simpler_pool(reduction, axes, x),
         Op::Concat(_) if args.len() == 1 => x,
         Op::Slice(_) | Op::Pad(_) if x.rank() == 0 => x,
         Op::Gather(_) if args[1].dtype() == DType::U8 => b.apply(op.clone(), &[x, args[1].cast(DType::I32)]),

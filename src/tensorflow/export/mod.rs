@@ -5,6 +5,7 @@ mod lower;
 mod ops;
 #[cfg(feature = "tensorboard")]
 mod summaries;
+mod windows;
 mod writer;
 
 use rustc_hash::FxHashMap;

@@ -1,11 +1,13 @@
 //! Each pure op as TensorFlow's. What is an attribute here is often a constant operand there.
 
-use super::Audience;
 use super::lower::{lower, range_bounds};
 use super::writer::{Operand, Writer, constant, node};
+use super::{Audience, windows};
 use crate::data::{Array, DType, Scalar, Shape, Type};
-use crate::error::{Result, bail, error};
-use crate::ir::{Binary, Builder, Compare, Cut, Graph, Linalg, Names, Op, Output, Reduction, Unary, Value, infer};
+use crate::error::{Result, bail, ensure, error};
+use crate::ir::{
+    Binary, Builder, Compare, Convolution, Cut, Graph, Linalg, Names, Op, Output, Reduction, Side, Unary, Value, infer,
+};
 use crate::tensorflow::GRADIENT_OVERRIDE;
 use crate::tensorflow::proto::{ListValue, NodeDef, dtype_code};
 
@@ -145,20 +147,53 @@ impl Parts<'_> {
             }
             Op::Matmul if result.shape.rank() == 2 => plain,
             Op::Matmul => node("BatchMatMulV2").operands(args),
+            Op::Conv(convolution) => self.convolution(convolution, args, result)?,
+            Op::Pool(_, axes) => windows::pool(plain, axes),
+            Op::Linalg(Linalg::Expm | Linalg::Pinv) | Op::Decompose(_) | Op::ArgSort | Op::Threefry(_) => {
+                let is_only_drawn = self.writer.audience == Audience::TensorBoard;
+                ensure!(
+                    is_only_drawn,
+                    Graph,
+                    "`{}` cannot be exported as GraphDef: no op there has its results",
+                    op.name()
+                );
+                NodeDef { input: plain.input, ..bare }
+            }
             Op::Linalg(op) => self.linalg(*op, plain, args)?,
             Op::Control(..) if self.writer.audience == Audience::TensorBoard => NodeDef { input: plain.input, ..bare },
             Op::Control(..) | Op::TripCount(_) => bail!(Graph, "loops and branches cannot be exported as GraphDef"),
-            Op::Eye(..) | Op::Clip | Op::Derivative(..) | Op::Contract(_) | Op::Call(_) => {
+            Op::Eye(..) | Op::Clip | Op::Derivative(..) | Op::Contract(_) | Op::Window(..) | Op::Call(_) => {
                 bail!(Internal, "the op was not lowered")
             }
         })
+    }
+
+    fn convolution(&mut self, convolution: &Convolution, args: &[Operand], result: &Type) -> Result<NodeDef> {
+        let theirs = windows::shape(convolution, convolution.gives, &result.shape);
+        let mut side =
+            |side: Side| match convolution.gives.operands().iter().position(|&it| it == side).map(|it| &args[it]) {
+                None if side == Side::Output => Ok(args[0].clone()),
+                None => self.list("sizes", &theirs),
+                Some(ours) => match windows::shape(convolution, side, &ours.ty.shape) {
+                    shape if shape == ours.ty.shape => Ok(ours.clone()),
+                    shape => self.op("filter", Op::Reshape(shape), std::slice::from_ref(ours)),
+                },
+            };
+        let convolved =
+            windows::convolution(convolution, &[side(Side::Input)?, side(Side::Filter)?, side(Side::Output)?]);
+        if theirs == result.shape {
+            return Ok(convolved);
+        }
+        let name = self.writer.reserve(&format!("{}/depthwise", self.name));
+        self.writer.add(&name, convolved);
+        self.node(&Op::Reshape(result.shape.clone()), &[Operand::new(&name, 0, &result.with_shape(theirs))], result)
     }
 
     fn linalg(&mut self, op: Linalg, plain: NodeDef, args: &[Operand]) -> Result<NodeDef> {
         let (a, rank) = (&args[0], args[0].ty.shape.rank());
         Ok(match op {
             Linalg::Solve | Linalg::Det => plain,
-            Linalg::Cofactors => bail!(Internal, "the op was not lowered"),
+            Linalg::Cofactors | Linalg::Expm | Linalg::Pinv => bail!(Internal, "the op was not lowered"),
             Linalg::SolveLower | Linalg::SolveUpper => plain.attr("lower", op == Linalg::SolveLower),
             // TensorFlow's reads only the lower half.
             Linalg::Cholesky => {

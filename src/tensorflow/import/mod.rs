@@ -20,6 +20,7 @@ mod signature;
 mod signatures;
 mod site;
 mod sources;
+mod windows;
 
 use std::sync::LazyLock;
 
@@ -35,8 +36,17 @@ use crate::error::{Result, count, ensure, error};
 use crate::ir::{Builder, Expr, Graph, Meta, Names, NodeId, Op, Output, Scope, Unary, Value, Values};
 
 static CONVERTERS: LazyLock<FxHashMap<&str, Converter>> = LazyLock::new(|| {
-    let rows =
-        [math::OPS, absorbing::OPS, reductions::OPS, linalg::OPS, layout::OPS, indexing::OPS, shapes::OPS].concat();
+    let rows = [
+        math::OPS,
+        absorbing::OPS,
+        reductions::OPS,
+        linalg::OPS,
+        windows::OPS,
+        layout::OPS,
+        indexing::OPS,
+        shapes::OPS,
+    ]
+    .concat();
     rows.into_iter().flat_map(|(names, convert)| names.iter().map(move |&name| (name, convert))).collect()
 });
 

@@ -83,6 +83,41 @@ signatures! {
     Cholesky MatrixDeterminant (T) -> (output);
     LogMatrixDeterminant (T) -> (sign, log_abs_determinant);
 
+    // `use_cudnn_on_gpu` chooses a library.
+    Conv2D (T, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    } ignoring { use_cudnn_on_gpu: Bool };
+    Conv2DBackpropInput (_, T, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    } ignoring { use_cudnn_on_gpu: Bool };
+    Conv2DBackpropFilter (T, _, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    } ignoring { use_cudnn_on_gpu: Bool };
+    DepthwiseConv2dNative (T, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    };
+    DepthwiseConv2dNativeBackpropInput (_, T, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    };
+    DepthwiseConv2dNativeBackpropFilter (T, _, T) -> (output) {
+        strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC", dilations: Ints = [1, 1, 1, 1]
+    };
+    Conv3D (T, T) -> (output)
+        { strides: Ints, padding: String, data_format: String = "NDHWC", dilations: Ints = [1, 1, 1, 1, 1] };
+    Conv3DBackpropInputV2 (Tshape, T, T) -> (output)
+        { strides: Ints, padding: String, data_format: String = "NDHWC", dilations: Ints = [1, 1, 1, 1, 1] };
+    Conv3DBackpropFilterV2 (T, _, T) -> (output)
+        { strides: Ints, padding: String, data_format: String = "NDHWC", dilations: Ints = [1, 1, 1, 1, 1] };
+    MaxPool (T) -> (output)
+        { ksize: Ints, strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC" };
+    MaxPoolGrad (T, T, T) -> (output)
+        { ksize: Ints, strides: Ints, padding: String, explicit_paddings: Ints, data_format: String = "NHWC" };
+    AvgPool (T) -> (output) { ksize: Ints, strides: Ints, padding: String, data_format: String = "NHWC" };
+    AvgPoolGrad (_, T) -> (output) { ksize: Ints, strides: Ints, padding: String, data_format: String = "NHWC" };
+    MaxPool3D AvgPool3D (T) -> (output) { ksize: Ints, strides: Ints, padding: String, data_format: String = "NDHWC" };
+    MaxPool3DGrad (TInput, TInput, T) -> (output) { ksize: Ints, strides: Ints, padding: String, data_format: String = "NDHWC" };
+    AvgPool3DGrad (_, T) -> (output) { ksize: Ints, strides: Ints, padding: String, data_format: String = "NDHWC" };
+
     Fill (index_type, T) -> (output);
     Range (Tidx, Tidx, Tidx) -> (output);
     Reshape (T, Tshape) -> (output);

@@ -88,3 +88,9 @@ conversions! {
     TensorProto => tensor: |value| value;
     ListValue => list: |value| value;
 }
+
+impl<const N: usize> From<[i64; N]> for AttrValue {
+    fn from(integers: [i64; N]) -> Self {
+        ListValue { i: integers.into(), ..ListValue::default() }.into()
+    }
+}
