@@ -13,7 +13,7 @@
 //! Buffers that all threads share lie in one arena for the whole call. Those that are local to a thread lie in another,
 //! which starts empty in each kernel.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -42,17 +42,32 @@ struct Range {
     offset: usize,
 }
 
+impl Range {
+    fn end(self) -> usize {
+        self.offset + self.bytes
+    }
+}
+
 struct Arena<'p> {
     buffers: &'p mut [Buffer],
     target: &'p Target,
     live: FxHashMap<BufferId, Range>,
-    free: BTreeSet<Range>,
+    /// By their offsets. No two touch.
+    gaps: BTreeMap<usize, Range>,
+    gaps_by_size: BTreeSet<Range>,
     end: usize,
 }
 
 impl<'p> Arena<'p> {
     fn new(buffers: &'p mut [Buffer], target: &'p Target) -> Self {
-        Self { buffers, target, live: FxHashMap::default(), free: BTreeSet::new(), end: 0 }
+        Self {
+            buffers,
+            target,
+            live: FxHashMap::default(),
+            gaps: BTreeMap::new(),
+            gaps_by_size: BTreeSet::new(),
+            end: 0,
+        }
     }
 
     /// A loop or a branch counts as one step, so every buffer in it is live throughout it.
@@ -101,8 +116,9 @@ impl<'p> Arena<'p> {
         for (position, used) in uses.iter().enumerate() {
             used.iter().try_for_each(|&buffer| self.place(buffer))?;
             place_inner(self, position)?;
-            let dead = used.iter().filter(|buffer| last_use[buffer] == position);
-            self.free.extend(dead.filter_map(|buffer| self.live.remove(buffer)));
+            for buffer in used.iter().filter(|buffer| last_use[buffer] == position) {
+                self.live.remove(buffer).into_iter().for_each(|range| self.release(range));
+            }
         }
         Ok(())
     }
@@ -119,18 +135,41 @@ impl<'p> Arena<'p> {
         Ok(())
     }
 
-    /// The smallest free range that holds `bytes` and is at most twice as large, or else a new one at the end.
+    /// The start of the smallest gap that holds `bytes`, or else a range at the end.
     fn allocate(&mut self, bytes: usize) -> Option<Range> {
         let Target { cache_line, cache_alias_bytes, .. } = *self.target;
         let alignment = if bytes < cache_line { size_of::<f64>() } else { cache_line };
         let bytes = bytes.max(1).next_multiple_of(alignment);
-        let fitting = Range { bytes, offset: 0 }..=Range { bytes: 2 * bytes, offset: usize::MAX };
-        if let Some(range) = self.free.range(fitting).next().copied() {
-            return self.free.take(&range);
+        let bytes = bytes + if bytes.is_multiple_of(cache_alias_bytes) { cache_line } else { 0 };
+        let holds = |gap: &&Range| gap.offset.next_multiple_of(alignment) + bytes <= gap.end();
+        let last = self.gaps.last_key_value().map(|(_, &gap)| gap).filter(|gap| gap.end() == self.end);
+        let fitting = self.gaps_by_size.range(Range { bytes, offset: 0 }..).find(holds).copied();
+        let gap = fitting.or(last).unwrap_or(Range { bytes: 0, offset: self.end });
+        self.close(gap);
+        let taken = Range { bytes, offset: gap.offset.next_multiple_of(alignment) };
+        self.end = taken.offset.checked_add(bytes).filter(|&end| isize::try_from(end).is_ok())?.max(self.end);
+        self.release(Range { bytes: taken.offset - gap.offset, ..gap });
+        self.release(Range { bytes: gap.end().saturating_sub(taken.end()), offset: taken.end() });
+        Some(taken)
+    }
+
+    /// Makes a range a gap, together with any on either side of it.
+    fn release(&mut self, mut range: Range) {
+        if range.bytes == 0 {
+            return;
         }
-        let offset = self.end.next_multiple_of(alignment);
-        let gap = if bytes.is_multiple_of(cache_alias_bytes) { cache_line } else { 0 };
-        self.end = offset.checked_add(bytes + gap).filter(|&end| isize::try_from(end).is_ok())?;
-        Some(Range { bytes, offset })
+        let before =
+            self.gaps.range(..range.offset).next_back().map(|(_, &gap)| gap).filter(|gap| gap.end() == range.offset);
+        for gap in before.into_iter().chain(self.gaps.get(&range.end()).copied()) {
+            self.close(gap);
+            range = Range { bytes: range.bytes + gap.bytes, offset: range.offset.min(gap.offset) };
+        }
+        self.gaps.insert(range.offset, range);
+        self.gaps_by_size.insert(range);
+    }
+
+    fn close(&mut self, gap: Range) {
+        self.gaps.remove(&gap.offset);
+        self.gaps_by_size.remove(&gap);
     }
 }

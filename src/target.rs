@@ -63,8 +63,6 @@ target! {
     min_far_reuse: usize = 128,
     /// An operand of up to this size is taken to stay in the second-level cache from one block to the next.
     max_near_operand_bytes: usize = 256 << 10,
-    /// A product joins a band only if the band's rows leave it this many tasks. Otherwise it is better off on its own.
-    min_product_tasks: usize = 4,
     /// A panel whose rows lie further apart than this is packed, since they would compete for a few sets of the cache.
     max_unpacked_stride_bytes: usize = 512,
     /// An operand that this many blocks share is packed once, before all of them. For fewer, each packs what it needs,
@@ -127,6 +125,8 @@ target! {
     max_band_instructions: usize = 1500,
     /// How many sweeps are considered as a band's next member, so that a wide graph takes linear time.
     max_band_candidates: usize = 64,
+    /// A sweep joins a band only if the band's rows leave it this many tasks. Otherwise it is better off on its own.
+    min_member_tasks: usize = 4,
 
     // Blocks and tasks.
 
@@ -145,8 +145,10 @@ target! {
     max_tasks: usize = 32,
     /// A task's partial sums of up to this size cost little to zero and to combine.
     cheap_partial_bytes: usize = 4096,
-    /// A task adds at least this many rows into larger ones, so that those two steps are a small share of its work.
-    min_rows_per_partial: usize = 32,
+    /// A task adds at least this many terms into each of larger ones, so that those two steps are a small share of its work.
+    min_partial_visits: usize = 32,
+    /// The same for a task's own copy of a scatter's table, where each term costs more.
+    min_table_visits: usize = 4,
     /// Larger partial sums are taken not to stay in the first-level cache from one row to the next.
     max_partial_bytes: usize = 64 << 10,
 
@@ -196,6 +198,10 @@ target! {
     jam_rows: usize = 4,
     /// A longer body has no registers to spare for its copies.
     max_jam_instructions: usize = 12,
+    /// A vector loop of up to this many elements spends as long on starting as on running, so a longer body is jammed too.
+    max_short_loop: usize = 64,
+    /// The longest such body. This bounds the cost in compile time.
+    max_short_jam_instructions: usize = 24,
     /// A smaller nest does not repay the code of the copies and of the remainder loop.
     min_jam_elements: usize = 128,
     /// How many cumulative sums advance side by side. Their 4 KiB of totals stay in the first-level cache.
@@ -217,7 +223,7 @@ impl Target {
         min_near_reuse: 2,
         min_far_reuse: 4,
         max_near_operand_bytes: 128,
-        min_product_tasks: 2,
+        min_member_tasks: 2,
         max_unpacked_stride_bytes: 32,
         min_recomputed_elements: 64,
         min_recomputed_expansion: 2,

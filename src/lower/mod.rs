@@ -9,6 +9,7 @@ mod primitives;
 mod products;
 mod reciprocals;
 mod recompute;
+mod reshapes;
 mod scatters;
 mod unroll;
 
@@ -33,6 +34,7 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let merged = scatters::merge(graph, options)?;
     let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;
     let graph = unroll::unroll(graph, options)?;
+    let graph = reshapes::sink(graph, options)?;
     let graph = reciprocals::share(graph, options)?;
     let graph = pads::share(graph, options)?;
     let graph = recompute::recompute(graph, options)?;

@@ -10,6 +10,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use crate::data::{Scalar, Shape};
 use crate::error::Result;
 use crate::ir::{Binary, Builder, Cut, Expr, Graph, Op, Padding, Translation, Unary, Value};
 use crate::options::Options;
@@ -27,16 +28,31 @@ fn sink_pads(graph: &Graph, options: &Options) -> Result<Graph> {
     let (b, mut translation) = (Builder::sharing(), Translation::new(graph));
     let sources: FxHashSet<_> =
         graph.nodes.iter().filter(|it| margins(&it.op).is_some()).map(|it| it.args[0].node).collect();
-    let mut padded = FxHashSet::default();
+    let mut weights = FxHashMap::<Value, usize>::default();
+    for (node, padding) in graph.nodes.iter().filter_map(|node| Some((node, margins(&node.op)?))) {
+        let product = &graph[node.args[0].node];
+        let shapes = || product.args.iter().map(|&arg| graph.shape(arg).clone());
+        let side = (product.op == Op::Binary(Binary::Mul)).then(|| weighted_side(shapes(), padding)).flatten();
+        side.into_iter().for_each(|side| *weights.entry(product.args[side]).or_default() += 1);
+    }
+    let (mut padded, mut weighted) = (FxHashSet::default(), FxHashSet::default());
     for (id, node) in graph.iter() {
         b.set_context(translation.meta(&node.meta));
         let args = translation.values(&node.args);
-        let sinker = Sinker { padded: &padded, may_scale: node.meta.is_algebra(options.math), target: options.target };
+        let sinker = Sinker {
+            padded: &padded,
+            weighted: &weighted,
+            may_scale: node.meta.is_algebra(options.math),
+            target: options.target,
+        };
         let results = match margins(&node.op) {
             Some(padding) => smallvec![sinker.sink(b.expr(args[0]), padding, options.target.max_pad_depth).value],
             None => b.copy(node, &args),
         };
         padded.extend(sources.contains(&id).then(|| results[0]));
+        weighted.extend(
+            results.iter().zip(graph.results(id)).filter(|(_, old)| weights.get(old) > Some(&1)).map(|it| *it.0),
+        );
         translation.record(id, results);
     }
     Ok(b.finish(translation.outputs(graph))?.pruned(true))
@@ -68,9 +84,21 @@ fn margins(op: &Op) -> Option<&[Padding]> {
     if let Op::Pad(padding) = op { padding.iter().all(|pad| pad.between == 0).then_some(padding) } else { None }
 }
 
+/// Which of a product's two factors has its shape, if the other is the same along each axis that is padded.
+fn weighted_side(shapes: impl Iterator<Item = Shape>, padding: &[Padding]) -> Option<usize> {
+    let shapes: Vec<_> = shapes.collect();
+    let is_weight =
+        |it: &Shape| it.iter().rev().zip(padding.iter().rev()).all(|(&len, pad)| len == 1 || pad.padded(0) == 0);
+    (0..2).find(|&side| {
+        is_weight(&shapes[1 - side]) && shapes[1 - side].broadcasts_to(&shapes[side]) && !is_weight(&shapes[side])
+    })
+}
+
 struct Sinker<'a> {
     /// The values that are padded anyway.
     padded: &'a FxHashSet<Value>,
+    /// The values of which several multiples are padded, as the cotangent of a filter is for each of its weights.
+    weighted: &'a FxHashSet<Value>,
     /// Whether a pad may move below a constant factor. A negative one turns the border's zeros into -0.
     may_scale: bool,
     target: &'a Target,
@@ -90,6 +118,16 @@ impl Sinker<'_> {
             }
             _ if let Some(term) = self.scaled(x) => {
                 x.builder.apply(op, &[&args[..args.len() - 1], &[below(term)]].concat())
+            }
+            // A weight that is not finite would turn the border's zeros into NaN.
+            Op::Binary(Binary::Mul)
+                if let Some(side) = weighted_side(args.iter().map(|it| it.shape()), padding)
+                    && self.weighted.contains(&args[side].value) =>
+            {
+                let lens =
+                    x.shape().iter().zip(padding).map(|(&len, pad)| if pad.padded(0) == 0 { 1 } else { len }).collect();
+                let is_inside = x.builder.fill(Scalar::Bool(true), &lens).apply(Op::Pad(padding.to_vec()));
+                is_inside.select(below(args[side]) * args[1 - side], 0.0)
             }
             _ if self.is_free_sum(x, depth.min(self.target.max_pad_sum_depth)) => {
                 x.builder.apply(op, &[below(args[0]), below(args[1])])

@@ -28,6 +28,11 @@ fn chosen_axes(graph: &Graph, target: &Target) -> Chosen {
     }
     let mut wanted = classes(graph, target.max_unrolled_trailing);
     wanted.retain(|class| class.iter().any(|axis| candidates.contains(axis)));
+    let whole = needed_whole(graph);
+    wanted.retain(|class| {
+        let saves_vectors = class.iter().any(|&(value, axis)| is_trailing(graph.shape(value), axis, target));
+        saves_vectors || !class.iter().any(|axis| whole.contains(axis))
+    });
     wanted.sort_by_cached_key(|class| Reverse(class.iter().map(|&(value, _)| graph.shape(value).size()).max()));
 
     let mut growth = 0;
@@ -50,6 +55,21 @@ fn chosen_axes(graph: &Graph, target: &Target) -> Chosen {
     chosen
 }
 
+fn is_trailing(shape: &Shape, axis: usize, target: &Target) -> bool {
+    Shape::from(&shape[axis..]).size() <= target.max_unrolled_parts
+}
+
+/// The axes of computed values that a product or a reshape reads in one piece. Unrolled, they would have to be joined again.
+fn needed_whole(graph: &Graph) -> BTreeSet<Axis> {
+    let joins = |node: &&Node| match &node.op {
+        Op::Reshape(shape) => shape.squeezed().rank() < graph.shape(node.args[0]).squeezed().rank(),
+        op => matches!(op, Op::Contract(_) | Op::Window(..)),
+    };
+    let operands =
+        graph.nodes.iter().filter(joins).flat_map(|node| &node.args).filter(|it| !graph[it.node].args.is_empty());
+    operands.flat_map(|&value| (0..graph.shape(value).rank()).map(move |axis| (value, axis))).collect()
+}
+
 /// The axes that a node reduces, slices or concatenates along, if all are short. Unless they are unrolled, the node
 /// ends a fused loop.
 fn candidate_axes(graph: &Graph, id: NodeId, node: &Node, target: &Target) -> Vec<Axis> {
@@ -64,8 +84,8 @@ fn candidate_axes(graph: &Graph, id: NodeId, node: &Node, target: &Target) -> Ve
     };
     let shape = graph.shape(owner);
     let is_short = |&axis: &usize| {
-        let is_trailing = Shape::from(&shape[axis..]).size() <= target.max_unrolled_parts;
-        shape[axis] <= if is_trailing { target.max_unrolled_trailing } else { target.max_unrolled_leading }
+        shape[axis]
+            <= if is_trailing(shape, axis, target) { target.max_unrolled_trailing } else { target.max_unrolled_leading }
     };
     let axes = axes.iter().filter(|&&axis| shape[axis] > 1);
     if axes.clone().all(is_short) { axes.map(|&axis| (owner, axis)).collect() } else { Vec::new() }

@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocking::Blocking;
 use super::buffers::Buffers;
+use super::grain::Grain;
 use super::items::{Item, Member};
-use super::product::Grain;
 use super::rows::Rows;
 use super::sweep::Sweep;
 use crate::kernel::{BufferId, Inst};
@@ -28,14 +28,10 @@ pub(super) enum Group {
 }
 
 /// The size of an item that can start a band, or else 0. Items are taken in this order, so that small sweeps and
-/// unfused steps run before any band that may be waiting for them. A scatter starts no band, since it cannot run in
-/// parallel.
+/// unfused steps run before any band that may be waiting for them.
 fn seed_size(item: &Item, target: &Target) -> usize {
-    let scatters = |inst: &Inst| matches!(inst, Inst::Accumulate(_, address, _) if address.indirect.is_some());
     match item {
-        Item::Sweep(sweep, _) if sweep.size() >= target.min_band_elements && !sweep.insts.iter().any(scatters) => {
-            sweep.size()
-        }
+        Item::Sweep(sweep, _) if sweep.size() >= target.min_band_elements => sweep.size(),
         _ => 0,
     }
 }
@@ -98,8 +94,11 @@ impl Grouper<'_, '_> {
         }
     }
 
-    /// The largest band that starts with `seed`.
+    /// The largest band that starts with `seed`. A scatter's rows are not those of its table, so it stays alone.
     fn grow(&self, seed: Member) -> Vec<Member> {
+        if self.items[seed.0].sweep().scattered().is_some() {
+            return vec![seed];
+        }
         let limit = self.target.max_band_candidates;
         let others = self.ready.iter().map(|&(_, item)| item).filter(|&item| item != seed.0);
         let mut candidates: BTreeSet<_> = others.take(limit).collect();
@@ -162,16 +161,16 @@ impl Band {
                 Inst::Load(_, address) => self.written.get(&address.buffer).is_none_or(|&stride| {
                     stride.is_some() && rows.align(sweep, address).map(|aligned| aligned.stride) == stride
                 }),
-                Inst::Accumulate(_, address, _) => address.indirect.is_none(),
                 _ => true,
             };
             let is_related = sweep.addresses().any(|it| self.walked.contains(&(it.buffer, rows.stride(sweep, it))));
-            let wanted_tasks = (sweep.work(target) / target.task_work).min(target.min_product_tasks);
+            let wanted_tasks = (sweep.work(target) / target.task_work).min(target.min_member_tasks);
             let has_tasks =
-                || !sweep.is_product || rows.len / Grain::of(sweep, rows, buffers, target).task >= wanted_tasks;
+                || wanted_tasks < 2 || rows.len / Grain::of(sweep, rows, buffers, target).least_task() >= wanted_tasks;
             is_related && sweep.insts.iter().all(is_safe) && has_tasks()
         };
-        let has_room = self.instructions + sweep.insts.len() <= target.max_band_instructions;
+        let has_room =
+            self.instructions + sweep.insts.len() <= target.max_band_instructions && sweep.scattered().is_none();
         Rows::of(sweep).into_iter().filter(|rows| has_room && rows.len == self.rows).find(fits)
     }
 }

@@ -7,8 +7,8 @@
 use rustc_hash::FxHashMap;
 
 use super::buffers::Buffers;
+use super::grain::Grain;
 use super::items::{Item, Member};
-use super::product::Grain;
 use crate::kernel::{BufferId, Inst};
 use crate::target::Target;
 
@@ -29,15 +29,13 @@ impl Blocking {
             Footprint::of(band, items, buffers, target);
 
         let wanted_tasks = (work / target.task_work).clamp(1, target.max_tasks);
-        let has_large_partials = partial_bytes > target.cheap_partial_bytes;
         let least_block = least_run.max(grain.block);
-        let least_rows =
-            least_run.max(grain.task).max(if has_large_partials { target.min_rows_per_partial } else { 1 });
+        let least_rows = least_run.max(grain.least_task());
         // A power of two of tasks divides evenly among the usual numbers of cores.
         let tasks = 1 << wanted_tasks.min(rows / least_rows).max(1).ilog2();
 
         let block =
-            (target.block_bytes / row_bytes).clamp(least_block, target.max_block_rows).min(rows.div_ceil(tasks));
+            (target.block_bytes / row_bytes).min(target.max_block_rows).max(least_block).min(rows.div_ceil(tasks));
         // A power of two of rows is a whole number of vectors and of tiles.
         let block = if block == rows { block } else { 1 << block.ilog2() };
 
@@ -72,11 +70,11 @@ impl Footprint {
     fn of(band: &[Member], items: &[Item], buffers: &Buffers, target: &Target) -> Self {
         let mut footprint =
             Self { work: 0, elements: 0.0, row_bytes: 0, partial_bytes: 0, least_run: 1, grain: Grain::ANY };
-        let mut row_bytes = FxHashMap::<BufferId, usize>::default();
+        let (mut row_bytes, mut grains) = (FxHashMap::<BufferId, usize>::default(), Vec::new());
         for (sweep, rows) in band.iter().map(|(item, rows)| (items[*item].sweep(), rows)) {
             footprint.work = footprint.work.saturating_add(sweep.work(target));
             footprint.elements += sweep.size() as f64;
-            footprint.grain = footprint.grain.max(Grain::of(sweep, rows, buffers, target));
+            grains.push((Grain::of(sweep, rows, buffers, target), sweep.work(target)));
             for (inst, address) in sweep.accesses() {
                 let size = buffers.ty(address.buffer).dtype.size();
                 let (stride, width) =
@@ -88,11 +86,11 @@ impl Footprint {
                 }
                 let widest = row_bytes.entry(address.buffer).or_default();
                 *widest = (width * size).max(*widest);
-                if width > target.narrow_row * stride {
+                if width > target.narrow_row * stride && sweep.scattered().is_none() {
                     footprint.least_run = footprint.least_run.max(target.min_run_bytes.div_ceil(stride * size));
                 }
             }
         }
-        Self { row_bytes: row_bytes.values().sum::<usize>().max(1), ..footprint }
+        Self { row_bytes: row_bytes.values().sum::<usize>().max(1), grain: Grain::of_band(&grains), ..footprint }
     }
 }

@@ -16,17 +16,10 @@ use super::rows::Aligned;
 use crate::kernel::{Address, Affine, BufferId, Extent, Loop, Step, Stmt, Var};
 use crate::target::Target;
 
-/// `users` counts, for each buffer, the items that touch it.
-pub(super) fn steps(
-    band: &[Member],
-    items: &[Item],
-    users: &FxHashMap<BufferId, usize>,
-    buffers: &mut Buffers,
-    target: &Target,
-) -> Vec<Step> {
+pub(super) fn steps(band: &[Member], items: &[Item], buffers: &mut Buffers, target: &Target) -> Vec<Step> {
     let Blocking { rows, block, rows_of_task, .. } = Blocking::of(band, items, buffers, target);
     let (tasks, task_start) = (rows.div_ceil(rows_of_task), Affine::from(Var::TASK) * rows_of_task as i64);
-    let private = if block < rows { private_buffers(band, items, users, buffers) } else { Vec::new() };
+    let private = if block < rows { private_buffers(band, items, buffers) } else { Vec::new() };
     let widths: FxHashMap<_, _> =
         private.into_iter().map(|buffer| (buffer, buffers.contract(buffer, rows, block))).collect();
 
@@ -61,12 +54,7 @@ pub(super) fn steps(
 }
 
 /// The scratch buffers that can be contracted: only this band uses them, and each access stays within the current row.
-fn private_buffers(
-    band: &[Member],
-    items: &[Item],
-    users: &FxHashMap<BufferId, usize>,
-    buffers: &Buffers,
-) -> Vec<BufferId> {
+fn private_buffers(band: &[Member], items: &[Item], buffers: &Buffers) -> Vec<BufferId> {
     let mut found = std::collections::BTreeMap::<BufferId, (Vec<usize>, Option<usize>)>::new();
     for (item, rows) in band {
         let sweep = items[*item].sweep();
@@ -80,7 +68,7 @@ fn private_buffers(
     found.retain(|&buffer, (members, stride)| {
         let is_whole =
             stride.is_some_and(|stride| buffers.ty(buffer).shape.size().is_multiple_of(stride * band[0].1.len));
-        is_whole && buffers.is_scratch(buffer) && members.len() == users[&buffer]
+        is_whole && buffers.is_scratch(buffer) && members.len() == buffers.users[&buffer]
     });
     found.into_keys().collect()
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::fusion::Fusion;
 use crate::data::{Array, DType, Shape, Type};
 use crate::ir::{Graph, Node, NodeId, Op, Value};
-use crate::kernel::{Buffer, BufferId, Need, Place, Program, Site, SiteId, Step};
+use crate::kernel::{Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step};
 
 /// What the steps of a program refer to by number. A graph shares them with its subgraphs.
 #[derive(Default)]
@@ -17,12 +17,24 @@ pub(super) struct Tables {
     buffers: Vec<Buffer>,
     constants: Vec<Arc<Array>>,
     sites: Vec<Site>,
+    /// The kernels that a loop's body leaves to run once, before the loop.
+    pub hoisted: Vec<Kernel>,
+}
+
+/// The elements that a packed copy holds: from a start, a length and a stride for each loop.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct PackSource {
+    pub buffer: BufferId,
+    pub start: i64,
+    pub runs: Vec<(usize, i64)>,
 }
 
 /// The buffers of a graph's inputs and outputs.
 pub(super) struct Ports {
     pub inputs: Vec<BufferId>,
     pub outputs: Vec<BufferId>,
+    /// For the body of a loop, the position from which its inputs are the same in every trip.
+    pub captures: Option<usize>,
 }
 
 impl Tables {
@@ -34,7 +46,7 @@ impl Tables {
         let inputs = graph.inputs().enumerate().map(input).collect();
         let output = |(position, (value, name))| self.add(Some(name), graph.ty(value).clone(), Place::Output(position));
         let outputs = graph.output_values().zip(graph.output_names()).enumerate().map(output).collect();
-        Ports { inputs, outputs }
+        Ports { inputs, outputs, captures: None }
     }
 
     pub fn into_program(self, graph: &Graph, steps: Vec<Step>) -> Program {
@@ -62,6 +74,9 @@ pub(super) struct Buffers<'g> {
     of_value: FxHashMap<Value, BufferId>,
     pub ports: &'g Ports,
     pub tables: &'g mut Tables,
+    /// For each buffer, how many items use it, and one more if anything else does.
+    pub users: FxHashMap<BufferId, usize>,
+    pub packs: FxHashMap<PackSource, BufferId>,
 }
 
 impl<'g> Buffers<'g> {
@@ -73,7 +88,7 @@ impl<'g> Buffers<'g> {
                 of_value.entry(owner).or_insert(buffer);
             }
         }
-        Self { graph, of_value, ports, tables }
+        Self { graph, of_value, ports, tables, users: FxHashMap::default(), packs: FxHashMap::default() }
     }
 
     /// The buffer that holds a value, which is added on first use. A computed value is stored only if it has one.
@@ -101,6 +116,16 @@ impl<'g> Buffers<'g> {
 
     pub fn is_scratch(&self, buffer: BufferId) -> bool {
         matches!(self.tables.buffers[buffer.0 as usize].place, Place::Scratch(_))
+    }
+
+    pub fn is_read_only(&self, buffer: BufferId) -> bool {
+        matches!(self.tables.buffers[buffer.0 as usize].place, Place::Input(_) | Place::Constant(_))
+    }
+
+    /// Whether this graph is the body of a loop, and the buffer is the same in every trip.
+    pub fn is_loop_invariant(&self, buffer: BufferId) -> bool {
+        let is_constant = matches!(self.tables.buffers[buffer.0 as usize].place, Place::Constant(_));
+        self.ports.captures.is_some_and(|first| is_constant || self.ports.inputs[first..].contains(&buffer))
     }
 
     /// Whether all threads see the buffer.

@@ -36,20 +36,25 @@ pub(super) fn steps(
     let flow = match *control {
         // Its results are not its operands, so it can write them in place.
         Control::Checkpoint => {
-            return super::steps(&bodies[0], &Ports { inputs: args, outputs: results }, options, writer.buffers.tables);
+            return super::steps(
+                &bodies[0],
+                &Ports { inputs: args, outputs: results, captures: None },
+                options,
+                writer.buffers.tables,
+            );
         }
         Control::Cond => {
-            let bodies = [0, 1].map(|branch| writer.commit(&bodies[branch], &args[1..], &results));
+            let bodies = [0, 1].map(|branch| writer.commit(&bodies[branch], &args[1..], None, &results));
             Flow { is_loop: false, test: Vec::new(), flag: args[0], bodies }
         }
         Control::While { carries, .. } => {
             writer.start(&mut args[..carries], &results, Vec::new());
-            let (test, flags) = writer.subgraph(&bodies[0], &args);
+            let (test, flags) = writer.subgraph(&bodies[0], &args, Some(carries));
             Flow {
                 is_loop: true,
                 test,
                 flag: flags[0],
-                bodies: [writer.commit(&bodies[1], &args, &results), Vec::new()],
+                bodies: [writer.commit(&bodies[1], &args, Some(carries), &results), Vec::new()],
             }
         }
         Control::Scan(scan) => writer.scan(scan, &bodies[0], args, &results),
@@ -81,7 +86,7 @@ impl Writer<'_, '_> {
         self.start(&mut args[..scan.carries], results, vec![reset]);
 
         args.push(position);
-        let (mut steps, outputs) = self.subgraph(body, &args);
+        let (mut steps, outputs) = self.subgraph(body, &args, Some(scan.carries));
         let rows = (0..results.len()).map(|result| (result >= scan.carries).then_some(position));
         let mut commit = self.copies(&outputs, results, rows);
         commit.push(with_position(DType::I64, Operation::Binary(Binary::Add), step, position));
@@ -98,19 +103,26 @@ impl Writer<'_, '_> {
     }
 
     /// The steps of a subgraph whose outputs go to `results`.
-    fn commit(&mut self, body: &Lowered, args: &[BufferId], results: &[BufferId]) -> Vec<Step> {
-        let (mut steps, outputs) = self.subgraph(body, args);
+    fn commit(
+        &mut self,
+        body: &Lowered,
+        args: &[BufferId],
+        captures: Option<usize>,
+        results: &[BufferId],
+    ) -> Vec<Step> {
+        let (mut steps, outputs) = self.subgraph(body, args, captures);
         steps.push(kernel(self.copies(&outputs, results, std::iter::repeat(None))));
         steps
     }
 
     /// The steps of a subgraph, and the buffers of its outputs. No other buffer takes the place of one of its pads
     /// while it runs, so their borders are zeroed only once.
-    fn subgraph(&mut self, body: &Lowered, args: &[BufferId]) -> (Vec<Step>, Vec<BufferId>) {
+    fn subgraph(&mut self, body: &Lowered, args: &[BufferId], captures: Option<usize>) -> (Vec<Step>, Vec<BufferId>) {
         let types = body.graph.output_values().map(|value| body.graph.ty(value));
         let outputs = types.map(|ty| self.buffers.add_shared(ty.dtype, &ty.shape)).collect();
-        let ports = Ports { inputs: args.to_vec(), outputs };
+        let ports = Ports { inputs: args.to_vec(), outputs, captures };
         let mut steps = super::steps(body, &ports, self.options, self.buffers.tables);
+        self.before.extend(self.buffers.tables.hoisted.drain(..).map(Step::Kernel));
         self.before.extend(steps.extract_if(.., |step| matches!(step, Step::Border(..))));
         (steps, ports.outputs)
     }

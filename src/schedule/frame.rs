@@ -20,7 +20,7 @@ use crate::target::Target;
 pub(super) struct Frame {
     tasks: usize,
     /// In all tasks together.
-    pub blocks: usize,
+    blocks: usize,
     /// The kernels that pack operands for all blocks.
     pub packs: Vec<Kernel>,
     /// Starts a task's partial sums.
@@ -54,6 +54,16 @@ impl Frame {
         self.blocks > 1 && buffers.is_shared(address.buffer) && address.offset.coefficient(Var::BLOCK) == 0
     }
 
+    /// Whether an operand is read so often that it is packed once, for all blocks, products and trips of a loop.
+    pub fn shares_pack(&self, operand: &Address, buffers: &Buffers, target: &Target) -> bool {
+        // Half of the products that read a weight are those of the gradient, which pack it transposed.
+        let readers = self.blocks * buffers.users.get(&operand.buffer).map_or(1, |users| users.div_ceil(2));
+        let is_whole = buffers.is_shared(operand.buffer) && operand.offset.coefficient(Var::BLOCK) == 0;
+        // A band of one block may itself write what it reads whole.
+        let is_ready = buffers.is_read_only(operand.buffer) || self.blocks > 1;
+        is_whole && (is_ready && readers >= target.min_blocks_sharing_pack || buffers.is_loop_invariant(operand.buffer))
+    }
+
     /// The current task's cell for a reduction across rows, whose partial sums have the dtype `wide`.
     pub fn accumulator(
         &mut self,
@@ -62,6 +72,19 @@ impl Frame {
         buffers: &mut Buffers,
         target: &Target,
     ) -> Address {
+        let (own, total) = self.partials(reduction, wide, buffers, target);
+        self.after.add(&reduction.kept, reduction.store(wide, total));
+        own
+    }
+
+    /// The current task's partial sum, and where the total of all is after the last task.
+    fn partials(
+        &mut self,
+        reduction: &Reduction,
+        wide: DType,
+        buffers: &mut Buffers,
+        target: &Target,
+    ) -> (Address, Address) {
         let (len, position) = dense(&reduction.kept);
         let stride = if self.tasks == 1 { 0 } else { len.next_multiple_of(target.cache_line / wide.size()) };
         let buffer = if self.tasks == 1 {
@@ -76,8 +99,22 @@ impl Frame {
             let other = of_task(Affine::from(Var::TILE) + Affine::constant(1));
             self.across_tasks.add(&reduction.kept, reduction.fold(wide, other, first.clone()));
         }
-        self.after.add(&reduction.kept, reduction.store(wide, first));
-        own
+        (own, first)
+    }
+
+    /// Where the current task adds what is scattered to `cell`: into a table of its own, if another may come there too.
+    pub fn table(&mut self, cell: Address, buffers: &mut Buffers, target: &Target) -> Address {
+        if self.tasks == 1 || !self.is_common(&cell, buffers) {
+            return cell;
+        }
+        let (ty, var) = (buffers.ty(cell.buffer).clone(), Var::axis(0));
+        let result = Address::new(cell.buffer, var.into());
+        let sum =
+            Reduction { combine: Binary::Add, result, dtype: ty.dtype, kept: vec![counting(var, ty.shape.size())] };
+        let (mut own, first) = self.partials(&sum, ty.dtype, buffers, target);
+        self.after.add(&sum.kept, sum.fold(ty.dtype, first, sum.result.clone()));
+        own.offset.substitute(var, &cell.offset);
+        Address { indirect: cell.indirect, ..own }
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) struct Fusion<'g> {
 struct Slot<'g> {
     stage: u32,
     space: Shape,
-    /// The scatter that the job adds updates to. That cannot run in parallel, so it gets a cluster of its own.
+    /// The scatter that the job adds updates to. That may write any row, so it gets a cluster of its own.
     scatter: Option<NodeId>,
     /// The job comes after those of earlier nodes.
     after: NodeId,

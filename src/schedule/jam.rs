@@ -37,8 +37,9 @@ fn moves(inst: &Inst, along: &Loop) -> bool {
 
 fn pays(rows: &Loop, lanes: &Loop, insts: &[Inst], buffers: &Buffers, target: &Target) -> bool {
     let is_shared_by_rows = |inst: &Inst| inst.address().is_some() && moves(inst, lanes) && !moves(inst, rows);
+    let is_short = lanes.extent.max <= target.max_short_loop && insts.len() <= target.max_short_jam_instructions;
     let may_be_jammed = |inst: &Inst| match inst {
-        _ if inst.is_call() || inst.address().is_some_and(|address| address.indirect.is_some()) => false,
+        _ if inst.is_call() && !is_short || inst.address().is_some_and(|address| address.indirect.is_some()) => false,
         // More additions before an `f32` sum is widened would cost it digits.
         Inst::Accumulate(_, cell, value) => {
             moves(inst, rows) || insts[value.index()].dtype() == Some(buffers.ty(cell.buffer).dtype)
@@ -49,7 +50,7 @@ fn pays(rows: &Loop, lanes: &Loop, insts: &[Inst], buffers: &Buffers, target: &T
     // A load that is hoisted out of the vector loop holds a register for each row.
     let row_invariants =
         insts.iter().filter(|inst| matches!(inst, Inst::Load(..)) && moves(inst, rows) && !moves(inst, lanes));
-    let fits = insts.len() <= target.max_jam_instructions && row_invariants.count() <= 1;
+    let fits = is_short || insts.len() <= target.max_jam_instructions && row_invariants.count() <= 1;
     is_large && fits && insts.iter().any(is_shared_by_rows) && insts.iter().all(may_be_jammed)
 }
 

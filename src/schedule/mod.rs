@@ -20,10 +20,13 @@ mod blocks;
 mod body;
 mod buffers;
 mod control;
+mod cumulative;
 mod frame;
 mod fusion;
+mod grain;
 mod items;
 mod jam;
+mod library;
 mod nest;
 mod pack;
 mod placement;
@@ -32,7 +35,6 @@ mod product;
 mod rows;
 mod sweep;
 mod tiles;
-mod unfused;
 mod view;
 
 use rustc_hash::FxHashMap;
@@ -85,13 +87,13 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
             Work::Unfused(id, op) => {
                 let steps = match op {
                     Unfused::Cumulative(combine, axis) => {
-                        vec![unfused::cumulative(combine, axis, graph, id, buffers, options.target)]
+                        cumulative::steps(combine, axis, graph, id, buffers, options.target)
                     }
                     Unfused::Product(over) => {
                         items.push(Item::Sweep(product::sweep(graph, fusion, id, over, buffers), scope_of(&graph[id])));
                         continue;
                     }
-                    Unfused::Library => vec![unfused::library(graph, id, buffers, options.target)],
+                    Unfused::Library => vec![library::step(graph, id, buffers, options.target)],
                     Unfused::Control(control) => control::steps(control, lowered, id, options, buffers),
                 };
                 items.push(Item::Steps(steps, graph.results(id).into_iter().map(|it| buffers.of(it)).collect()));
@@ -117,9 +119,10 @@ fn write_steps(
     // The caller uses the ports, and a step of its own zeroes the border of each pad.
     let pads = graph.iter().filter(|(_, node)| matches!(node.op, Op::Pad(_)));
     let used_elsewhere = buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied();
-    let users = items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
+    buffers.users =
+        items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
     let write = |group| match group {
-        Group::Band(band) => blocks::steps(&band, &items, &users, buffers, target),
+        Group::Band(band) => blocks::steps(&band, &items, buffers, target),
         Group::Alone(item) => match &mut items[item] {
             Item::Steps(steps, _) => std::mem::take(steps),
             Item::Sweep(sweep, scopes) => {

@@ -33,10 +33,11 @@ pub(super) fn nest(mut sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, t
 fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers, target: &Target) -> (Sweeps, Sweeps) {
     let (mut before, mut after) = (Sweeps::default(), Sweeps::default());
     for position in 0..sweep.insts.len() {
-        let Inst::Accumulate(combine, result @ Address { indirect: None, .. }, value) = sweep.insts[position].clone()
-        else {
+        let Inst::Accumulate(combine, result, value) = sweep.insts[position].clone() else { continue };
+        if result.indirect.is_some() {
+            sweep.insts[position] = Inst::Accumulate(combine, frame.table(result, buffers, target), value);
             continue;
-        };
+        }
         let (dtype, kept, terms) = (buffers.ty(result.buffer).dtype, sweep.axes_of(&result), sweep.visits(&result));
         let lanes = sweep.axes.last().expect("an axis is reduced");
         let crosses_rows = frame.is_common(&result, buffers);

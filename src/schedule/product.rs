@@ -7,20 +7,17 @@
 //! aᵀ @ b      →      i0 in 0..M, i1 in 0..N, i2 in 0..K:   y[N*i0 + i1] add= a[i0 + M*i2] * b[i1 + N*i2]
 //! ```
 //!
-//! A band may cut it along any of those axes. What does not move with the band's rows is read again by every block, or
-//! summed again by every task, so a product asks for blocks and tasks that are large enough: its [`Grain`].
+//! A band may cut it along any of those axes, within its [grain](super::grain).
 
 use smallvec::smallvec;
 
 use super::body::address;
 use super::buffers::Buffers;
 use super::fusion::Fusion;
-use super::rows::Rows;
 use super::sweep::{Sweep, counting};
 use super::view;
 use crate::ir::{Binary, Graph, NodeId, Over};
 use crate::kernel::{Address, Affine, Inst, Operation, Reg, Var};
-use crate::target::Target;
 
 pub(super) fn sweep(graph: &Graph, fusion: &Fusion, id: NodeId, over: &Over, buffers: &mut Buffers) -> Sweep {
     let (node, dtype) = (&graph[id], graph[id].ty().dtype);
@@ -49,39 +46,4 @@ pub(super) fn sweep(graph: &Graph, fusion: &Fusion, id: NodeId, over: &Over, buf
 /// The left operand of a product, its right one and its result.
 pub(super) fn addresses(product: &Sweep) -> [Address; 3] {
     [0, 1, 3].map(|position| product.insts[position].address().expect("a product has this form").clone())
-}
-
-/// The fewest rows that a member of a band wants at a time.
-#[derive(Clone, Copy)]
-pub(super) struct Grain {
-    pub block: usize,
-    pub task: usize,
-}
-
-impl Grain {
-    pub const ANY: Self = Self { block: 1, task: 1 };
-
-    pub fn of(sweep: &Sweep, rows: &Rows, buffers: &Buffers, target: &Target) -> Self {
-        if !sweep.is_product {
-            return Self::ANY;
-        }
-        let all @ [left, right, result] = &addresses(sweep);
-        let size = buffers.ty(result.buffer).dtype.size();
-        let width = |address: &Address| rows.width(sweep, address, buffers);
-        let is_fixed = |address: &&Address| rows.stride(sweep, address) == 0;
-        let for_reuse = |fixed: &Address| {
-            let is_near = width(fixed) * size <= target.max_near_operand_bytes;
-            let reuse = if is_near { target.min_near_reuse } else { target.min_far_reuse };
-            reuse.div_ceil((sweep.size() / rows.len / width(fixed)).max(1))
-        };
-        let for_panel = if rows.stride(sweep, result) == 1 { target.panel_bytes / size } else { 1 };
-        let block = all.iter().filter(is_fixed).map(for_reuse).fold(for_panel, usize::max).next_power_of_two();
-        // The partial sums of all tasks take at most half the memory of the operands, which they save from being stored.
-        let for_partials = if is_fixed(&result) { 2 * width(result) / (width(left) + width(right)) } else { 1 };
-        Self { block, task: block.max(for_partials) }
-    }
-
-    pub fn max(self, other: Self) -> Self {
-        Self { block: self.block.max(other.block), task: self.task.max(other.task) }
-    }
 }

@@ -42,6 +42,11 @@ impl Sweep {
         self.insts.iter().filter_map(Inst::address)
     }
 
+    /// If it is a scatter, the element that it adds to.
+    pub fn scattered(&self) -> Option<&Address> {
+        self.accesses().find(|(inst, it)| matches!(inst, Inst::Accumulate(..)) && it.indirect.is_some()).map(|it| it.1)
+    }
+
     /// The axes along which `address` moves.
     pub fn axes_of(&self, address: &Address) -> Vec<Loop> {
         self.axes.iter().filter(|axis| address.offset.coefficient(axis.var) != 0).cloned().collect()

@@ -12,7 +12,7 @@
 //!       tiles: result[rows, panel] add= left[rows, chunk] @ right[chunk, panel]
 //! ```
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, PackSource};
 use super::frame::{Frame, Reduction};
 use super::product::addresses;
 use super::sweep::{Sweep, Sweeps, counting, dense, nested, size};
@@ -39,11 +39,14 @@ pub(super) fn nest(sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, targe
 
     let mut nest = Nest::new(sweep.axes, dtype, [left, right, result], target);
     let is_packed = nest.wants_packing(target);
-    let is_shared = frame.blocks >= target.min_blocks_sharing_pack && frame.is_common(&nest.product.right, buffers);
-    let is_packed_once = is_packed && is_shared && nest.has_fixed_extents;
-    frame.packs.extend(is_packed_once.then(|| nest.pack_whole(buffers, target)));
+    let is_packed_once = is_packed && nest.has_fixed_extents && frame.shares_pack(&nest.product.right, buffers, target);
+    if is_packed_once {
+        nest.pack_whole(frame, buffers, target);
+    }
     let chunks = nest.split_terms(target);
     let pack = (is_packed && !is_packed_once).then(|| nest.pack_piece(buffers, target));
+
+    let pack_left = nest.wants_left_packed(target).then(|| nest.pack_left(buffers, target));
 
     let Nest { batch, panels, outer_rows, mut product, .. } = nest;
     let mut zero = Sweeps::default();
@@ -52,9 +55,17 @@ pub(super) fn nest(sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, targe
         zero.add(&panel, sum.start(dtype, &product.result));
     }
     product.accumulates = crosses_rows || !chunks.is_empty();
-    let chunk = pack.into_iter().chain(nested(outer_rows, vec![Stmt::Product(Box::new(product))])).collect();
-    let panel = zero.into_stmts().chain(nested(chunks, chunk)).collect();
-    nested(batch.into_iter().chain(panels), panel).into_iter().chain(after.into_stmts()).collect()
+    let piece = pack.into_iter().chain(nested(outer_rows, vec![Stmt::Product(Box::new(product))])).collect();
+    let zero: Vec<_> = zero.into_stmts().collect();
+    let matrix = match pack_left {
+        None => nested(panels, zero.into_iter().chain(nested(chunks, piece)).collect()),
+        // The chunks go outside, so that all panels read one copy.
+        Some(copy) => {
+            let zero = nested(panels.clone().filter(|_| !zero.is_empty()), zero);
+            zero.into_iter().chain(nested(chunks, [copy].into_iter().chain(nested(panels, piece)).collect())).collect()
+        }
+    };
+    nested(batch, matrix).into_iter().chain(after.into_stmts()).collect()
 }
 
 /// A product's loops, sorted by what moves along them.
@@ -92,6 +103,27 @@ impl Nest {
         self.product.right.offset.coefficient(columns.var) != 1 || is_far && is_reused
     }
 
+    /// Whether the left operand is transposed, with each term in a page of its own, and several panels read it.
+    fn wants_left_packed(&self, target: &Target) -> bool {
+        let Product { rows, terms, left, .. } = &self.product;
+        let is_far = terms.last().is_some_and(|term| {
+            self.product.strides(term)[0].unsigned_abs() as usize > target.max_unpacked_stride_bytes
+        });
+        is_far && left.offset.coefficient(rows.var) == 1 && self.panels.is_some()
+    }
+
+    /// Makes the product read a copy of its chunk of the left operand. Returns the statement that writes it.
+    fn pack_left(&mut self, buffers: &mut Buffers, target: &Target) -> Stmt {
+        let Product { dtype, rows, terms, left, .. } = &mut self.product;
+        // An odd number of cache lines from one term to the next spreads them over all sets.
+        let line = target.cache_line / dtype.size();
+        let (pitch, axes) = ((rows.extent.max.div_ceil(line) | 1) * line, [&self.outer_rows[..], terms].concat());
+        let (count, run) = dense(&axes);
+        let copy = Address::new(buffers.add_local(*dtype, count * pitch), run * pitch as i64 + rows.var.into());
+        let insts = vec![Inst::Load(*dtype, std::mem::replace(left, copy.clone())), Inst::Store(copy, Reg(0))];
+        Sweep::new(axes.into_iter().chain([rows.clone()]).collect(), insts).into_stmt()
+    }
+
     /// Leaves the product one chunk of its terms, and returns the loops over the chunks.
     fn split_terms(&mut self, target: &Target) -> Vec<Loop> {
         let Product { terms, left, right, result, .. } = &mut self.product;
@@ -103,15 +135,23 @@ impl Nest {
         terms.drain(..position).chain(chunks).collect()
     }
 
-    /// Makes the product read a copy of the whole right operand, panel after panel. Returns the kernel that writes it.
-    fn pack_whole(&mut self, buffers: &mut Buffers, target: &Target) -> Kernel {
+    /// Makes the product read a copy of the whole right operand, panel after panel. An earlier product may have made it.
+    fn pack_whole(&mut self, frame: &mut Frame, buffers: &mut Buffers, target: &Target) {
         let (panel_len, within_panel) = self.panel_layout(target);
         let (tasks, width) = self.panels.as_ref().map_or((1, 1), |it| (it.extent.max.div_ceil(it.step), it.step));
         let (matrices, matrix) = dense(&self.batch);
         let panel = Affine::from(Var::TILE) * if tasks > 1 { (panel_len / width) as i64 } else { 0 };
-        let buffer = buffers.add_shared(self.product.dtype, [tasks, matrices, panel_len]);
+        let Product { dtype, columns, terms, right, .. } = &self.product;
+        let loops = self.batch.iter().chain(&self.panels).chain(terms).chain([columns]);
+        let runs = loops.map(|it| (it.extent.max, right.offset.coefficient(it.var))).collect();
+        let source = PackSource { buffer: right.buffer, start: right.offset.constant, runs };
+        let earlier = buffers.packs.get(&source).copied();
+        let buffer = earlier.unwrap_or_else(|| buffers.add_shared(*dtype, [tasks, matrices, panel_len]));
         let offset = panel * matrices as i64 + matrix * panel_len as i64 + within_panel;
         let mut copy = self.copy_right(Address::new(buffer, offset));
+        if earlier.is_some() {
+            return;
+        }
         copy.axes.splice(..0, self.batch.iter().cloned());
 
         let is_parallel = tasks > 1 && tasks * copy.work(target) >= target.task_work;
@@ -126,7 +166,10 @@ impl Nest {
                 .for_each(|it| it.substitute(Var::TILE, &start));
         }
         let body = nested(self.panels.clone().filter(|_| !is_parallel), vec![copy.into_stmt()]);
-        Kernel { tasks: if is_parallel { tasks } else { 1 }, body, finish: Vec::new(), scopes: Vec::new() }
+        let packs =
+            if buffers.is_loop_invariant(source.buffer) { &mut buffers.tables.hoisted } else { &mut frame.packs };
+        packs.push(Kernel { tasks: if is_parallel { tasks } else { 1 }, body, finish: Vec::new(), scopes: Vec::new() });
+        buffers.packs.insert(source, buffer);
     }
 
     /// Makes the product read a copy of its own piece of the right operand. Returns the statement that writes it.

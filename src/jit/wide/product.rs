@@ -127,6 +127,10 @@ impl Tiler<'_> {
             (|column| vector((spare + column) as u8, width), vector((spare + strip.vectors) as u8, width));
 
         cells().for_each(|(row, column)| self.emit(m::XORPS, &[sum(row, column); 3]));
+        let result =
+            |row: usize, column: usize| at(POINTERS[2], row as i64 * result_pitch + (column * width.bytes()) as i64);
+        // The terms hide the time that the result takes to arrive.
+        cells().for_each(|(row, column)| self.a.emit(Prefetcht0_m8, &[result(row, column)]));
         self.terms(&product.terms, &|it| {
             for column in 0..strip.vectors {
                 it.load(right(column), at(POINTERS[1], column * width.bytes()), is_partial(column));
@@ -137,7 +141,7 @@ impl Tiler<'_> {
             }
         });
         for (row, column) in cells() {
-            let cell = at(POINTERS[2], row as i64 * result_pitch + (column * width.bytes()) as i64);
+            let cell = result(row, column);
             if product.accumulates {
                 self.load(factor, cell, is_partial(column));
                 self.emit(add, &[sum(row, column), factor, sum(row, column)]);
