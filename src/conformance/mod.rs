@@ -69,6 +69,11 @@ fn every_op_survives_graph_def() {
         for len in [row.min_len, 5] {
             let arrays: Vec<_> = (row.shapes)(len).iter().map(|shape| rng.array(dtype, shape, row.range)).collect();
             let f = traced(row, &arrays);
+            if !row.is_exported {
+                let refusal = f.graph_def().err().unwrap_or_else(|| panic!("{} is exported", row.name));
+                assert!(refusal.to_string().contains("` cannot be exported"), "{}: {refusal}", row.name);
+                continue;
+            }
             let read: crate::GraphDef = f.graph_def().unwrap().to_string().parse().unwrap();
             let copy = read.to_function(read.outputs(), &[]).unwrap_or_else(|error| panic!("{}: {error}", row.name));
             let position = |name: &str| f.inputs().iter().position(|port| port.name() == name).unwrap();
@@ -246,7 +251,7 @@ fn vmap_matches_a_loop() {
 
 #[test]
 fn the_table_has_every_named_op() {
-    use crate::ir::{Binary, Compare, Differentiated, Linalg, Reduction, Unary};
+    use crate::ir::{Binary, Compare, Decomposition, Differentiated, Linalg, Reduction, Unary};
     let texts: String = rows().iter().map(|row| traced(row, &known_inputs(row)).to_string()).collect();
     let unary = Unary::ALL.iter().filter(|op| !matches!(op, Unary::Identity | Unary::Singular)).map(|op| op.name());
     let names = unary
@@ -254,6 +259,7 @@ fn the_table_has_every_named_op() {
         .chain(Compare::ALL.iter().map(|op| op.name()))
         .chain(Differentiated::ALL.iter().map(|op| op.name()))
         .chain(Linalg::ALL.iter().map(|op| op.name()))
+        .chain(Decomposition::ALL.iter().map(|op| op.name()))
         .chain(Reduction::ALL.iter().map(|op| op.name()));
     for name in names {
         assert!(texts.contains(&format!("= {name}(")), "no row uses `{name}`");

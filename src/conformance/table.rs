@@ -3,6 +3,7 @@
 use super::support::Tolerance;
 use crate::ir::{Differentiated, Linalg, Op, Unary};
 use crate::prelude::*;
+use crate::random;
 
 pub(super) struct Row {
     pub name: &'static str,
@@ -16,6 +17,8 @@ pub(super) struct Row {
     pub tolerance: Tolerance,
     /// Whether finite differences can confirm its derivative.
     pub is_smooth: bool,
+    /// Whether TensorFlow can compute it. An export must refuse any other by name.
+    pub is_exported: bool,
     pub known: &'static [&'static str],
     pub result: &'static str,
 }
@@ -36,7 +39,19 @@ const MATRIX: &str = "[[1, 5, 3], [4, 2, 6]]";
 fn exact(name: &'static str, accepts: fn(DType) -> bool, op: Build, known: Known, result: &'static str) -> Row {
     let shapes = [|_| vec![], |n| vec![vec![n]], |n| vec![vec![n]; 2], |n| vec![vec![n]; 3]][known.len()];
     let tolerance = Tolerance::Ulps(0);
-    Row { name, op, accepts, shapes, min_len: 0, range: (-2.0, 2.0), tolerance, is_smooth: true, known, result }
+    Row {
+        name,
+        op,
+        accepts,
+        shapes,
+        min_len: 0,
+        range: (-2.0, 2.0),
+        tolerance,
+        is_smooth: true,
+        is_exported: true,
+        known,
+        result,
+    }
 }
 
 fn elementary(name: &'static str, op: Build, known: Known, result: &'static str) -> Row {
@@ -68,7 +83,36 @@ fn dominant(a: Tensor) -> Tensor {
     a + 8.0 * eye(a.dtype(), a.dim(-1))
 }
 
+/// Matrices whose eigenvalues and singular values are far from zero and from each other.
+fn spread(a: Tensor) -> Tensor {
+    let positions = |axis: i32| arange(1, 1 + a.dim(axis) as i32, 1).cast(a.dtype());
+    a + select(positions(-2).expand_dims(1).eq(positions(-1)), 8.0 * positions(-1), 0.0)
+}
+
+fn qr(a: Tensor, axis: i32) -> Tensor {
+    concat(<[_; 2]>::from(spread(a).qr()), axis)
+}
+
+fn eigh(a: Tensor) -> Tensor {
+    let (values, vectors) = spread(a).eigh();
+    concat([values.expand_dims(-2), vectors], -2)
+}
+
+fn svd(a: Tensor) -> Tensor {
+    let (u, values, vt) = spread(a).svd();
+    concat([u, values.expand_dims(-2), einsum("...ij->...ji", [vt])], -2)
+}
+
+/// A distribution, of a key and with the shape of a second operand. The known values are those of JAX.
+fn drawing(name: &'static str, op: Build, result: &'static str) -> Row {
+    exact(name, INTEGER, op, &["7", "[0, 0, 0]"], result).shaped(|n| vec![vec![], vec![n]]).unexported()
+}
+
 impl Row {
+    fn unexported(self) -> Self {
+        Self { is_exported: false, ..self }
+    }
+
     fn on(self, range: (f64, f64)) -> Self {
         Self { range, ..self }
     }
@@ -284,5 +328,55 @@ pub(super) fn rows() -> Vec<Row> {
         solving("log_abs_det", |x| dominant(x[0]).slogdet().1, &["[[-8, 2], [4, -8]]"], "2.0794415416798357").shaped(|n| vec![vec![n, 3, 3]]),
         solving("cofactors", |x| of_op(Op::Linalg(Linalg::Cofactors), x[0]), &["[[1, 2], [4, 8]]"], "[[8, -4], [-2, 1]]")
             .shaped(|n| vec![vec![n, 3, 3]]).on(UNIT),
+        solving("tall qr", |x| qr(x[0], -2), &["[[-8, 0], [-2, -16], [0, 3]]"], "[[0, 0], [-1, 0], [0, 1], [2, 0], [0, 3]]")
+            .shaped(|n| vec![vec![n, 4, 3]]).unexported(),
+        solving("wide qr", |x| qr(x[0], -1), &["[[-10, 1, 5], [0, -12, 6]]"], "[[-1, 0, 2, -1, -5], [0, 1, 0, 4, 6]]")
+            .shaped(|n| vec![vec![n, 2, 3]]).unexported(),
+        solving("eigh", |x| eigh(x[0]), &["[[0, 1], [-1, -18]]"], "[[-2, 8], [0, 1], [1, 0]]").shaped(|n| vec![vec![n, 3, 3]]).unexported(),
+        solving("tall svd", |x| svd(x[0]), &["[[-9, 0], [0, -16], [0, 4]]"], "[[0, 1], [0, 0], [1, 0], [4, 1], [0, -1], [1, 0]]")
+            .shaped(|n| vec![vec![n, 4, 3]]).unexported(),
+        solving("wide svd", |x| svd(x[0]), &["[[-8, -2]]"], "[[1], [2], [0], [-1]]").shaped(|n| vec![vec![n, 2, 3]]).unexported(),
+        solving("pinv", |x| spread(x[0]).pinv(), &["[[-6, 0, 0], [0, -16, 0]]"], "[[0.5, 0], [0, 0], [0, 0]]")
+            .shaped(|n| vec![vec![n, 2, 3]]).unexported(),
+        solving("lstsq", |x| spread(x[0]).lstsq(x[1]), &["[[-6, 0], [0, -16], [0, 4]]", "[6, 7, 8]"], "[3, 2]")
+            .shaped(|n| vec![vec![n, 4, 3], vec![4, 2]]).unexported(),
+        solving("expm", |x| x[0].expm(), &["[[0, 3], [0, 0]]"], "[[1, 3], [0, 1]]").shaped(|n| vec![vec![n, 3, 3]]).on(UNIT).unexported(),
+
+        summing("conv", FLOAT, |x| x[0].conv(x[1], &Conv::new().same()), &["[[[1], [2], [4]]]", "[[[1]], [[10]], [[100]]]"], "[[[210], [421], [42]]]")
+            .shaped(|n| vec![vec![2, n, 2], vec![3, 2, 3]]).nonempty(),
+        summing("strided conv", FLOAT, |x| x[0].conv(x[1], &Conv::new().strides([1, 2]).dilations([2, 1]).padding([(0, 2), (1, 1)])),
+            &["[[[[1], [2], [3]]]]", "[[[[1]], [[10]]], [[[7]], [[7]]]]"], "[[[[10], [32]]]]")
+            .shaped(|n| vec![vec![1, 3, n, 2], vec![2, 2, 2, 3]]).nonempty(),
+        summing("grouped conv", FLOAT, |x| x[0].conv(x[1], &Conv::new().groups(2)), &["[[[[[1, 2]]]]]", "[[[[[3, 4, 5, 6]]]]]"], "[[[[[3, 4, 10, 12]]]]]")
+            .shaped(|n| vec![vec![1, 2, n, 3, 4], vec![2, 1, 2, 2, 4]]).nonempty(),
+        summing("depthwise conv", FLOAT, |x| x[0].conv(x[1], &Conv::new().groups(x[0].dim(-1)).same()), &["[[[[1, 2]]]]", "[[[[3, 4]]]]"], "[[[[3, 8]]]]")
+            .shaped(|n| vec![vec![1, 2, 3, n], vec![2, 2, 1, n]]).nonempty(),
+        summing("conv_transpose", FLOAT, |x| x[0].conv_transpose(x[1], &Conv::new().strides(2)), &["[[[1], [2]]]", "[[[1]], [[10]], [[100]]]"], "[[[1], [10], [102], [20], [200]]]")
+            .shaped(|n| vec![vec![2, n, 2], vec![3, 3, 2]]).nonempty(),
+        exact("max_pool", ANY, |x| x[0].max_pool(&Pool::new(2).same()), &["[[[1], [5], [nan], [2], [-3]]]"], "[[[5], [nan], [-3]]]")
+            .shaped(|n| vec![vec![2, n, 3]]).nonempty(),
+        exact("overlapping max_pool", FLOAT, |x| x[0].max_pool(&Pool::new([2, 3]).strides([1, 2]).padding([(0, 1), (1, 1)])), &["[[[[-1], [-2], [-4]]]]"], "[[[[-1], [-2]]]]")
+            .shaped(|n| vec![vec![1, 2, n, 2]]).nonempty(),
+        summing("avg_pool", FLOAT, |x| x[0].avg_pool(&Pool::new([1, 3]).strides(1).same()), &["[[[[1], [2], [6]]]]"], "[[[[1.5], [3], [4]]]]")
+            .shaped(|n| vec![vec![1, 2, n, 2]]).nonempty(),
+
+        exact("sort", ANY, |x| x[0].sort(-1), &["[[3, nan, -1], [2, 2, 0]]"], "[[-1, 3, nan], [0, 2, 2]]").wide().unexported(),
+        exact("argsort", ANY, |x| x[0].argsort(0), &["[[1, nan], [0, 5], [1, 4]]"], "[[1, 2], [0, 1], [2, 0]]").tall().unexported(),
+        exact("top_k", ANY, |x| x[0].top_k(2, 1).0, &[MATRIX], "[[5, 3], [6, 4]]").tall().unexported(),
+        exact("top_k positions", ANY, |x| x[0].top_k(2, 1).1, &["[[7, 1, 7], [0, nan, 3]]"], "[[0, 2], [1, 2]]").tall().unexported(),
+        exact("take_along_axis", ANY, |x| x[0].take_along_axis(stack([indices(x[0]); 3], 1), 0), &[MATRIX], "[[4, 2, 6], [1, 5, 3]]").tall(),
+        exact("dynamic_slice", ANY, |x| x[0].dynamic_slice(x[1].cast(F32).gt(0.5).cast(I32), 2, 1), &[MATRIX, "1"], "[[5, 3], [2, 6]]")
+            .shaped(|n| vec![vec![n, 3], vec![]]),
+
+        drawing("keys", |x| random::keys(x[0], x[1].dim(0)), "[-2875719286934581888, 837714335556982463, 4150233810675416579]"),
+        drawing("fold_in", |x| random::fold_in(x[0], x[1]), "[-2875719286934581888, -2875719286934581888, -2875719286934581888]"),
+        drawing("uniform f32", |x| random::uniform(x[0], F32, x[1].shape()), "[0.6740899085998535, 0.9746168851852417, 0.3028435707092285]"),
+        drawing("uniform f64", |x| random::uniform(x[0], F64, x[1].shape()), "[0.8441069450823528, 0.04541258512665647, 0.22498462569285382]"),
+        Row { tolerance: Tolerance::Ulps(8), ..drawing("normal", |x| random::normal(x[0], F64, x[1].shape()), "[1.0114813355590866, -1.6910609087906374, -0.7554662899926428]") },
+        drawing("bernoulli", |x| random::bernoulli(x[0], 0.5, x[1].shape()), "[false, true, true]"),
+        // JAX has another method. These are the keys above, modulo 10.
+        drawing("integers", |x| random::integers(x[0], -5, 5, x[1].shape()), "[-3, -2, 4]"),
+
+        exact("checkpoint", NUMBER, |x| checkpoint(|y: Tensor| y * x[1])(x[0]), &["[1, 2]", "[0.5, -4]"], "[0.5, -8]"),
     ]
 }

@@ -120,8 +120,9 @@ impl Windows {
     pub fn pool(&self, reduction: Reduction, shape: &Shape, size: &[i64]) -> Result<Op> {
         let lens = spatial(shape)?;
         ensure!(!size.is_empty(), Argument, "needs the size of a window");
+        let taps = positive("size", size, lens.len())?;
         let strides = if self.strides.is_empty() { size } else { &self.strides }.to_vec();
-        let axes = Self { strides, ..self.clone() }.along(lens, &positive("size", size, lens.len())?)?;
+        let axes = Self { strides, ..self.clone() }.along(lens, &taps)?;
         let has_elements = |it: &Sliding| it.len > 0 && it.before.max(it.after) < it.taps;
         ensure!(axes.iter().all(has_elements), Shape, "a window would hold nothing but padding");
         Ok(Op::Pool(reduction, axes))

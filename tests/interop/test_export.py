@@ -20,6 +20,7 @@ FOR_ALL = """
     t[1]; t[:, -1, 1:]; t[::-1, ::2, ::-3]; v[2::-1]; v[3:0:-2]; x[:0]; t[0, 1, 2]
     pad(x, [[1, 0], [0, 2]]); pad(x, [[1, 2, 2], [0, 1, 1]]); pad(x[:0], [[1, 1, 1], [0, 0]])
     concat([x, y, x], 1); concat([v], 0); stack([x, y], -1); stack([s], 0)
+    take_along_axis(x, expand_dims(i, 1), 1); dynamic_slice(t, j[1, 0], 2, 1); max_pool(t, 2)
     gather(x, i, 0); gather(t, j, 2); gather(v, cast(i[0], u8), 0)
     full_like(x, s); zeros([2, 3], DTYPE); ones([], DTYPE); eye(3, DTYPE); one_hot(j, 3, DTYPE)
     one_hot(cast(i, u8), 2, DTYPE)
@@ -48,6 +49,12 @@ FOR_FLOATS = """
     hypot(x, v); xlogy(x, abs(v)); xlog1py(x, abs(y)); logaddexp(x, v); log1mexp(-abs(x) - 0.5); gamma(abs(x) + 0.5)
     betaln(abs(x) + 1, 9 abs(y) + 1); ndtr(x); log_ndtr(x); erfcx(abs(x)); erfinv(x / 3)
     tanh_derivative(x, 3); sinc_derivative(x, 2); erfcx_derivative(abs(x), 1)
+    conv(t, transpose(t, [0, 2, 1]), padding="same"); conv(t, t[:, :2], strides=2, dilations=2, padding=[[2, 1]], groups=2)
+    conv(reshape(t, [1, 2, 3, 4]), reshape(t, [1, 3, 1, 8]), strides=2, padding="same", groups=4)
+    conv(reshape(t, [1, 2, 3, 2, 2]), reshape(x, [2, 1, 1, 2, 3]), strides=[1, 2, 1], padding=[[1, 0], [0, 0], [1, 1]])
+    conv_transpose(t, t, strides=3); conv_transpose(reshape(t, [1, 2, 3, 4]), reshape(x, [3, 1, 1, 4]), groups=2)
+    max_pool(t, 2, strides=1, padding="same"); avg_pool(t, 2, padding=[[1, 0]]); avg_pool(reshape(t, [1, 4, 3, 2]), 2)
+    max_pool(reshape(t, [1, 2, 3, 4, 1]), 2, padding="same"); avg_pool(reshape(t, [1, 2, 3, 4, 1]), [1, 2, 3], 1, "same")
 """
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
 

@@ -205,6 +205,30 @@ def calls(x, v, i, **_):
     return [*outer(x, v), tf.stop_gradient(both(x, i))]
 
 
+def windows(x, y, v, t, **_):
+    def filled(*shape, of=t):
+        """No two elements are equal, so that no window has a tie."""
+        size = np.prod(shape)
+        return tf.reshape(tf.sin(tf.gather(tf.reshape(of, [-1]), np.arange(size) % 12) + np.arange(size)), shape)
+
+    images, clips, widths = filled(2, 7, 6, 4), filled(1, 4, 5, 6, 2), [[0, 0], [2, 0], [1, 1], [0, 0]]
+    # TensorFlow pools three axes in `float32` only, which is exact for these.
+    coarse = tf.cast(tf.stop_gradient(tf.round(4 * clips)) + 0 * clips, tf.float32)
+    pooled = [nn.max_pool3d(coarse, 2, [1, 2, 2], "SAME"), nn.avg_pool3d(coarse, 2, 2, "VALID")]
+    slopes = [tf.gradients(it, coarse, tf.ones_like(it))[0] for it in pooled]
+    return [
+        nn.conv2d(images, filled(3, 2, 4, 5, of=x), [2, 1], "SAME"),
+        nn.conv2d(images, filled(3, 3, 4, 2, of=x), 2, widths),
+        nn.conv1d(images[0], filled(2, 4, 3, of=y), 2, "VALID"),
+        nn.conv3d(clips, filled(2, 3, 2, 2, 3, of=y), [1, 1, 2, 3, 1], "SAME"),
+        nn.conv2d_transpose(images, filled(3, 3, 2, 4, of=x), [2, 13, 12, 2], 2, "SAME"),
+        raw.DepthwiseConv2dNative(input=images, filter=filled(3, 2, 4, 2, of=y), strides=[1, 2, 2, 1], padding="SAME"),
+        nn.max_pool2d(images, 3, 2, "SAME") + nn.avg_pool2d(images, [2, 3], 2, "SAME"),
+        nn.max_pool2d(images, [3, 2], 1, widths),
+        *(tf.stop_gradient(tf.cast(it, tf.float64)) for it in pooled + slopes),
+    ]
+
+
 CASES = [
     elementwise,
     without_gradients,
@@ -216,6 +240,7 @@ CASES = [
     slices,
     indexing,
     calls,
+    windows,
 ]
 
 
@@ -342,6 +367,19 @@ def test_a_frozen_keras_network(tmp_path, jit_compile):
     for (name, array), tensor in zip(found.items(), wanted, strict=True):
         assert_same(array, tensor.numpy(), name)
     assert list(egrad_results(tmp_path, tmp_path / "model.pbtxt", batch)) == ["Identity"]
+
+
+def test_convolutions_with_the_channels_first_dilations_and_groups(tmp_path):
+    """TensorFlow runs these on a CPU only through XLA."""
+
+    def network(x):
+        x = nn.conv2d(x, noise(np.float32, 3, 2, 2, 6), 1, "SAME", "NCHW", dilations=[2, 1])
+        return nn.avg_pool2d(nn.max_pool2d(x, 2, 1, "SAME", "NCHW"), 2, 2, "VALID", "NCHW")
+
+    x = noise(np.float32, 2, 4, 7, 6)
+    write(tf.function(network).get_concrete_function(tf.TensorSpec(x.shape, name="x")).graph, tmp_path / "graph.pb")
+    found = egrad_results(tmp_path, tmp_path / "graph.pb", {"x": x})
+    assert_same(found["Identity"], tf.function(network, jit_compile=True)(x).numpy())
 
 
 def test_every_encoding_of_a_constant(tmp_path):

@@ -149,7 +149,7 @@ fn a_python_number_is_a_literal_that_stabilisations_see() {
 fn bad_graphs_get_clear_errors() {
     let constant = |tensor: &str| format!("y Const | value tensor {{ {tensor} }}");
     let graphs = [
-        "a Conv2D x\n b Conv2D a\n c RandomUniform\n unneeded Digamma x\n y AddN b c".to_owned(),
+        "a Dilation2D x\n b Dilation2D a\n c RandomUniform\n unneeded Digamma x\n y AddN b c".to_owned(),
         "a Neg y\n b Neg a\n y Neg b".to_owned(),
         "y Identity x ^a\n a NoOp ^y".to_owned(),
         "weights Neg x\n y Add x weigths".to_owned(),

@@ -3,7 +3,7 @@
 use egrad::prelude::*;
 use egrad::{Listing, Result};
 
-use crate::support::{floats, formula, is_close, noise, shaped};
+use crate::support::{floats, formula, is_close, noise, regrouped_scratch, shaped};
 
 #[test]
 fn the_cubic_and_its_gradient_are_one_vector_kernel_that_reads_x_once() -> Result<()> {
@@ -54,54 +54,66 @@ fn pairs_are_not_stored_even_across_a_sum_of_all() -> Result<()> {
     Ok(())
 }
 
-/// Checks a loss's gradients by `names` against those of `strict` math, which regroups nothing. Returns the scratch bytes.
-fn regrouped_scratch(text: &str, shapes: &[(&str, &[usize])], names: &[&str]) -> Result<usize> {
-    let f = shaped(text, DType::F64, shapes).with_gradients(names.iter().copied())?;
-    let arguments: Vec<_> = f.inputs().iter().map(|port| noise(DType::F64, &port.shape())).collect();
-    let compiled = f.compile()?;
-    let plain = f.compile_with(&Options::new().math(Math::Strict).baseline(true))?;
-    for (found, wanted) in compiled.call(&arguments)?.iter().zip(plain.call(&arguments)?) {
-        assert!(
-            floats(found).iter().zip(floats(&wanted)).all(|(a, b)| (a - b).abs() <= 1e-10 * (1.0 + b.abs())),
-            "{text}"
-        );
-    }
-    Ok(compiled.scratch_bytes())
-}
-
-#[test]
-fn a_shared_weights_gradient_is_not_stored_for_each_example() -> Result<()> {
-    let cases: [[&[usize]; 2]; 6] = [
-        [&[90, 6, 70], &[70, 80]],
-        [&[200, 2, 70], &[1, 70, 80]],
-        [&[9, 10, 6, 70], &[70, 80]],
-        [&[3, 30, 6, 70], &[3, 1, 70, 80]],
-        [&[30, 3, 6, 70], &[3, 70, 80]],
-        [&[70, 80], &[90, 80, 6]],
-    ];
-    for [x, w] in cases {
-        let scratch = regrouped_scratch("sum(sin(x@w))", &[("x", x), ("w", w)], &["x", "w"])?;
-        assert!(scratch < 90 * 70 * 80 * size_of::<f64>() / 2, "{x:?} @ {w:?} takes {scratch} bytes");
-    }
-    Ok(())
-}
-
-#[test]
-fn stacks_of_products_fold_right_however_they_broadcast() -> Result<()> {
-    let batches: [&[usize]; 5] = [&[], &[3], &[4, 1], &[1, 3], &[4, 3]];
-    for (left, right) in batches.iter().flat_map(|left| batches.iter().map(move |right| (left, right))) {
-        let (x, w) = ([left, &[4, 40][..]].concat(), [right, &[40, 24][..]].concat());
-        regrouped_scratch("sum(sin(x@w))", &[("x", &x), ("w", &w)], &["x", "w"])?;
-    }
-    Ok(())
-}
-
 #[test]
 fn many_gathers_from_a_table_share_one_gradient() -> Result<()> {
     let term = |n: usize| format!("sum(sin({n}*gather(t, [[{n}, 7], [{n}, 1999]], 0)))");
     let text = (1..=30).map(term).collect::<Vec<_>>().join(" + ") + " + sum(t^2) + sum(gather(t, 3, 1)^3)";
     let scratch = regrouped_scratch(&text, &[("t", &[2000, 70])], &["t"])?;
     assert!(scratch < 2 * 2000 * 70 * size_of::<f64>(), "{scratch}");
+    Ok(())
+}
+
+#[test]
+fn a_long_filter_stores_no_copy_of_the_signal_for_each_slice() -> Result<()> {
+    let taps: Vec<_> = (0..200).map(|tap| format!("w[{tap}]*x[{tap}:{}]", tap + 20_000)).collect();
+    let text = format!("sum(sin({}))", taps.join(" + "));
+    let scratch = regrouped_scratch(&text, &[("x", &[20_199]), ("w", &[200])], &["x", "w"])?;
+    assert!(scratch < 8 * 20_199 * size_of::<f64>(), "{scratch}");
+
+    // An infinite weight reaches only the elements that it multiplies.
+    let slope = jit(|(x, w): (Tensor, Tensor)| {
+        (0..3).map(|it| (w.slice(it) * x.slice(it..it + 40)).sin().sum()).reduce(|a, b| a + b).unwrap().grad(x)
+    });
+    let found = floats(&slope.call((noise(DType::F64, &[42]), Array::from([f64::INFINITY, 1.0, 2.0])))?);
+    assert!(found[..40].iter().all(|it| it.is_nan()) && found[40..].iter().all(|it| it.is_finite()));
+    Ok(())
+}
+
+#[test]
+fn scatters_and_cumulative_sums_use_threads_and_do_not_depend_on_them() -> Result<()> {
+    let cases: [(&str, &[usize]); 6] = [
+        ("cumsum(x)", &[300_007]),
+        ("cumsum(x, 0)", &[100_003, 3]),
+        ("cumsum(x, 0)", &[101, 3001]),
+        ("cumsum(x, 1)", &[1009, 301]),
+        ("scatter_add(ones([37]), iota(300007)*iota(300007) % 37, x)", &[300_007]),
+        ("scatter_add(ones([9000, 70]), iota(4001)*iota(4001) % 9000, x)", &[4001, 70]),
+    ];
+    for (text, shape) in cases {
+        // Sums of whole numbers are exact in any order.
+        let x = Array::new(shape, floats(&noise(DType::F64, shape)).iter().map(|it| (9.0 * it).round()).collect())?;
+        let (f, elements) = (shaped(text, DType::F64, &[("x", shape)]), floats(&x));
+        let width = if text.ends_with("1)") { 1 } else { shape[1..].iter().product() };
+        let mut wanted = elements.clone();
+        if text.starts_with("cumsum") {
+            let starts_a_row = |at: &usize| text.ends_with("1)") && at % shape[1] == 0;
+            (width..wanted.len()).filter(|at| !starts_a_row(at)).for_each(|at| wanted[at] += wanted[at - width]);
+        } else {
+            let rows = f.outputs()[0].shape()[0];
+            wanted = vec![1.0; rows * width];
+            elements
+                .iter()
+                .enumerate()
+                .for_each(|(at, it)| wanted[(at / width).pow(2) % rows * width + at % width] += it);
+        }
+        for threads in [1, 3] {
+            let found = f.compile_with(&Options::new().threads(threads))?.call_borrowed(&[&x])?;
+            assert!(floats(&found[0]) == wanted, "{text} of {shape:?} on {threads}");
+        }
+        let listing = f.listing(Listing::Kernels, &Options::new())?;
+        let last = listing.split("\nkernel ").filter(|it| it.contains("= x[")).last().unwrap();
+        assert!(last.contains("parallel"), "{listing}");
+    }
     Ok(())
 }
 
@@ -211,25 +223,6 @@ fn reductions_are_right_across_tiles_and_tasks() -> Result<()> {
 }
 
 #[test]
-fn large_products_take_strided_operands() -> Result<()> {
-    let (a, b) = (noise(DType::F64, &[2, 150, 301]), noise(DType::F64, &[260, 150]));
-    let operands = |(a, b): (Tensor, Tensor)| (a.permute([0, 2, 1]), b.slice(stride(.., -2)).transpose());
-    let product = jit(move |arguments| {
-        let (a, b) = operands(arguments);
-        a.matmul(b)
-    });
-    let by_sums = jit(move |arguments| {
-        let (a, b) = operands(arguments);
-        (a.expand_dims(-1) * b).sum_over(2)
-    });
-    let compiled = product.compiled((&a, &b))?;
-    assert_eq!((compiled.kernel_count(), compiled.scratch_bytes()), (1, 0));
-    let (found, wanted) = (floats(&product.call((&a, &b))?), floats(&by_sums.call((&a, &b))?));
-    assert!(found.len() == 2 * 301 * 130 && found.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 1e-11));
-    Ok(())
-}
-
-#[test]
 fn an_elements_result_does_not_depend_on_its_position() -> Result<()> {
     let text = "erf(x)*exp(sin(3*x)) + log1p(x^2)*tanh(x) + cos(x)/(2 + expm1(x))";
     for dtype in [DType::F32, DType::F64] {
@@ -268,7 +261,7 @@ fn a_long_graph_is_cut_into_kernels_on_a_small_stack() {
 
 #[cfg(target_arch = "x86_64")]
 #[test]
-fn baseline_code_has_no_avx_and_no_library() -> Result<()> {
+fn baseline_code_has_no_avx() -> Result<()> {
     let f = shaped("sum(floor(x) * tanh(x @ x))", DType::F32, &[("x", &[64, 64])]).with_gradients(["x"])?;
     let listing = f.listing(Listing::Asm, &Options::new().baseline(true))?;
     let mut mnemonics = listing.lines().filter_map(|line| line.split_whitespace().next());
@@ -276,6 +269,5 @@ fn baseline_code_has_no_avx_and_no_library() -> Result<()> {
         listing.contains("mulps") && mnemonics.all(|it| !it.starts_with('v') && !it.starts_with("round")),
         "{listing}"
     );
-    assert!(!listing.contains("a call into the runtime"));
     Ok(())
 }

@@ -10,6 +10,7 @@ mod command;
 mod control_flow;
 #[cfg(feature = "cli")]
 mod data_files;
+mod decompositions;
 #[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
 mod ecosystem;
 mod entries;
@@ -28,12 +29,17 @@ mod kinks;
 mod limits;
 mod linear_algebra;
 mod names;
+mod networks;
 mod not_finite;
 mod numerics;
 #[cfg(feature = "npy")]
 mod numpy;
+mod ordering;
 mod pasted;
+mod products;
+mod random;
 mod readable;
+mod recomputing;
 #[cfg(feature = "tensorflow")]
 mod records;
 mod sessions;
@@ -45,3 +51,4 @@ mod summaries;
 mod support;
 mod tracing;
 mod transformations;
+mod windows;

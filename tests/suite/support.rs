@@ -101,6 +101,21 @@ pub fn noise(dtype: DType, shape: &[usize]) -> Array {
     Array::new(shape, values).unwrap().cast(dtype)
 }
 
+/// Checks a loss's gradients by `names` against those of `strict` math, which regroups nothing. Returns the scratch bytes.
+pub fn regrouped_scratch(text: &str, shapes: &[(&str, &[usize])], names: &[&str]) -> Result<usize> {
+    let f = shaped(text, DType::F64, shapes).with_gradients(names.iter().copied())?;
+    let arguments: Vec<_> = f.inputs().iter().map(|port| noise(DType::F64, &port.shape())).collect();
+    let compiled = f.compile()?;
+    let plain = f.compile_with(&Options::new().math(Math::Strict).baseline(true))?;
+    for (found, wanted) in compiled.call(&arguments)?.iter().zip(plain.call(&arguments)?) {
+        assert!(
+            floats(found).iter().zip(floats(&wanted)).all(|(a, b)| (a - b).abs() <= 1e-10 * (1.0 + b.abs())),
+            "{text}"
+        );
+    }
+    Ok(compiled.scratch_bytes())
+}
+
 #[test]
 fn is_close_can_fail() {
     let differing =

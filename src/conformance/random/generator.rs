@@ -86,7 +86,7 @@ impl Generator<'_> {
         let axes: Vec<_> = (0..rank).filter(|_| self.rng.below(2) == 0).collect();
         let len = shape.get(axis).copied();
         let pattern = arange(0, shape.size() as i32, 1).reshape(&shape) % 3;
-        Some(match self.rng.below(if self.depth < MAX_DEPTH && shape.size() <= MAX_IN_BODIES { 38 } else { 29 }) {
+        Some(match self.rng.below(if self.depth < MAX_DEPTH && shape.size() <= MAX_IN_BODIES { 40 } else { 29 }) {
             0 => x + y,
             1 => x - y * 0.5,
             2 | 3 => (x * y).tanh(),
@@ -159,6 +159,15 @@ impl Generator<'_> {
                 if is_forward { jacobian_forward(f)(x).sin() } else { jacobian_reverse(f)(x).sin() }
             }
             37 => custom_jvp(|x: Tensor| x.sin() * y.sum().cos(), |x, _, dx| dx * x.cos() * y.sum().cos())(x),
+            38 => {
+                let this = std::cell::RefCell::new(self);
+                checkpoint(|x| this.borrow_mut().inside(x))(x)
+            }
+            39 if shape.size() <= 40 => {
+                let (steps, this) = (16 + self.rng.below(4), std::cell::RefCell::new(self));
+                let step = |state: Tensor, _| 0.9 * state + 0.1 * this.borrow_mut().inside(state);
+                checkpoint(|x| fold(x, arange(0, steps as i32, 1), step))(x)
+            }
             _ => x.expand_dims(axis) * 0.5 + stack([x, -x], axis),
         })
     }
@@ -186,7 +195,7 @@ fn average(x: Tensor) -> Tensor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Size {
     Small,
-    /// Some axes may be long, which reaches the matrix library and many tiles of the tiny target.
+    /// Some axes may be long, which reaches matrix products and many tiles of the tiny target.
     Long,
     /// Two inputs have enough elements for the bands, blocks and tasks of the standard target.
     Large,
