@@ -95,6 +95,15 @@ target! {
     /// vain.
     max_pad_growth: usize = 2,
 
+    // Halos, which trade arithmetic for passes over memory.
+
+    /// A smaller value is taken to be still in the second-level cache when the next stencil reads it.
+    min_halo_elements: usize = 1 << 18,
+    /// The size of one value in a block. A few of them are live at a time, and share that cache.
+    halo_block_bytes: usize = 64 << 10,
+    /// A block has at least this many times the rows of its longest halo, which bounds the work that is done twice.
+    min_block_over_halo: usize = 2,
+
     // Rematerialisation, which trades arithmetic for memory.
 
     /// A smaller value is stored: at a megabyte or two it may still be in a cache when it is read.
@@ -127,6 +136,11 @@ target! {
     max_band_candidates: usize = 64,
     /// A sweep joins a band only if the band's rows leave it this many tasks. Otherwise it is better off on its own.
     min_member_tasks: usize = 4,
+    /// A sweep of this many times the size of every member joins a band only along its own first axis.
+    max_member_growth: usize = 4,
+    /// A sweep joins however few its tasks, if it reads a result of the band that is this many times the size of its other
+    /// buffers, as the scores of attention are.
+    min_saved_expansion: usize = 4,
 
     // Blocks and tasks.
 
@@ -218,6 +232,7 @@ impl Target {
         min_run_bytes: 16,
         min_tiled_product: 24,
         max_thin_axis: 1,
+        cumulative_tile: 8,
         panel_bytes: 32,
         product_terms: 4,
         min_near_reuse: 2,
@@ -225,6 +240,8 @@ impl Target {
         max_near_operand_bytes: 128,
         min_member_tasks: 2,
         max_unpacked_stride_bytes: 32,
+        min_halo_elements: 16,
+        halo_block_bytes: 32,
         min_recomputed_elements: 64,
         min_recomputed_expansion: 2,
         min_band_elements: 24,

@@ -12,10 +12,12 @@ use crate::ir::{Builder, Control, Cut, Graph, Op, Scan, Subgraph, Value, composi
 const MIN_TRIPS: usize = 16;
 /// A loop whose states would take more than this goes in segments without being asked.
 const MAX_HISTORY_BYTES: usize = 128 << 20;
+/// A longer one is more likely a mistake than a plan, and running out of memory says so sooner than running it would.
+const MAX_TRIPS: usize = u32::MAX as usize;
 
 pub(super) fn is_too_long(scan: Scan, body: &Subgraph) -> bool {
     let state: usize = body.parameters()[..scan.carries].iter().map(|ty| ty.bytes()).fold(0, usize::saturating_add);
-    scan.len >= MIN_TRIPS && state.saturating_mul(scan.len) > MAX_HISTORY_BYTES
+    (MIN_TRIPS..=MAX_TRIPS).contains(&scan.len) && state.saturating_mul(scan.len) > MAX_HISTORY_BYTES
 }
 
 /// The graph with each of its loops in segments.

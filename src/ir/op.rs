@@ -62,7 +62,7 @@ pub(crate) enum Op {
     Slice(Vec<Cut>),
     /// Zeros around and between the elements, along each axis.
     Pad(Vec<Padding>),
-    /// An axis without padding as two, of windows and of taps. Only the definition of a convolution makes it.
+    /// An axis without padding as two, of windows and of taps. Only lowering makes it, for convolutions and halos.
     Window(usize, Sliding),
     Concat(usize),
     /// Composite.

@@ -20,7 +20,6 @@ pub(crate) struct Sliding {
 
 impl Sliding {
     /// Along an axis that is only there to make up a number.
-    #[cfg(feature = "tensorflow")]
     pub const UNIT: Self = Self { len: 1, taps: 1, stride: 1, dilation: 1, before: 0, after: 0 };
 
     /// The positions from a window's first tap to its last.

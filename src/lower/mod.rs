@@ -4,6 +4,7 @@
 //! example, `mean(x, 1)` of an `x` of shape `[n, 3]` becomes a sum and a division, and then
 //! `(x[:, 0] + x[:, 1] + x[:, 2])/3`, which is elementwise along the long axis.
 
+mod halos;
 mod pads;
 mod primitives;
 mod products;
@@ -37,6 +38,7 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = reshapes::sink(graph, options)?;
     let graph = reciprocals::share(graph, options)?;
     let graph = pads::share(graph, options)?;
+    let graph = halos::tile(graph, options)?;
     let graph = recompute::recompute(graph, options)?;
     let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
     let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;

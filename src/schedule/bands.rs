@@ -126,6 +126,8 @@ struct Band {
     rows: usize,
     members: Vec<Member>,
     instructions: usize,
+    /// Of the largest member.
+    elements: usize,
     /// For each buffer that is written, the stride of its rows, if all writes keep to their own.
     written: FxHashMap<BufferId, Option<usize>>,
     /// The buffers that the band walks through, each with its stride.
@@ -134,7 +136,14 @@ struct Band {
 
 impl Band {
     fn new(rows: usize) -> Self {
-        Self { rows, members: Vec::new(), instructions: 0, written: FxHashMap::default(), walked: FxHashSet::default() }
+        Self {
+            rows,
+            members: Vec::new(),
+            instructions: 0,
+            elements: 0,
+            written: FxHashMap::default(),
+            walked: FxHashSet::default(),
+        }
     }
 
     fn add(&mut self, (item, rows): Member, sweep: &Sweep) {
@@ -149,7 +158,16 @@ impl Band {
             }
         }
         self.instructions += sweep.insts.len();
+        self.elements = self.elements.max(sweep.size());
         self.members.push((item, rows));
+    }
+
+    /// Whether a sweep that stayed outside would have the band store something far larger than all else that it touches.
+    fn saves_much(&self, sweep: &Sweep, buffers: &Buffers, target: &Target) -> bool {
+        let mut sizes: Vec<_> = sweep.addresses().map(|it| (buffers.ty(it.buffer).bytes(), it.buffer)).collect();
+        sizes.sort_unstable();
+        matches!(sizes[..], [.., (other, _), (largest, buffer)]
+            if self.written.contains_key(&buffer) && largest > target.max_block_bytes.max(other * target.min_saved_expansion))
     }
 
     /// The rows with which an item can join. It must read only its own row of the band's results, and to gain anything
@@ -167,7 +185,13 @@ impl Band {
             let wanted_tasks = (sweep.work(target) / target.task_work).min(target.min_member_tasks);
             let has_tasks =
                 || wanted_tasks < 2 || rows.len / Grain::of(sweep, rows, buffers, target).least_task() >= wanted_tasks;
-            is_related && sweep.insts.iter().all(is_safe) && has_tasks()
+            // A small band must not make a far larger sweep walk down its columns.
+            let is_natural =
+                *rows.axes.start() == 0 || sweep.is_product || sweep.size() / target.max_member_growth <= self.elements;
+            is_related
+                && is_natural
+                && sweep.insts.iter().all(is_safe)
+                && (has_tasks() || self.saves_much(sweep, buffers, target))
         };
         let has_room =
             self.instructions + sweep.insts.len() <= target.max_band_instructions && sweep.scattered().is_none();

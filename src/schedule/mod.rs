@@ -18,6 +18,7 @@ mod bands;
 mod blocking;
 mod blocks;
 mod body;
+mod borders;
 mod buffers;
 mod control;
 mod cumulative;
@@ -37,14 +38,13 @@ mod sweep;
 mod tiles;
 mod view;
 
-use rustc_hash::FxHashMap;
-
 use self::bands::Group;
+use self::borders::Pads;
 use self::buffers::{Buffers, Ports, Tables};
 use self::fusion::{Fusion, Work};
 use self::items::Item;
 use self::primitive::Unfused;
-use crate::ir::{Graph, Node, NodeId, Op, Scope};
+use crate::ir::{Node, Scope};
 use crate::kernel::{Program, Step};
 use crate::lower::Lowered;
 use crate::options::Options;
@@ -68,8 +68,9 @@ fn steps(lowered: &Lowered, ports: &Ports, options: &Options, tables: &mut Table
     // Join the nests that can run together, block by block.
     let groups = bands::group(&items, &buffers, target);
     // Cut each group into tasks and tiles, and put the loops around its code.
-    let steps = write_steps(groups, items, graph, &mut buffers, target);
-    with_borders(steps, graph, &buffers)
+    let pads = borders::pads(graph, &buffers);
+    let steps = write_steps(groups, items, &pads, &mut buffers, target);
+    borders::with_borders(steps, pads, &buffers)
 }
 
 fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &mut Buffers) -> Vec<Item> {
@@ -112,17 +113,13 @@ fn scope_of(node: &Node) -> Vec<Scope> {
 fn write_steps(
     groups: Vec<Group>,
     mut items: Vec<Item>,
-    graph: &Graph,
+    pads: &Pads,
     buffers: &mut Buffers,
     target: &Target,
 ) -> Vec<Step> {
-    // The caller uses the ports, and a step of its own zeroes the border of each pad.
-    let pads = graph.iter().filter(|(_, node)| matches!(node.op, Op::Pad(_)));
-    let used_elsewhere = buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied();
-    buffers.users =
-        items::count_users(&items, used_elsewhere.chain(pads.filter_map(|(id, _)| buffers.get(id.value()))));
+    buffers.users = items::count_users(&items, buffers.ports.inputs.iter().chain(&buffers.ports.outputs).copied());
     let write = |group| match group {
-        Group::Band(band) => blocks::steps(&band, &items, buffers, target),
+        Group::Band(band) => blocks::steps(&band, &items, pads, buffers, target),
         Group::Alone(item) => match &mut items[item] {
             Item::Steps(steps, _) => std::mem::take(steps),
             Item::Sweep(sweep, scopes) => {
@@ -133,18 +130,4 @@ fn write_steps(
         },
     };
     groups.into_iter().flat_map(write).collect()
-}
-
-/// Zeroes the border of each pad just before the first step that uses its buffer, which keeps the live range short.
-fn with_borders(steps: Vec<Step>, graph: &Graph, buffers: &Buffers) -> Vec<Step> {
-    let border = |(id, node): (NodeId, &Node)| match &node.op {
-        Op::Pad(padding) => Some((buffers.get(id.value())?, padding.clone())),
-        _ => None,
-    };
-    let (mut borders, mut all) = (graph.iter().filter_map(border).collect::<FxHashMap<_, _>>(), Vec::new());
-    for step in steps {
-        step.for_each_buffer(&mut |buffer| all.extend(borders.remove(&buffer).map(|it| Step::Border(buffer, it))));
-        all.push(step);
-    }
-    all
 }

@@ -114,7 +114,7 @@ fn regrouped(from: &Shape, to: &Shape) -> Vec<Link> {
 }
 
 /// A union-find.
-pub(super) struct Sets<T> {
+pub(crate) struct Sets<T> {
     parents: BTreeMap<T, T>,
 }
 

@@ -173,7 +173,8 @@ fn cholesky<'b>(a: &Matrix<'b>) -> Matrix<'b> {
         factor[row][column] = if row == column { rest.sqrt() } else { rest / factor[column][column] };
         are_positive.extend((row == column).then(|| rest.gt(0.0)));
     }
-    let is_indefinite = !are_positive.into_iter().reduce(|all, other| all & other).expect("a row");
+    let trace = (1..a.len()).fold(factor[0][0], |sum, row| sum + factor[row][row]);
+    let is_indefinite = !are_positive.into_iter().fold(trace.lt(f64::INFINITY), |all, other| all & other);
     factor.into_iter().map(|row| row.into_iter().map(|entry| unless(is_indefinite, entry)).collect()).collect()
 }
 

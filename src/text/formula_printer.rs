@@ -9,7 +9,7 @@ use super::layout::{Layout, Sharing};
 use super::notation::{Latex, Linear, Notation, Piece, Setting};
 use crate::data::DType;
 use crate::error::list;
-use crate::ir::{Graph, NodeId, Op, Output, Value, composite};
+use crate::ir::{Control, Graph, NodeId, Op, Output, Value, composite};
 
 /// A subexpression that nests deeper than this gets a line of its own, so that the formula can be read back.
 const MAX_NESTING: usize = 40;
@@ -89,7 +89,7 @@ impl Formula {
                 let name = self.notation.name(name, setting);
                 let label =
                     if index.is_empty() { (!is_bare).then_some(name) } else { Some(name.indexed(&list(index))) };
-                let piece = writer.take(value.node);
+                let piece = writer.take(value);
                 writer.lines.push((label, piece));
             }
         }
@@ -160,7 +160,11 @@ impl<'a> Writer<'a> {
         if self.room < usize::MAX && !(matches!(node.op, Op::Stack(_)) && self.notation.has_matrices()) {
             self.shorten(&node.args);
         }
-        let operands = node.args.iter().map(|arg| self.take(arg.node)).collect();
+        // Each use of one of several results repeats the call, as in `qr(a)[0]`, so that must be short.
+        if node.types.len() > 1 && !self.pieces[node.args[0].node.index()].is_word() {
+            self.define(node.args[0].node);
+        }
+        let operands = node.args.iter().map(|&arg| self.take(arg)).collect();
         self.pieces.push(self.notation.piece(self.graph, id, operands, self.setting));
         if self.layout.has_line(id) || self.pieces[id.index()].nesting > MAX_NESTING {
             self.define(id);
@@ -184,7 +188,11 @@ impl<'a> Writer<'a> {
         self.pieces[id.index()].text.chars().count() + ", ".len()
     }
 
+    /// A name stands for one value, so an op with several results gets none.
     fn define(&mut self, id: NodeId) {
+        if self.graph[id].types.len() > 1 {
+            return;
+        }
         let name = self.layout.name(id);
         let written = self.notation.name(&name, self.setting);
         self.lines.push((Some(written.clone()), std::mem::replace(&mut self.pieces[id.index()], written)));
@@ -192,17 +200,18 @@ impl<'a> Writer<'a> {
     }
 
     /// The last reader takes the text instead of copying it, which keeps a long chain linear.
-    fn take(&mut self, id: NodeId) -> Piece {
+    fn take(&mut self, Value { node: id, result }: Value) -> Piece {
         self.uses[id.index()] -= 1;
         let piece = &mut self.pieces[id.index()];
-        if self.uses[id.index()] == 0 { std::mem::take(piece) } else { piece.clone() }
+        let piece = if self.uses[id.index()] == 0 { std::mem::take(piece) } else { piece.clone() };
+        if self.graph[id].types.len() > 1 { piece.indexed(&result.to_string()) } else { piece }
     }
 }
 
 impl fmt::Display for Formula {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // An expression has one value, so the ops with several results give way to their definitions.
-        let graph = composite::expand_all(&self.graph, Op::is_wrapper).map_err(|_| fmt::Error)?;
+        let is_transparent = |op: &Op| op.is_wrapper() || matches!(op, Op::Control(Control::Checkpoint, _));
+        let graph = composite::expand_all(&self.graph, is_transparent).map_err(|_| fmt::Error)?;
         if graph.nodes.iter().any(|node| !node.op.subgraphs().is_empty()) {
             return super::graph_printer::write(f, &graph);
         }

@@ -54,7 +54,7 @@ fn factors_are_orthogonal_and_give_the_matrix_back() -> Result<()> {
     for (shape, scale) in [([37, 20], 1.0), ([20, 37], 1e200), ([9, 9], 1e-200), ([1, 1], 1.0)] {
         for rank in [shape[0].min(shape[1]), 1 + shape[0].min(shape[1]) / 3] {
             assert_pairs(&noise(DType::F64, &shape), move |noise| {
-                let a = noise.slice((.., ..rank)).matmul(noise.slice(..rank).cos()) * scale;
+                let a = noise.slice((.., ..rank)).matmul((9.0 * noise.slice(..rank)).sin()) * scale;
                 let square = a.slice((..a.dim(1), ..a.dim(0)));
                 let ((q, r), (u, s, vt), (w, v)) = (a.qr(), a.svd(), square.eigh());
                 let orthogonal = [q, u, turned(vt), v].map(|it| (turned(it).matmul(it), eye(DType::F64, it.dim(1))));
@@ -132,12 +132,12 @@ fn a_matrix_that_is_not_finite_spoils_only_its_own_results() {
 #[test]
 fn mistakes_are_named() {
     let wide = || ones(DType::F64, [2, 3]);
-    assert_eq!(message(trace(|| wide().eigh())), "eigh: needs square matrices, not [2, 3]");
-    assert_eq!(message(trace(|| wide().expm())), "expm: needs square matrices, not [2, 3]");
-    assert_eq!(message(trace(|| wide().slice(0).svd())), "svd: needs matrices, not [3]");
+    assert_eq!(message(trace(|| wide().eigh())), "eigh: needs square matrices, not (2, 3)");
+    assert_eq!(message(trace(|| wide().expm())), "expm: needs square matrices, not (2, 3)");
+    assert_eq!(message(trace(|| wide().slice(0).svd())), "svd: needs matrices, not (3,)");
     assert_eq!(message(trace(|| wide().cast(DType::I32).qr())), "qr: is defined for f32 or f64, not for i32");
     assert_eq!(
         message(trace(|| wide().lstsq(wide().slice(0)))),
-        "lstsq: matrices of [2, 3] do not fit right-hand sides of [3]"
+        "lstsq: matrices of (2, 3) do not fit right-hand sides of (3,)"
     );
 }

@@ -3,7 +3,7 @@
 use egrad::prelude::*;
 use egrad::{Listing, Result};
 
-use crate::support::{floats, formula, is_close, noise, regrouped_scratch, shaped};
+use crate::support::{assert_near, call, floats, formula, is_close, noise, regrouped_scratch, shaped};
 
 #[test]
 fn the_cubic_and_its_gradient_are_one_vector_kernel_that_reads_x_once() -> Result<()> {
@@ -114,6 +114,30 @@ fn scatters_and_cumulative_sums_use_threads_and_do_not_depend_on_them() -> Resul
         let last = listing.split("\nkernel ").filter(|it| it.contains("= x[")).last().unwrap();
         assert!(last.contains("parallel"), "{listing}");
     }
+    Ok(())
+}
+
+#[test]
+fn stencils_and_their_gradient_are_one_pass_with_halos() -> Result<()> {
+    let step = |it: usize| {
+        format!("u{} = u{it}[1:-1, 1:-1] + sin(u{it}[2:, 1:-1] + u{it}[:-2, 2:] - k*u{it}[1:-1, :-2])\n", it + 1)
+    };
+    let text = (0..4).map(step).collect::<String>() + "sum(u4^2) + max(u2)";
+    let shapes: [(_, &[usize]); 2] = [("u0", &[3001, 203]), ("k", &[])];
+    let f = shaped(&text.replace(" + max(u2)", ""), DType::F64, &shapes).with_gradients(["u0", "k"])?;
+    let (options, at) = (Options::new().threads(1), shapes.map(|(name, shape)| (name, noise(DType::F64, shape))));
+    assert_eq!(f.listing(Listing::Kernels, &options)?.matches("parallel").count(), 1);
+    assert!(f.compile_with(&options)?.scratch_bytes() < 3001 * 203 * size_of::<f64>() / 2);
+
+    // With an axis in front, the same steps have no halos.
+    let batched = text.replace("[1:-1,", "[:, 1:-1,").replace("[2:,", "[:, 2:,").replace("[:-2,", "[:, :-2,");
+    let [found, wanted] = [text, format!("u0 = x[None]\n{batched}")].map(|text| {
+        let name = if text.starts_with("u0") { "x" } else { "u0" };
+        let f = shaped(&text, DType::F64, &[(name, shapes[0].1)]).with_gradients([name, "k"])?;
+        let results = call(&f, Math::Default, &[(name, at[0].1.clone()), at[1].clone()])?;
+        Result::Ok(results.into_iter().map(|it| floats(&it).into()).collect::<Vec<Array>>())
+    });
+    assert_near(&found?, &wanted?);
     Ok(())
 }
 

@@ -57,7 +57,7 @@ fn cross_entropy_takes_masked_classes_and_refuses_unknown_ones() -> Result<()> {
     assert_near(&loss.call((&logits, 2))?, &(Array::from(2f64.ln()), Array::from([0.5, 0.0, -0.5])));
     assert!(message(loss.call((&logits, 3))).contains("index 3 is out of range"));
     let one_hot = message(loss.call((&logits, Array::from([0, 0, 1]))));
-    assert_eq!(one_hot, "cross_entropy: logits of [3] need a label for each run along their last axis, not [3]");
+    assert_eq!(one_hot, "cross_entropy: logits of (3,) need a label for each run along their last axis, not (3,)");
     Ok(())
 }
 

@@ -47,7 +47,7 @@ fn mistakes_are_named() {
     let x = || ones(DType::F64, [2, 3]);
     assert_eq!(message(trace(|| x().top_k(4, 1))), "top_k: cannot take 4 of the 3 elements along axis 1");
     assert_eq!(message(trace(|| x().sum().sort(0))), "sort: axis 0 is out of range for rank 0");
-    let misfit = "take_along_axis: indices of [3] do not broadcast against the other axes of [2, 3]";
+    let misfit = "take_along_axis: indices of (3,) do not broadcast against the other axes of (2, 3)";
     assert_eq!(message(trace(|| x().take_along_axis(constant([0, 1, 0]), 1))), misfit);
     assert_eq!(
         message(trace(|| x().dynamic_slice(constant(1.0), 1, 0))),

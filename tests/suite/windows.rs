@@ -178,10 +178,10 @@ fn mistakes_are_named() {
     let cases: [(&dyn Fn() -> Tensor, &str); 12] = [
         (
             &|| w(&[5, 5]).conv(w(&filter), &plain),
-            "conv: needs examples, one to three spatial axes and channels, not [5, 5]",
+            "conv: needs examples, one to three spatial axes and channels, not (5, 5)",
         ),
-        (&|| x().conv(w(&[3, 4, 6]), &plain), "conv: beside [1, 5, 5, 4], the filter needs 4 axes, not [3, 4, 6]"),
-        (&|| x().conv(w(&[3, 3, 3, 6]), &plain), "conv: the filter must have the shape [3, 3, 4, 6], not [3, 3, 3, 6]"),
+        (&|| x().conv(w(&[3, 4, 6]), &plain), "conv: beside (1, 5, 5, 4), the filter needs 4 axes, not (3, 4, 6)"),
+        (&|| x().conv(w(&[3, 3, 3, 6]), &plain), "conv: the filter must have the shape (3, 3, 4, 6), not (3, 3, 3, 6)"),
         (&|| x().conv(w(&[3, 6, 4, 6]), &plain), "conv: a window spans 6, but spatial axis 1 has 5 with its padding"),
         (&|| x().conv(w(&filter), &Conv::new().groups(3)), "conv: 3 groups do not divide 4 channels"),
         (&|| x().conv(w(&filter), &Conv::new().groups(0)), "conv: `groups` must be at least 1"),
@@ -196,7 +196,7 @@ fn mistakes_are_named() {
         ),
         (
             &|| x().conv_transpose_to([9, 9], w(&[3, 3, 2, 4]), &plain),
-            "conv_transpose: the tensor must have the shape [1, 7, 7, 4], not [1, 5, 5, 4]",
+            "conv_transpose: the tensor must have the shape (1, 7, 7, 4), not (1, 5, 5, 4)",
         ),
         (&|| x().max_pool(&Pool::new(2).padding([(2, 0)])), "max_pool: a window would hold nothing but padding"),
         (&|| x().avg_pool(&Pool::new(-1)), "avg_pool: `size` must be from 1 to 2147483647, not -1"),

@@ -127,6 +127,10 @@ impl Generator<'_> {
                 (pairs / (1.0 + pairs.sum_over(keep(&axes)))).sum_over(axis).sin()
             }
             27 if rank >= 2 => x.slice((1.., ..-1)) * x.slice((..-1, 1..)) - 0.5 * x.slice((1.., 1..)),
+            28 if rank > 0 && shape[0] > 4 && self.rng.below(2) == 0 => {
+                let step = |u: Tensor| (u.slice(2..) * 0.5 + u.slice(..-2) * u.slice(1..-1) * 0.25).sin();
+                step(step(x)).pad([&[(3, 1)], &vec![(0, 0); rank - 1][..]].concat()) * x.cos()
+            }
             29 if rank > 0 && shape[0] <= 8 => {
                 let (last, rows) = scan(y.sum().sin(), x, |state, row| {
                     let next = self.inside(row * state);
