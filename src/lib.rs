@@ -135,5 +135,5 @@ pub mod prelude {
 /// Runs the Rust in the manual as doctests.
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/graphs.md"))]
-#[doc = include_str!("../docs/transformations.md")]
+#[doc = concat!(include_str!("../docs/transformations.md"), include_str!("../docs/networks.md"))]
 struct Manual;

@@ -216,6 +216,8 @@ target! {
     max_short_loop: usize = 64,
     /// The longest such body. This bounds the cost in compile time.
     max_short_jam_instructions: usize = 24,
+    /// The fewest elements in a call that repay that cost.
+    min_short_jam_elements: usize = 1 << 16,
     /// A smaller nest does not repay the code of the copies and of the remainder loop.
     min_jam_elements: usize = 128,
     /// How many cumulative sums advance side by side. Their 4 KiB of totals stay in the first-level cache.
@@ -249,6 +251,7 @@ impl Target {
         task_work: 1024,
         tile: 256,
         min_packed_elements: 64,
+        min_short_jam_elements: 256,
         min_jam_elements: 8,
         ..Self::STANDARD
     };

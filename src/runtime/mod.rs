@@ -1,6 +1,6 @@
 //! What generated code relies on: the borders of pads, factorisations, sorting and threads.
 //!
-//! It takes plain pointers, lengths and strides, and knows nothing of graphs or kernels.
+//! It takes plain slices and lengths, and knows nothing of graphs or kernels.
 
 pub(crate) mod border;
 pub(crate) mod factorize;

@@ -20,7 +20,7 @@ use crate::target::Target;
 pub(super) struct Frame {
     tasks: usize,
     /// In all tasks together.
-    blocks: usize,
+    pub blocks: usize,
     /// The kernels that pack operands for all blocks.
     pub packs: Vec<Kernel>,
     /// Starts a task's partial sums.

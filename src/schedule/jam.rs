@@ -14,9 +14,17 @@ use super::buffers::Buffers;
 use crate::kernel::{Inst, Loop, Operation, Reg, Stmt};
 use crate::target::Target;
 
-/// The jammed nest, with a remainder loop if one is needed; or `None` if jamming does not pay.
-pub(super) fn jam(rows: &Loop, lanes: &Loop, insts: &[Inst], buffers: &Buffers, target: &Target) -> Option<Stmt> {
-    if !pays(rows, lanes, insts, buffers, target) {
+/// The jammed nest, with a remainder loop if one is needed; or `None` if jamming does not pay. The code runs for so many
+/// `elements` in a call.
+pub(super) fn jam(
+    rows: &Loop,
+    lanes: &Loop,
+    insts: &[Inst],
+    elements: usize,
+    buffers: &Buffers,
+    target: &Target,
+) -> Option<Stmt> {
+    if !pays(rows, lanes, insts, elements, buffers, target) {
         return None;
     }
     let count = target.jam_rows;
@@ -35,9 +43,11 @@ fn moves(inst: &Inst, along: &Loop) -> bool {
     inst.affine().is_some_and(|it| it.coefficient(along.var) != 0)
 }
 
-fn pays(rows: &Loop, lanes: &Loop, insts: &[Inst], buffers: &Buffers, target: &Target) -> bool {
+fn pays(rows: &Loop, lanes: &Loop, insts: &[Inst], elements: usize, buffers: &Buffers, target: &Target) -> bool {
     let is_shared_by_rows = |inst: &Inst| inst.address().is_some() && moves(inst, lanes) && !moves(inst, rows);
-    let is_short = lanes.extent.max <= target.max_short_loop && insts.len() <= target.max_short_jam_instructions;
+    let is_short = lanes.extent.max <= target.max_short_loop
+        && insts.len() <= target.max_short_jam_instructions
+        && elements >= target.min_short_jam_elements;
     let may_be_jammed = |inst: &Inst| match inst {
         _ if inst.is_call() && !is_short || inst.address().is_some_and(|address| address.indirect.is_some()) => false,
         // More additions before an `f32` sum is widened would cost it digits.

@@ -26,7 +26,7 @@ pub(super) fn nest(mut sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, t
         sweep.axes[position..].rotate_left(1);
     }
     let (before, after) = add_accumulators(&mut sweep, frame, buffers, target);
-    before.into_stmts().chain(loops(sweep, buffers, target)).chain(after.into_stmts()).collect()
+    before.into_stmts().chain(loops(sweep, frame.blocks, buffers, target)).chain(after.into_stmts()).collect()
 }
 
 /// Gives each reduction somewhere to accumulate. Returns what goes before and after the sweep.
@@ -77,8 +77,9 @@ fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers,
 /// An `f32` sum of columns has an `f64` accumulator, and widening each term would be slow. So the axis that it runs
 /// down goes next to the vector axis, in *chunks* of [`NARROW_TERMS`] rows. A chunk is summed in `f32`, and only its
 /// total is widened.
-fn loops(mut sweep: Sweep, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {
+fn loops(mut sweep: Sweep, blocks: usize, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {
     let Some(last) = sweep.axes.len().checked_sub(1) else { return vec![sweep.into_stmt()] };
+    let elements = sweep.size().saturating_mul(blocks);
     let tiles = sweep.split(last, target.tile, Var::TILE);
     let lanes = sweep.axes.pop().expect("there is an axis");
     let is_widened = |inst: &Inst, inner: &Loop, insts: &[Inst], buffers: &Buffers| match inst {
@@ -110,7 +111,7 @@ fn loops(mut sweep: Sweep, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> 
         }
     }
     let stmts = match inner {
-        Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, buffers, target) => vec![jammed],
+        Some(inner) if let Some(jammed) = jam::jam(&inner, &lanes, &insts, elements, buffers, target) => vec![jammed],
         inner => vec![Sweep::new(inner.into_iter().chain([lanes]).collect(), insts).into_stmt()],
     };
     let stmts = before.into_stmts().chain(stmts).chain(after.into_stmts()).collect();

@@ -135,7 +135,7 @@ fn stencils_and_their_gradient_are_one_pass_with_halos() -> Result<()> {
         let name = if text.starts_with("u0") { "x" } else { "u0" };
         let f = shaped(&text, DType::F64, &[(name, shapes[0].1)]).with_gradients([name, "k"])?;
         let results = call(&f, Math::Default, &[(name, at[0].1.clone()), at[1].clone()])?;
-        Result::Ok(results.into_iter().map(|it| floats(&it).into()).collect::<Vec<Array>>())
+        Ok::<_, egrad::Error>(results.into_iter().map(|it| floats(&it).into()).collect::<Vec<Array>>())
     });
     assert_near(&found?, &wanted?);
     Ok(())
