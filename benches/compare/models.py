@@ -48,7 +48,9 @@ def transformer(name: str, layers: int, batch: int, tokens: int, width: int, hea
         normalize(f"a{i}", f"x{i}")
         for part, order in [("q", [0, 2, 1, 3]), ("k", [0, 2, 3, 1]), ("v", [0, 2, 1, 3])]:
             projected = dense(f"{part}{i}", f"a{i}", width, width)
-            lines.append(f"{part}{i} = transpose(reshape({projected}, [-1, {tokens}, {heads}, {width // heads}]), {order})")
+            lines.append(
+                f"{part}{i} = transpose(reshape({projected}, [-1, {tokens}, {heads}, {width // heads}]), {order})"
+            )
         lines.append(f"o{i} = matmul(softmax(matmul(q{i}, k{i})*{(width // heads) ** -0.5}, -1), v{i})")
         joined = f"reshape(transpose(o{i}, [0, 2, 1, 3]), [-1, {tokens}, {width}])"
         lines.append(f"r{i} = x{i} + {dense(f'o{i}', joined, width, width)}")
@@ -83,7 +85,9 @@ h3 = relu(conv(h2, w3, strides=2, padding="same") + b3)
     widths = [3, channels, 2 * channels, 4 * channels]
     variables = {f"w{i}": weights(3, 3, widths[i - 1], widths[i]) for i in (1, 2, 3)} | {"w4": weights(widths[3], 10)}
     variables |= {f"b{i}": Input((widths[i],), -0.1, 0.1) for i in (1, 2, 3)}
-    return Workload(name, "float32", formula, variables, {"x": Input((batch, side, side, 3)), "p": Input((batch, 10), 0, 0.2)})
+    return Workload(
+        name, "float32", formula, variables, {"x": Input((batch, side, side, 3)), "p": Input((batch, 10), 0, 0.2)}
+    )
 
 
 def recurrent(name: str, steps: int, batch: int, width: int) -> Workload:

@@ -73,7 +73,11 @@ def jax_call(workload: Workload) -> Call:
         value, gradients = both(*values)
         return [value.block_until_ready(), *gradients]
 
-    return Call(call, cache(lambda: int(getattr(both.lower(*values).compile().memory_analysis(), "temp_size_in_bytes"))))
+    def scratch_bytes() -> int:
+        analysis: Any = both.lower(*values).compile().memory_analysis()
+        return int(analysis.temp_size_in_bytes)
+
+    return Call(call, cache(scratch_bytes))
 
 
 def tensorflow_call(workload: Workload) -> Call:
@@ -189,8 +193,8 @@ PEERS = {
 prepared: dict[str, tuple[Call, float]] = {}
 
 
-def seconds_of(call: Call, calls: int) -> float:
-    run, start = call.run, time.perf_counter()
+def seconds_of(run: Callable[[], object], calls: int) -> float:
+    start = time.perf_counter()
     for _ in range(calls):
         run()
     return (time.perf_counter() - start) / calls
@@ -200,10 +204,10 @@ def measure(peer: str, workload: Workload, seconds: float) -> Timing:
     if workload.name not in prepared:
         prepared.clear()
         call = PEERS[peer](workload)
-        prepared[workload.name] = call, seconds_of(call, 1)
+        prepared[workload.name] = call, seconds_of(call.run, 1)
     call, first = prepared[workload.name]
-    batch, samples = max(1, int(50e-6 / seconds_of(call, 3))), list[float]()
+    batch, samples = max(1, int(50e-6 / seconds_of(call.run, 3))), list[float]()
     while sum(samples) * batch < seconds or len(samples) < 3:
-        samples.append(seconds_of(call, batch))
+        samples.append(seconds_of(call.run, batch))
     median = statistics.median(samples)
     return Timing(first - median, median, call.scratch(), [np.asarray(result).copy() for result in call.run()])

@@ -36,7 +36,8 @@ pub fn clip_by_global_norm<G: Tensors>(gradients: &G, max_norm: f64) -> (G, Tens
 }
 
 fn check(max_norm: f64) -> Result<()> {
-    ensure!(max_norm > 0.0, Argument, "the greatest norm must be above 0, but is {max_norm}");
+    let positive = max_norm > 0.0;
+    ensure!(positive, Argument, "the greatest norm must be above 0, but is {max_norm}");
     Ok(())
 }
 

@@ -49,12 +49,14 @@ FOR_FLOATS = """
     hypot(x, v); xlogy(x, abs(v)); xlog1py(x, abs(y)); logaddexp(x, v); log1mexp(-abs(x) - 0.5); gamma(abs(x) + 0.5)
     betaln(abs(x) + 1, 9 abs(y) + 1); ndtr(x); log_ndtr(x); erfcx(abs(x)); erfinv(x / 3)
     tanh_derivative(x, 3); sinc_derivative(x, 2); erfcx_derivative(abs(x), 1)
-    conv(t, transpose(t, [0, 2, 1]), padding="same"); conv(t, t[:, :2], strides=2, dilations=2, padding=[[2, 1]], groups=2)
+    conv(t, transpose(t, [0, 2, 1]), padding="same")
+    conv(t, t[:, :2], strides=2, dilations=2, padding=[[2, 1]], groups=2)
     conv(reshape(t, [1, 2, 3, 4]), reshape(t, [1, 3, 1, 8]), strides=2, padding="same", groups=4)
     conv(reshape(t, [1, 2, 3, 2, 2]), reshape(x, [2, 1, 1, 2, 3]), strides=[1, 2, 1], padding=[[1, 0], [0, 0], [1, 1]])
     conv_transpose(t, t, strides=3); conv_transpose(reshape(t, [1, 2, 3, 4]), reshape(x, [3, 1, 1, 4]), groups=2)
     max_pool(t, 2, strides=1, padding="same"); avg_pool(t, 2, padding=[[1, 0]]); avg_pool(reshape(t, [1, 4, 3, 2]), 2)
-    max_pool(reshape(t, [1, 2, 3, 4, 1]), 2, padding="same"); avg_pool(reshape(t, [1, 2, 3, 4, 1]), [1, 2, 3], 1, "same")
+    max_pool(reshape(t, [1, 2, 3, 4, 1]), 2, padding="same")
+    avg_pool(reshape(t, [1, 2, 3, 4, 1]), [1, 2, 3], 1, "same")
 """
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
 

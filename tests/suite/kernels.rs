@@ -96,7 +96,7 @@ fn scatters_and_cumulative_sums_use_threads_and_do_not_depend_on_them() -> Resul
         let width = if text.ends_with("1)") { 1 } else { shape[1..].iter().product() };
         let mut wanted = elements.clone();
         if text.starts_with("cumsum") {
-            let starts_a_row = |at: &usize| text.ends_with("1)") && at % shape[1] == 0;
+            let starts_a_row = |at: &usize| text.ends_with("1)") && at.is_multiple_of(shape[1]);
             (width..wanted.len()).filter(|at| !starts_a_row(at)).for_each(|at| wanted[at] += wanted[at - width]);
         } else {
             let rows = f.outputs()[0].shape()[0];

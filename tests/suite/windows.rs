@@ -143,7 +143,7 @@ fn a_network_of_convolutions_has_its_gradient_and_copies_no_windows() -> Result<
         let filter = |inputs| noise(DType::F64, &[3, 3, inputs, channels]);
         (noise(DType::F64, &[examples, side, side, 3]), [filter(3), filter(channels)])
     };
-    check_gradient(loss, &arguments(2, 8, 5))?;
+    check_gradient(loss, arguments(2, 8, 5))?;
     let large = arguments(64, 32, 32);
     let scratch = jit(grad(loss)).function(&large)?.compile_with(&Options::new().threads(1))?.scratch_bytes();
     assert!(scratch < 3 * 64 * 32 * 32 * 32 * size_of::<f64>() / 2, "{scratch}");

@@ -128,7 +128,7 @@ impl Generator<'_> {
             }
             27 if rank >= 2 => x.slice((1.., ..-1)) * x.slice((..-1, 1..)) - 0.5 * x.slice((1.., 1..)),
             28 if rank > 0 && shape[0] > 4 && self.rng.below(2) == 0 => {
-                let step = |u: Tensor| (u.slice(2..) * 0.5 + u.slice(..-2) * u.slice(1..-1) * 0.25).sin();
+                let step = |u: Tensor| (u.slice(2..) * 0.5 + u.slice(..-2) * u.slice(1..).slice(..-1) * 0.25).sin();
                 step(step(x)).pad([&[(3, 1)], &vec![(0, 0); rank - 1][..]].concat()) * x.cos()
             }
             29 if rank > 0 && shape[0] <= 8 => {
