@@ -58,6 +58,10 @@ FOR_FLOATS = """
     max_pool(reshape(t, [1, 2, 3, 4, 1]), 2, padding="same")
     avg_pool(reshape(t, [1, 2, 3, 4, 1]), [1, 2, 3], 1, "same")
 """
+# The ops that have no export, each with a formula that uses it.
+REFUSED = {op: f"{op}(x)" for op in ("argsort", "expm", "pinv", "qr", "eigh", "svd")} | {
+    "threefry": "random_uniform(cast(x[0, 0], i64), [3], f64)"
+}
 DTYPES = {"f32": np.float32, "f64": np.float64, "i32": np.int32, "i64": np.int64, "u8": np.uint8, "bool": np.bool_}
 
 
@@ -165,8 +169,14 @@ def test_no_op_is_left_out(tmp_path):
     tables = "".join((ROOT / f"src/ir/{name}.rs").read_text() for name in ("pointwise", "op", "linalg"))
     names = set(re.findall(r'(?:^ +\w+|=>) "(\w+)"(?: \w+)?,$', tables, re.MULTILINE))
     assert len(names) > 70
-    # A slice prints as a subscript, the next test has a call, and loops are refused.
-    assert names - exported == {"slice", "call", "trip_count"}
+    # A slice prints as a subscript, a later test has a call, and loops are refused.
+    assert names - exported == {"slice", "call", "trip_count", *REFUSED}
+
+
+@pytest.mark.parametrize("op", REFUSED)
+def test_the_other_ops_are_refused_by_name(op):
+    error = run("egrad", "show", REFUSED[op], "--at", "x=[[2,1],[1,3]]", "--format=pbtxt", status=1)
+    assert f"`{op}` cannot be exported" in error
 
 
 def test_calls_and_odd_names(tmp_path):
