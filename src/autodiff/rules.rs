@@ -5,8 +5,12 @@ use std::f64::consts::{FRAC_1_SQRT_2, PI};
 use smallvec::smallvec;
 
 use super::tape::{Linear, Tangent};
+use crate::data::Scalar;
 use crate::ir::special::{BERNOULLI, STIRLING};
-use crate::ir::{Binary, Builder, Cut, Differentiated, Expr, Linalg, Op, Over, Reduction, Unary, Value, Values};
+use crate::ir::{
+    Binary, Builder, Cut, Differentiated, Expr, Linalg, Op, Over, Padding, Reduction, Sliding, Unary, Value, Values,
+    are_side_by_side, fold_windows,
+};
 
 /// An operand and its tangent.
 type Dual<'a> = (Expr<'a>, Tangent<'a>);
@@ -46,6 +50,7 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
             };
             by(0) + by(1)
         }
+        Op::Pool(Reduction::Max, ref axes) if !are_side_by_side(axes) => overlapping_maxima(axes, x, dx),
         Op::Linalg(op) => linalg(op, operands, y),
 
         Op::Clip | Op::Cumprod(_) | Op::Pool(..) | Op::Stack(_) | Op::Unstack(_) | Op::Call(_) => return None,
@@ -155,6 +160,33 @@ fn reduction<'a>(op: Reduction, over: &Over, x: Expr<'a>, dx: Tangent<'a>, y: Ex
         ArgMax | ArgMin => dx.zero(),
         Mean | Prod => return None,
     })
+}
+
+/// The mean of `dx` over the elements of each window that equal its maximum.
+fn overlapping_maxima<'a>(axes: &[Sliding], x: Expr<'a>, dx: Tangent<'a>) -> Tangent<'a> {
+    /// The maximum of a run of elements; how many of them have it; and the sum of their tangents.
+    #[derive(Clone, Copy)]
+    struct Winners<'a>(Expr<'a>, Expr<'a>, Tangent<'a>);
+
+    let axes = &Vec::from_iter(axes.iter().map(|it| it.trimmed()));
+    let filled = x.filled(axes, Scalar::lowest(x.dtype()));
+    let margins = axes.iter().map(|it| it.padding());
+    let padding = [Padding::default()].into_iter().chain(margins).chain([Padding::default()]).collect();
+    let reached = Op::Slice(filled.shape().iter().map(|&len| Cut::span(0, len)).collect());
+    let each = Winners(filled, x.number(1.0).broadcast_to(&filled.shape()), dx.apply(Op::Pad(padding)).apply(reached));
+    let slice = |Winners(max, count, sum): Winners<'a>, axis, cut| {
+        let op = Op::slice_axis(&max.shape(), axis, cut);
+        Winners(max.apply(op.clone()), count.apply(op.clone()), sum.apply(op))
+    };
+    let Winners(_, count, sum) = fold_windows(each, axes, slice, |a, b| {
+        let [in_a, in_b] = [(a.0, b.0), (b.0, a.0)].map(|(own, other)| or_nan(own.ge(other), own));
+        Winners(
+            a.0.maximum(b.0),
+            in_a.select(a.1, 0.0) + in_b.select(b.1, 0.0),
+            a.2.only_where(in_a) + b.2.only_where(in_b),
+        )
+    });
+    sum / count
 }
 
 /// `dx` less its mean under the `weights` of a softmax.

@@ -45,4 +45,4 @@ pub(crate) use roles::{Operations, Role, Roles};
 pub(crate) use special::Differentiated;
 pub(crate) use stems::Stems;
 pub(crate) use subgraph::Subgraph;
-pub(crate) use windows::{Margins, Sliding, Windows};
+pub(crate) use windows::{Margins, Sliding, Windows, are_side_by_side, fold_windows};

@@ -118,6 +118,15 @@ impl Reduction {
         };
         Some((combine, combine.identity(dtype)))
     }
+
+    /// The op of a graph that reduces two tensors. Unlike a kernel, a graph has no maximum of booleans.
+    pub fn of_pair(self, dtype: DType) -> Option<Binary> {
+        match (self, dtype) {
+            (Self::Max, DType::Bool) => Some(Binary::Or),
+            (Self::Min, DType::Bool) => Some(Binary::And),
+            _ => self.monoid(dtype).map(|(combine, _)| combine),
+        }
+    }
 }
 
 impl Binary {

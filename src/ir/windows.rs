@@ -40,6 +40,14 @@ impl Sliding {
         (self.windows() - 1) * self.stride + self.extent()
     }
 
+    /// Without the taps that are in the padding for every window of a pooling, so that the work is bounded by the tensor.
+    pub fn trimmed(self) -> Self {
+        let last_start = (self.windows() - 1) * self.stride;
+        let before = self.before.min(last_start);
+        let taps = (self.taps - (self.before - before)).min(before + self.len);
+        Self { taps, before, after: (last_start + taps).saturating_sub(before + self.len), ..self }
+    }
+
     /// With TensorFlow's `SAME` padding: a window for each stride, and the odd zero at the end.
     pub fn same(self) -> Self {
         let last = self.len.saturating_sub(1) / self.stride * self.stride;
@@ -136,6 +144,37 @@ pub(crate) fn spatial(shape: &[usize]) -> Result<&[usize]> {
     }
 }
 
+/// Whether a reshape gives the windows.
+pub(crate) fn are_side_by_side(axes: &[Sliding]) -> bool {
+    axes.iter().all(|it| it.stride == it.taps || it.windows() == 1)
+}
+
+/// Combines the elements of each window in row-major order, for an `x` that is [filled](Expr::filled).
+///
+/// A run of elements is made of two runs of half its length, and a window of one run for each bit of its size. So
+/// overlapping windows share their work, and a window of n taps takes log n ops.
+pub(crate) fn fold_windows<T: Copy>(
+    x: T,
+    axes: &[Sliding],
+    slice: impl Fn(T, usize, Cut) -> T,
+    combine: impl Fn(T, T) -> T,
+) -> T {
+    axes.iter().enumerate().rev().fold(x, |mut runs, (number, it)| {
+        let (axis, mut parts) = (1 + number, Vec::new());
+        for run in (0..=it.taps.ilog2()).map(|bit| 1 << bit) {
+            if run > 1 {
+                let half = |start| slice(runs, axis, Cut::span(start, it.reach() + 1 - run));
+                runs = combine(half(0), half(run / 2));
+            }
+            if it.taps & run != 0 {
+                let cut = Cut::Range { start: it.taps % run, len: it.windows(), step: it.stride as isize };
+                parts.push(slice(runs, axis, cut));
+            }
+        }
+        parts.into_iter().reduce(&combine).expect("a window has a tap")
+    })
+}
+
 /// `[examples, lens.., channels]`
 pub(super) fn image_shape(examples: usize, lens: impl IntoIterator<Item = usize>, channels: usize) -> Shape {
     [examples].into_iter().chain(lens).chain([channels]).collect()
@@ -187,34 +226,38 @@ impl Expr<'_> {
         self.framed(&Vec::from_iter(axes.iter().map(|it| (-(it.before as isize), it.reach()))))
     }
 
-    /// Each spatial axis as two, of windows and of taps; and the axes of the taps. The padding is `filler`.
-    pub fn pooling_windows(self, axes: &[Sliding], filler: Scalar) -> (Self, Over) {
-        let (b, mut x) = (self.builder, self.reached(axes));
-        if !filler.is(0.0) && axes.iter().any(|it| it.before > 0 || it.reach() > it.len) {
-            x = self.pixels(axes, Scalar::Bool(true)).reached(axes).select(x, b.literal(filler));
+    /// The part that the windows reach, with `filler` for its padding.
+    pub fn filled(self, axes: &[Sliding], filler: Scalar) -> Self {
+        let is_padded = axes.iter().any(|it| it.before > 0 || it.reach() > it.len);
+        match is_padded && !filler.is(0.0) {
+            true => {
+                let is_inside = self.pixels(axes, Scalar::Bool(true)).reached(axes);
+                is_inside.select(self.reached(axes), self.builder.literal(filler))
+            }
+            false => self.reached(axes),
         }
-        for (axis, sliding) in axes.iter().enumerate().map(|(number, sliding)| (1 + number, sliding)).rev() {
-            let (len, step) = (sliding.windows(), sliding.stride as isize);
-            let tap = |start: usize| x.slice_axis(axis, Cut::Range { start, len, step });
-            x = match sliding.stride == sliding.taps || len == 1 {
-                true => x.reshape(&x.shape().splice(axis, &[len, sliding.taps])),
-                false => b.apply(Op::Stack(axis + 1), &Vec::from_iter((0..sliding.taps).map(tap))),
-            };
-        }
-        (x, Over { axes: (1..=axes.len()).map(|number| 2 * number).collect(), keep: false })
     }
 
     /// The definition of pooling. The padding counts toward neither a maximum nor a mean.
     pub(super) fn pooled(self, reduction: Reduction, axes: &[Sliding]) -> Self {
-        let reduced = |x: Self, op: Reduction, filler: Scalar| {
-            let (windows, taps) = x.pooling_windows(axes, filler);
-            windows.reduce(op, &taps)
+        let axes = &Vec::from_iter(axes.iter().map(|it| it.trimmed()));
+        let reduced = |x: Self, op: Reduction| {
+            let each_pair = op.of_pair(x.dtype()).expect("it is a sum or a maximum");
+            let x = x.filled(axes, each_pair.identity(x.dtype()));
+            if !are_side_by_side(axes) {
+                return fold_windows(x, axes, Self::slice_axis, |a, b| a.builder.apply(Op::Binary(each_pair), &[a, b]));
+            }
+            let lens = axes.iter().flat_map(|it| [it.windows(), it.taps]);
+            let taps = Over { axes: (1..=axes.len()).map(|number| 2 * number).collect(), keep: false };
+            x.reshape(&image_shape(x.shape()[0], lens, x.shape()[x.rank() - 1])).reduce(op, &taps)
         };
-        let [zero, one] = [0, 1].map(|it| Scalar::new(self.dtype(), it));
+        let sum = |x: Self| reduced(x, Reduction::Sum);
         match reduction {
-            Reduction::Max => reduced(self, reduction, Scalar::lowest(self.dtype())),
-            _ if axes.iter().all(|it| it.before + it.after == 0) => reduced(self, reduction, zero),
-            _ => reduced(self, Reduction::Sum, zero) / reduced(self.pixels(axes, one), Reduction::Sum, zero),
+            Reduction::Max => reduced(self, reduction),
+            _ if axes.iter().all(|it| it.before + it.after == 0) => {
+                sum(self) / axes.iter().map(|it| it.taps as f64).product::<f64>()
+            }
+            _ => sum(self) / sum(self.pixels(axes, Scalar::new(self.dtype(), 1))),
         }
     }
 

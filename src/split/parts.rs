@@ -3,12 +3,11 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::axes::{Chosen, Link, is_splittable, links, split_axes};
-use crate::data::{Array, DType, Dims, Shape};
+use crate::data::{Array, Dims, Shape};
 use crate::error::Result;
 use crate::interp;
 use crate::ir::{
-    Binary, Builder, Cut, Expr, Graph, Meta, Node, NodeId, Op, Output, Over, Padding, Reduction, Translation, Unary,
-    Value,
+    Builder, Cut, Expr, Graph, Meta, Node, NodeId, Op, Output, Over, Padding, Reduction, Translation, Unary, Value,
 };
 
 /// The entries of a constant of up to this many elements become literals, as do those of one that is split entirely.
@@ -231,11 +230,7 @@ impl<'a> Splitter<'a> {
         let parts = all_parts(self.graph.shape(x), &short, wanted);
         let axes: Dims = long.iter().map(|&axis| within(&parts[0], axis)).collect();
         let terms: Vec<_> = parts.into_iter().map(|it| self.part(x, it)).collect();
-        let combine = match (op, node.ty().dtype) {
-            (Reduction::Max, DType::Bool) => Binary::Or,
-            (Reduction::Min, DType::Bool) => Binary::And,
-            (_, dtype) => op.monoid(dtype).expect("it is splittable").0,
-        };
+        let combine = op.of_pair(node.ty().dtype).expect("it is splittable");
         let total = pairwise(&Op::Binary(combine), &terms);
         if long.is_empty() {
             total

@@ -94,34 +94,55 @@ fn convolutions_and_their_gradients_are_the_sums_that_define_them() -> Result<()
 }
 
 #[test]
-fn pooling_leaves_the_padding_out() -> Result<()> {
+fn pooling_and_its_gradients_leave_the_padding_out() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(3);
     for round in 0..24 {
         let axis = |_| {
-            let taps = rng.usize(1..4);
-            Axis {
-                len: taps + rng.usize(..6),
-                taps,
-                stride: rng.usize(1..4),
-                dilation: 1,
-                padding: (rng.usize(..taps), rng.usize(..taps)),
-            }
+            let taps = rng.usize(1..[14, 8, 4][round % 3]);
+            let padding = (rng.usize(..taps), rng.usize(..taps));
+            let len = taps.saturating_sub(padding.0 + padding.1).max(1) + rng.usize(..6);
+            Axis { len, taps, stride: rng.usize(1..4), dilation: 1, padding }
         };
         let axes: Vec<_> = (0..1 + round % 3).map(axis).collect();
         let each = |of: fn(&Axis) -> usize| Vec::from_iter(axes.iter().map(of));
         let x = noise(DType::F64, &[&[1], &each(|it| it.len)[..], &[1]].concat());
-        let (elements, mut windows) = (floats(&x), vec![Vec::new(); each(|it| it.windows()).iter().product()]);
-        terms(&axes).into_iter().for_each(|[window, _, at]| windows[window].push(elements[at] - 1.0));
+        // Few levels, so that there are ties.
+        let elements = Vec::from_iter(floats(&x).iter().map(|it| (3.0 * it).floor() - 4.0));
+        let x = Array::new(x.shape(), elements.clone())?;
+        let mut windows = vec![Vec::new(); each(|it| it.windows()).iter().product()];
+        terms(&axes).into_iter().for_each(|[window, _, at]| windows[window].push(at));
 
         let pool = Pool::new(each(|it| it.taps))
             .strides(each(|it| it.stride))
             .padding(Vec::from_iter(axes.iter().map(|it| it.padding)));
-        let found =
-            jit(move |x: Tensor| [(x - 1.0).max_pool(&pool).reshape(-1), (x - 1.0).avg_pool(&pool).reshape(-1)])
-                .call(&x)?;
-        let maxima = windows.iter().map(|it| it.iter().copied().fold(f64::MIN, f64::max));
-        let means = windows.iter().map(|it| it.iter().sum::<f64>() / it.len() as f64);
-        assert_near(&found, &[Array::from(Vec::from_iter(maxima)), Array::from(Vec::from_iter(means))]);
+        let all = move |x: Tensor| {
+            let pooled = [x.max_pool(&pool), x.avg_pool(&pool)];
+            [pooled, pooled.map(|y| (y * y / 2.0).grad(x))].concat().iter().map(|it| it.reshape(-1)).collect::<Vec<_>>()
+        };
+        let (mut pooled, mut slopes) = ([Vec::new(), Vec::new()], [0, 1].map(|_| vec![0.0; elements.len()]));
+        for window in windows {
+            let max = window.iter().map(|&at| elements[at]).fold(f64::MIN, f64::max);
+            let winners = Vec::from_iter(window.iter().copied().filter(|&at| elements[at] == max));
+            for (kind, counted) in [winners, window].iter().enumerate() {
+                let mean = counted.iter().map(|&at| elements[at]).sum::<f64>() / counted.len() as f64;
+                pooled[kind].push(mean);
+                counted.iter().for_each(|&at| slopes[kind][at] += mean / counted.len() as f64);
+            }
+        }
+        assert_near(&jit(all).call(&x)?, &Vec::from_iter(pooled.into_iter().chain(slopes).map(Array::from)));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_long_window_takes_few_ops_and_little_memory() -> Result<()> {
+    for pool in ["avg_pool", "max_pool"] {
+        for size in [1_000, i32::MAX] {
+            let formula = format!(r#"sum({pool}(x, {size}, strides=1, padding="same")^2)"#);
+            let f = shaped(&formula, DType::F32, &[("x", &[1, 20_000, 1])]).with_gradients(["x"])?;
+            assert!(f.to_string().lines().count() < 1_000, "{formula}");
+            assert!(f.compile()?.scratch_bytes() < 200 * 4 * 20_000, "{formula}");
+        }
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use super::site::{Site, ops};
 use crate::autodiff;
 use crate::data::{Scalar, Shape};
 use crate::error::{Result, bail, ensure, list};
-use crate::ir::{Convolution, Expr, Margins, Op, Padding, Reduction, Side, Unary, Windows, resolve};
+use crate::ir::{Convolution, Expr, Margins, Op, Padding, Reduction, Side, Unary, Windows, fold_windows, resolve};
 
 ops! {
     "Conv2D" | "Conv3D" | "DepthwiseConv2dNative" => |site, &[x, filter]| {
@@ -45,11 +45,10 @@ ops! {
         let x = layout.ours(x)?.apply(Op::Unary(Unary::Identity));
         let ref op @ Op::Pool(_, ref axes) = layout.pool(x)? else { unreachable!("it pools") };
         let slope = alike(layout.ours(slope)?, site.checked(op.clone(), &[x])?)?;
-        let (windows, taps) = x.pooling_windows(axes, Scalar::lowest(x.dtype()));
-        let first = windows.reduce(Reduction::ArgMax, &taps.kept());
-        let lens: Shape = (0..windows.rank()).map(|axis| if taps.axes.contains(&axis) { windows.shape()[axis] } else { 1 }).collect();
-        let is_first = site.b.apply(Op::Iota(lens.size()), &[]).reshape(&lens).eq(first);
-        layout.theirs(pulled(windows, is_first.select(slope.reshape(&first.shape()), 0.0), x))
+        let axes = &Vec::from_iter(axes.iter().map(|it| it.trimmed()));
+        let filled = x.filled(axes, Scalar::lowest(x.dtype()));
+        let first = fold_windows(filled, axes, Expr::slice_axis, |a, b| (a.ge(b) | a.ne(a)).select(a, b));
+        layout.theirs(pulled(first, slope, x))
     },
 }
 
