@@ -59,6 +59,11 @@ fn a_matrix_without_a_factorisation_gives_nan_and_spares_its_batch() -> Result<(
     assert_eq!(all[1].values().to_string(), "[[[nan, nan], [nan, nan]], [[nan, nan], [nan, nan]], [[2, 0], [0, 1]]]");
     assert_eq!(all[2].values().to_string(), format!("[-inf, nan, {}]", 4f64.ln()));
     assert_eq!(values(eye(DType::F32, 0).logdet()), [0.0]);
+    for side in [2, 12] {
+        let mut elements = vec![0.0; side * side];
+        elements[0] = f64::INFINITY;
+        assert!(jit(Tensor::det).call(Array::new([side, side], elements)?)?.item::<f64>()?.is_nan());
+    }
     Ok(())
 }
 

@@ -60,7 +60,12 @@ pub(super) fn determinant(op: Factorization, a: MatRef<'_, f64>, threads: usize)
     let mut factors = copy(a)?;
     let Pivoting { parity, .. } = blocked::lu(factors.as_mut(), threads)?;
     if !is_regular(factors.as_ref()) {
-        return Ok(if let Factorization::Det | Factorization::DetSign = op { 0.0 } else { f64::NEG_INFINITY });
+        return Ok(match op {
+            // Zero times an infinity.
+            _ if !a.is_all_finite() => f64::NAN,
+            Factorization::Det | Factorization::DetSign => 0.0,
+            _ => f64::NEG_INFINITY,
+        });
     }
     let pivots = (0..a.nrows()).map(|it| factors[(it, it)]);
     let sign = pivots.clone().fold(parity, |sign, pivot| sign * pivot.signum());
