@@ -38,6 +38,10 @@ target! {
     division_cost: usize = 8,
     /// The cost of an elementary function, in simple instructions. It only sizes tasks.
     routine_cost: usize = 8,
+    /// The cost of sorting one index of a scatter, in elements of its table that are widened and narrowed again.
+    sort_cost: usize = 64,
+    /// The same for the few kernels around that sort.
+    sort_setup_cost: usize = 1 << 16,
 
     // Compiling at all.
 
@@ -232,6 +236,8 @@ impl Target {
     #[cfg(test)]
     pub const TINY: Self = Self {
         min_run_bytes: 16,
+        sort_cost: 0,
+        sort_setup_cost: 0,
         min_tiled_product: 24,
         max_thin_axis: 1,
         cumulative_tile: 8,

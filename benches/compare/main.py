@@ -25,7 +25,7 @@ SECONDS = 0.15
 # What the caches are outgrown by, for the test of ten times the work.
 OUT_OF_CACHE_BYTES = 96 << 20
 # The models whose work is in proportion to their examples.
-BATCHED = ("transformer_block", "encoder", "narrow_mlp", "convnet", "recurrent", "bag_of_words")
+BATCHED = ("transformer_block", "encoder", "decoder", "narrow_mlp", "convnet", "recurrent", "bag_of_words")
 
 
 @cache

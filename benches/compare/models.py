@@ -31,7 +31,8 @@ mean(logsumexp(z, 0) + logsumexp(z, 1))/2 - 10*mean(sum(u*v, -1))"""
     return Workload(name, "float32", formula, {it: Input((pairs, width)) for it in "ab"}, {})
 
 
-def transformer(name: str, layers: int, batch: int, tokens: int, width: int, heads: int) -> Workload:
+def blocks(layers: int, tokens: int, width: int, heads: int, is_causal: bool) -> tuple[list[str], dict[str, Input]]:
+    """The lines that take `x0` through a transformer's layers, and their weights."""
     lines, variables = list[str](), dict[str, Input]()
 
     def normalize(result: str, x: str) -> None:
@@ -51,15 +52,34 @@ def transformer(name: str, layers: int, batch: int, tokens: int, width: int, hea
             lines.append(
                 f"{part}{i} = transpose(reshape({projected}, [-1, {tokens}, {heads}, {width // heads}]), {order})"
             )
-        lines.append(f"o{i} = matmul(softmax(matmul(q{i}, k{i})*{(width // heads) ** -0.5}, -1), v{i})")
+        scores = f"matmul(q{i}, k{i})*{(width // heads) ** -0.5}"
+        if is_causal:
+            scores = f"where(expand_dims(arange({tokens}), 1) >= arange({tokens}), {scores}, -1e9)"
+        lines.append(f"o{i} = matmul(softmax({scores}, -1), v{i})")
         joined = f"reshape(transpose(o{i}, [0, 2, 1, 3]), [-1, {tokens}, {width}])"
         lines.append(f"r{i} = x{i} + {dense(f'o{i}', joined, width, width)}")
         normalize(f"b{i}", f"r{i}")
         lines.append(f"h{i} = {dense(f'h{i}', f'b{i}', width, 4 * width)}")
         gelu = f"0.5*h{i}*(1 + tanh(0.79788456*(h{i} + 0.044715*h{i}**3)))"
         lines.append(f"x{i + 1} = r{i} + {dense(f'x{i}', gelu, 4 * width, width)}")
+    return lines, variables
+
+
+def transformer(name: str, layers: int, batch: int, tokens: int, width: int, heads: int) -> Workload:
+    lines, variables = blocks(layers, tokens, width, heads, is_causal=False)
     formula = "\n".join([*lines, f"mean(x{layers}**2)"])
     return Workload(name, "float32", formula, variables, {"x0": Input((batch, tokens, width))})
+
+
+def decoder(name: str, layers: int, batch: int, tokens: int, width: int, heads: int, words: int) -> Workload:
+    """A language model whose table of words also gives its logits."""
+    lines, variables = blocks(layers, tokens, width, heads, is_causal=True)
+    logits = f"z = matmul(x{layers}, transpose(e, [1, 0]))"
+    loss = "-mean(take_along_axis(log_softmax(z, -1), expand_dims(labels, 2), 2))"
+    formula = "\n".join(["x0 = gather(e, ids) + places", *lines, logits, loss])
+    variables |= {"e": Input((words, width), -0.1, 0.1), "places": Input((tokens, width), -0.1, 0.1)}
+    data = {it: Input((batch, tokens), 0, words, "int64") for it in ("ids", "labels")}
+    return Workload(name, "float32", formula, variables, data)
 
 
 def narrow_mlp(name: str, layers: int, batch: int, width: int) -> Workload:
@@ -114,6 +134,7 @@ MODELS = [
     contrastive("contrastive", 900, 128),
     transformer("transformer_block", 1, 8, 128, 256, 4),
     transformer("encoder", 6, 2, 128, 384, 12),
+    decoder("decoder", 2, 1, 128, 768, 12, 50_257),
     narrow_mlp("narrow_mlp", 8, 16384, 32),
     stencil("stencil", 6, 1024),
     convnet("convnet", 32, 32, 32),
@@ -126,6 +147,7 @@ OTHER_MODELS = [
     gaussian_process("gaussian_process_b", 257),
     contrastive("contrastive_b", 1531, 50),
     transformer("transformer_block_b", 1, 3, 509, 120, 5),
+    decoder("decoder_b", 2, 5, 99, 120, 3, 5_003),
     narrow_mlp("narrow_mlp_b", 5, 10_007, 50),
     stencil("stencil_b", 4, 701),
     convnet("convnet_b", 11, 52, 20),

@@ -1,9 +1,9 @@
 //! Graphs: nodes in topological order, so that a pass is a loop.
 
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Builder, Cut, Meta, Names, Op, Origin};
+use super::{Builder, Cut, Expr, Meta, Names, Op, Origin};
 use crate::data::{Scalar, Shape, Type};
 use crate::error::{Error, Result};
 
@@ -197,12 +197,31 @@ impl Graph {
         builder: Builder,
         mut translate: impl FnMut(&Builder, &Node, &[Value]) -> Values,
     ) -> Result<Graph> {
+        self.rebuild(builder, |b, id, translation| translate(b, &self[id], &translation.values(&self[id].args)))
+    }
+
+    /// This graph with the nodes replaced for which `replace` has an expression, and without what that leaves dead. It is
+    /// also told what each earlier value has become.
+    pub fn replacing(
+        &self,
+        mut replace: impl for<'b> FnMut(NodeId, &dyn Fn(Value) -> Expr<'b>) -> Option<Expr<'b>>,
+    ) -> Result<Graph> {
+        let replaced = self.rebuild(Builder::sharing(), |b, id, translation| {
+            match replace(id, &|value| b.expr(translation.value(value))) {
+                Some(replacement) => smallvec![replacement.value],
+                None => b.copy(&self[id], &translation.values(&self[id].args)),
+            }
+        });
+        Ok(replaced?.pruned(true))
+    }
+
+    fn rebuild(&self, builder: Builder, mut build: impl FnMut(&Builder, NodeId, &Translation) -> Values) -> Result<Graph> {
         let uses = self.use_counts();
         let mut translation = Translation::new(self);
         builder.reserve(self.nodes.len());
         for (id, node) in self.iter().filter(|(id, node)| uses[id.index()] > 0 || node.is_input()) {
             builder.set_context(translation.meta(&node.meta));
-            let results = translate(&builder, node, &translation.values(&node.args));
+            let results = build(&builder, id, &translation);
             if let [only] = results[..] {
                 builder.inherit_name(only, &node.meta);
             }

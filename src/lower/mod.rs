@@ -34,6 +34,8 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = folded.as_ref().unwrap_or(graph);
     let merged = scatters::merge(graph, options)?;
     let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;
+    let graph = scatters::widen(graph, options)?;
+    let graph = products::turn(graph, options)?;
     let graph = unroll::unroll(graph, options)?;
     let graph = reshapes::sink(graph, options)?;
     let graph = reciprocals::share(graph, options)?;

@@ -9,7 +9,6 @@ use super::products::is_tiled;
 use crate::data::{DType, Shape};
 use crate::error::Result;
 use crate::ir::{Builder, Control, Expr, Graph, Node, Op, Over, Unary, Value, Values, composite};
-use crate::kernel::NARROW_TERMS;
 use crate::options::Options;
 
 /// A replacement may itself be composite, so the pass repeats until nothing changes.
@@ -70,10 +69,6 @@ fn simpler<'b>(b: &'b Builder, node: &Node, args: &[Value], options: &Options) -
         Op::Linalg(op) if is_empty(&args[0]) => x.number(op.of_no_rows()?).broadcast_to(&ty.shape),
         Op::Pad(_) | Op::Matmul | Op::Contract(_) if is_empty(&args[0]) => b.zeros(ty),
         Op::ScatterAdd(_) if is_empty(&args[1]) => x,
-        // All updates may go to one element, so a long scatter of `f32` adds in `f64`, as a long sum does.
-        Op::ScatterAdd(_) if ty.dtype == DType::F32 && b.ty(args[1]).shape.size() > NARROW_TERMS => b
-            .apply(node.op.clone(), &[x.cast(DType::F64), b.expr(args[1]), b.expr(args[2]).cast(DType::F64)])
-            .cast(ty.dtype),
         // The sum of the weights is between 1 and their number, so its reciprocal cannot leave the range.
         Op::Softmax(ref axes) if node.meta.is_algebra(options.math) => {
             let weights = composite::softmax_weights(x, axes);

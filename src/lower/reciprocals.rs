@@ -13,10 +13,10 @@
 //! and the quotient.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::error::Result;
-use crate::ir::{Binary, Builder, Graph, Node, NodeId, Op, Translation, Unary, Value};
+use crate::ir::{Binary, Graph, Node, NodeId, Op, Unary, Value};
 use crate::options::Options;
 
 /// A division by a power of a root: 1 for the root itself, and 2 for its radicand.
@@ -31,22 +31,13 @@ pub(super) fn share(graph: Graph, options: &Options) -> Result<Graph> {
     if divisions.is_empty() {
         return Ok(graph);
     }
-    let (b, mut translation) = (Builder::sharing(), Translation::new(&graph));
-    for (id, node) in graph.iter() {
-        b.set_context(translation.meta(&node.meta));
-        let args = translation.values(&node.args);
-        let results = match divisions.get(&id) {
-            Some(&Division { root, power }) => {
-                // The root may come later in the graph. The builder then merges it with this one.
-                let reciprocal = 1.0 / b.expr(translation.value(graph[root].args[0])).sqrt();
-                let first = if is_reciprocal(&graph, node) { reciprocal } else { b.expr(args[0]) * reciprocal };
-                smallvec![(1..power).fold(first, |product, _| product * reciprocal).value]
-            }
-            None => b.copy(node, &args),
-        };
-        translation.record(id, results);
-    }
-    Ok(b.finish(translation.outputs(&graph))?.pruned(true))
+    graph.replacing(|id, new| {
+        let (node, &Division { root, power }) = (&graph[id], divisions.get(&id)?);
+        // The root may come later in the graph. The builder then merges it with this one.
+        let reciprocal = 1.0 / new(graph[root].args[0]).sqrt();
+        let first = if is_reciprocal(&graph, node) { reciprocal } else { new(node.args[0]) * reciprocal };
+        Some((1..power).fold(first, |product, _| product * reciprocal))
+    })
 }
 
 /// The divisions that may become products with the reciprocal of a root. A root's own reciprocal is one, whoever wrote
