@@ -112,7 +112,9 @@ target! {
 
     /// A smaller value is stored: at a megabyte or two it may still be in a cache when it is read.
     min_recomputed_elements: usize = 1 << 18,
-    /// So is one that is not this many times the largest input or output, since it adds little to the memory in use.
+    /// The same for a value that takes a matrix product, which costs more time than reading it from the last cache.
+    min_recomputed_product: usize = 1 << 21,
+    /// So is one that is not this many times the size of what it is computed from, since it adds little to the memory in use.
     min_recomputed_expansion: usize = 8,
     /// The longest chain of ops that is computed again. This bounds the added work, and the recursion that copies it.
     max_recomputed_depth: usize = 64,
@@ -161,6 +163,8 @@ target! {
     task_work: usize = 1 << 18,
     /// More tasks would serve more cores, but each has partial sums to store and to combine.
     max_tasks: usize = 32,
+    /// A task's rows are rounded up by at most one part in this many. Rounder numbers leave fewer tails of loops.
+    task_granules: usize = 8,
     /// A task's partial sums of up to this size cost little to zero and to combine.
     cheap_partial_bytes: usize = 4096,
     /// A task adds at least this many terms into each of larger ones, so that those two steps are a small share of its work.
@@ -251,6 +255,7 @@ impl Target {
         min_halo_elements: 16,
         halo_block_bytes: 32,
         min_recomputed_elements: 64,
+        min_recomputed_product: 64,
         min_recomputed_expansion: 2,
         min_band_elements: 24,
         block_bytes: 1024,

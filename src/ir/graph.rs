@@ -215,7 +215,11 @@ impl Graph {
         Ok(replaced?.pruned(true))
     }
 
-    fn rebuild(&self, builder: Builder, mut build: impl FnMut(&Builder, NodeId, &Translation) -> Values) -> Result<Graph> {
+    fn rebuild(
+        &self,
+        builder: Builder,
+        mut build: impl FnMut(&Builder, NodeId, &Translation) -> Values,
+    ) -> Result<Graph> {
         let uses = self.use_counts();
         let mut translation = Translation::new(self);
         builder.reserve(self.nodes.len());

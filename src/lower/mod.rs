@@ -27,6 +27,7 @@ pub(crate) struct Lowered {
     /// The lowered subgraphs of each loop and branch, which take the place of those in its node. The body of a scan
     /// takes the scanned operands whole, and the number of the current row as one more input.
     pub bodies: FxHashMap<NodeId, Vec<Lowered>>,
+    pub delays: recompute::Delays,
 }
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
@@ -41,10 +42,10 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = reciprocals::share(graph, options)?;
     let graph = pads::share(graph, options)?;
     let graph = halos::tile(graph, options)?;
-    let graph = recompute::recompute(graph, options)?;
+    let (graph, delays) = recompute::recompute(graph, options)?;
     let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
     let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;
-    Ok(Lowered { graph, bodies })
+    Ok(Lowered { graph, bodies, delays })
 }
 
 fn bodies(graph: &Graph, node: &Node, options: &Options) -> Result<Vec<Lowered>> {

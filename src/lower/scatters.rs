@@ -29,7 +29,9 @@ pub(super) fn merge(graph: &Graph, options: &Options) -> Result<Option<Graph>> {
 /// beside the table, only they are widened: those with one index are added up first.
 pub(super) fn widen(graph: Graph, options: &Options) -> Result<Graph> {
     let long_axis = |node: &Node| match node.op {
-        Op::ScatterAdd(axis) if node.ty().dtype == DType::F32 && graph.shape(node.args[1]).size() > NARROW_TERMS => Some(axis),
+        Op::ScatterAdd(axis) if node.ty().dtype == DType::F32 && graph.shape(node.args[1]).size() > NARROW_TERMS => {
+            Some(axis)
+        }
         _ => None,
     };
     if !graph.nodes.iter().any(|node| long_axis(node).is_some()) {

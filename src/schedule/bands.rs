@@ -36,12 +36,20 @@ fn seed_size(item: &Item, target: &Target) -> usize {
     }
 }
 
-pub(super) fn group(items: &[Item], buffers: &Buffers, target: &Target) -> Vec<Group> {
+/// What writes a key of `delays` waits for what writes its value.
+pub(super) fn group(
+    items: &[Item],
+    delays: &FxHashMap<BufferId, BufferId>,
+    buffers: &Buffers,
+    target: &Target,
+) -> Vec<Group> {
     let (mut waiting, mut readers) = (Vec::new(), vec![Vec::new(); items.len()]);
     let mut writers = FxHashMap::<BufferId, Vec<usize>>::default();
     for (position, item) in items.iter().enumerate() {
         let mut sources = BTreeSet::new();
         item.for_each_access(|buffer, reads, writes| {
+            let awaited = delays.get(&buffer).filter(|_| writes);
+            sources.extend(awaited.and_then(|awaited| writers.get(awaited)).into_iter().flatten());
             let writers = writers.entry(buffer).or_default();
             if reads {
                 sources.extend(writers.iter().filter(|&&writer| writer != position));
@@ -104,7 +112,7 @@ impl Grouper<'_, '_> {
         let mut candidates: BTreeSet<_> = others.take(limit).collect();
         // `fed` counts, for each reader, how many of the items that it waits for are in the band.
         let (mut band, mut fed) = (Band::new(seed.1.len), FxHashMap::<usize, usize>::default());
-        let mut next = Some(seed);
+        let (first, mut next) = (seed.0, Some(seed));
         while let Some((item, rows)) = next {
             candidates.remove(&item);
             band.add((item, rows), self.items[item].sweep());
@@ -113,12 +121,35 @@ impl Grouper<'_, '_> {
                 *fed += 1;
                 candidates.extend((*fed == self.waiting[reader]).then_some(reader));
             }
-            next = candidates
-                .iter()
-                .take(limit)
-                .find_map(|&it| Some((it, band.admit(&self.items[it], self.buffers, self.target)?)));
+            next = candidates.iter().take(limit).find_map(|&it| {
+                let shares_reader = self.readers[it].iter().any(|reader| fed.contains_key(reader));
+                Some((it, band.admit(&self.items[it], shares_reader, self.buffers, self.target)?))
+            });
         }
+        // A huge result that the band cannot use is left to the band that can.
+        let members: FxHashSet<_> = band.members.iter().map(|&(item, _)| item).collect();
+        band.members.retain(|&(item, _)| {
+            let (readers, huge) = (&self.readers[item], Huge::of(self.items[item].sweep(), self.buffers, self.target));
+            let is_early = !readers.is_empty() && !readers.iter().any(|reader| members.contains(reader));
+            item == first || !(is_early && matches!(huge, Some(Huge::Result)))
+        });
         band.members
+    }
+}
+
+/// A buffer of a sweep that is far larger than all its others, such as the product of a tall and a wide matrix.
+enum Huge {
+    Operand(BufferId),
+    Result,
+}
+
+impl Huge {
+    fn of(sweep: &Sweep, buffers: &Buffers, target: &Target) -> Option<Self> {
+        let mut sizes: Vec<_> = sweep.accesses().map(|(inst, it)| (buffers.ty(it.buffer).bytes(), inst, it)).collect();
+        sizes.sort_unstable_by_key(|&(bytes, ..)| bytes);
+        let &[(other, ..), (largest, inst, address)] = sizes.last_chunk()?;
+        (largest > target.max_block_bytes.max(other * target.min_saved_expansion))
+            .then(|| if matches!(inst, Inst::Load(..)) { Self::Operand(address.buffer) } else { Self::Result })
     }
 }
 
@@ -162,17 +193,9 @@ impl Band {
         self.members.push((item, rows));
     }
 
-    /// Whether a sweep that stayed outside would have the band store something far larger than all else that it touches.
-    fn saves_much(&self, sweep: &Sweep, buffers: &Buffers, target: &Target) -> bool {
-        let mut sizes: Vec<_> = sweep.addresses().map(|it| (buffers.ty(it.buffer).bytes(), it.buffer)).collect();
-        sizes.sort_unstable();
-        matches!(sizes[..], [.., (other, _), (largest, buffer)]
-            if self.written.contains_key(&buffer) && largest > target.max_block_bytes.max(other * target.min_saved_expansion))
-    }
-
     /// The rows with which an item can join. It must read only its own row of the band's results, and to gain anything
-    /// it must walk through one of the band's buffers in the same way.
-    fn admit(&self, item: &Item, buffers: &Buffers, target: &Target) -> Option<Rows> {
+    /// it must walk through one of the band's buffers in the same way. It `shares_reader` if what reads its result also reads the band's.
+    fn admit(&self, item: &Item, shares_reader: bool, buffers: &Buffers, target: &Target) -> Option<Rows> {
         let Item::Sweep(sweep, _) = item else { return None };
         let fits = |rows: &Rows| {
             let is_safe = |inst: &Inst| match inst {
@@ -188,10 +211,13 @@ impl Band {
             // A small band must not make a far larger sweep walk down its columns.
             let is_natural =
                 *rows.axes.start() == 0 || sweep.is_product || sweep.size() / target.max_member_growth <= self.elements;
-            is_related
-                && is_natural
-                && sweep.insts.iter().all(is_safe)
-                && (has_tasks() || self.saves_much(sweep, buffers, target))
+            // If it stayed outside, a huge value would be stored.
+            let saves_much = || match Huge::of(sweep, buffers, target) {
+                Some(Huge::Operand(buffer)) => self.written.contains_key(&buffer),
+                Some(Huge::Result) => shares_reader,
+                None => false,
+            };
+            is_natural && sweep.insts.iter().all(is_safe) && (is_related && has_tasks() || saves_much())
         };
         let has_room =
             self.instructions + sweep.insts.len() <= target.max_band_instructions && sweep.scattered().is_none();

@@ -16,7 +16,7 @@ pub(super) struct Blocking {
     pub rows: usize,
     /// The rows in a block.
     pub block: usize,
-    /// A whole number of blocks.
+    /// The last task may have fewer.
     pub rows_of_task: usize,
     /// How good a choice this band is, among those of one seed.
     pub merit: f64,
@@ -39,6 +39,13 @@ impl Blocking {
         // A power of two of rows is a whole number of vectors and of tiles.
         let block = if block == rows { block } else { 1 << block.ilog2() };
 
+        // Tasks are whole blocks only where that leaves the last one nearly its share.
+        let share = rows.div_ceil(tasks);
+        let rows_of_task =
+            share.next_multiple_of(block.min(1 << (share / target.task_granules).max(1).ilog2())).min(rows);
+        // A scatter has no later sweep to keep a block for, and each block would read all of its indices again.
+        let block = if items[band[0].0].sweep().scattered().is_some() { rows_of_task } else { block };
+
         let is_strided = least_run > 1;
         let factors = [
             (tasks * 2 <= wanted_tasks.min(target.enough_tasks), tasks as f64 / target.enough_tasks as f64),
@@ -47,7 +54,7 @@ impl Blocking {
             (partial_bytes > target.max_partial_bytes, target.oversized_partial_merit),
         ];
         let merit = factors.iter().filter(|(applies, _)| *applies).fold(elements, |merit, (_, factor)| merit * factor);
-        Self { rows, block, rows_of_task: rows.div_ceil(block).div_ceil(tasks) * block, merit }
+        Self { rows, block, rows_of_task, merit }
     }
 }
 

@@ -14,6 +14,7 @@ use super::placement::{Placement, Role, place, reads_own_index};
 use super::primitive::{Primitive, Sink, Unfused};
 use crate::data::Shape;
 use crate::ir::{Graph, Node, NodeId, Op, Value};
+use crate::lower::Lowered;
 use crate::target::Target;
 
 /// One thing that a cluster does for each element.
@@ -57,9 +58,9 @@ struct Slot<'g> {
 }
 
 impl<'g> Fusion<'g> {
-    pub fn new(graph: &'g Graph, target: &Target) -> Self {
-        let uses = graph.use_counts();
-        let placements = place(graph, &uses, target);
+    pub fn new(lowered: &'g Lowered, target: &Target) -> Self {
+        let (graph, uses) = (&lowered.graph, lowered.graph.use_counts());
+        let placements = place(lowered, &uses, target);
         let mut fusion = Self { work: Vec::new(), uses, placements };
         let mut slots = fusion.writes(graph);
         fusion.add_computations(graph, &mut slots);

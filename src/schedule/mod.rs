@@ -44,7 +44,7 @@ use self::buffers::{Buffers, Ports, Tables};
 use self::fusion::{Fusion, Work};
 use self::items::Item;
 use self::primitive::Unfused;
-use crate::ir::{Node, Scope};
+use crate::ir::{Node, NodeId, Scope};
 use crate::kernel::{Program, Step};
 use crate::lower::Lowered;
 use crate::options::Options;
@@ -61,12 +61,14 @@ pub(crate) fn schedule(lowered: &Lowered, options: &Options) -> Program {
 fn steps(lowered: &Lowered, ports: &Ports, options: &Options, tables: &mut Tables) -> Vec<Step> {
     let (graph, target) = (&lowered.graph, options.target);
     // Choose the values that share a loop nest.
-    let fusion = Fusion::new(graph, target);
+    let fusion = Fusion::new(lowered, target);
     // Write the straight-line code of each nest.
     let mut buffers = Buffers::new(graph, &fusion, ports, tables);
     let items = write_items(lowered, &fusion, options, &mut buffers);
     // Join the nests that can run together, block by block.
-    let groups = bands::group(&items, &buffers, target);
+    let buffer = |id: &NodeId| buffers.get(id.value());
+    let delays = lowered.delays.iter().filter_map(|(product, awaited)| buffer(product).zip(buffer(awaited))).collect();
+    let groups = bands::group(&items, &delays, &buffers, target);
     // Cut each group into tasks and tiles, and put the loops around its code.
     let pads = borders::pads(graph, &buffers);
     let steps = write_steps(groups, items, &pads, &mut buffers, target);

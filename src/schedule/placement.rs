@@ -15,6 +15,7 @@ use super::primitive::{Primitive, Sink, Unfused};
 use super::view::View;
 use crate::ir::{Binary, Graph, Node, NodeId, Unary};
 use crate::kernel::Operation;
+use crate::lower::Lowered;
 use crate::target::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +45,7 @@ impl Placement {
     }
 }
 
-pub(super) fn place(graph: &Graph, uses: &[u32], target: &Target) -> Vec<Placement> {
+pub(super) fn place(Lowered { graph, delays, .. }: &Lowered, uses: &[u32], target: &Target) -> Vec<Placement> {
     let needs_buffer = needs_buffer(graph, uses);
     let mut placements: Vec<Placement> = Vec::with_capacity(graph.nodes.len());
     for (id, node) in graph.iter() {
@@ -78,7 +79,10 @@ pub(super) fn place(graph: &Graph, uses: &[u32], target: &Target) -> Vec<Placeme
             Primitive::Sink(Sink::Reduce(..) | Sink::Pad(_) | Sink::Concat(_)) => Placement::stored(ready + 1),
             // The base is copied in one stage, and the updates are added in a later one.
             Primitive::Sink(Sink::ScatterAdd(_)) => Placement::stored(complete.max(operand(0).stage + 1) + 1),
-            Primitive::Unfused(_) => Placement::stored(complete + 1),
+            Primitive::Unfused(_) => {
+                let delay = delays.get(&id).map_or(0, |awaited| placements[awaited.index()].complete);
+                Placement::stored(complete.max(delay) + 1)
+            }
         };
         placements.push(placement);
     }

@@ -64,6 +64,24 @@ fn many_gathers_from_a_table_share_one_gradient() -> Result<()> {
 }
 
 #[test]
+fn few_updates_of_a_large_table_keep_their_digits_without_a_wide_copy_of_it() -> Result<()> {
+    let (rows, width, count) = (50_000, 20, 3000);
+    let scatter = jit(|(table, at, updates): (Tensor, Tensor, Tensor)| table.scatter_add(at, updates, 0));
+    // In `f32`, 2²⁴ + 1 is 2²⁴. Each of three rows gets that once, and then 999 ones.
+    let at = Array::from(Vec::from_iter((0..count).map(|it| [49_999i32, 7, 300][it % 3])));
+    let update = |it: usize| if it < 3 * width { 16_777_216f32 } else { 1.0 };
+    let updates = Array::new([count, width], (0..count * width).map(update).collect())?;
+    let table = Array::new([rows, width], vec![-0f32; rows * width])?;
+
+    assert!(scatter.compiled((&table, &at, &updates))?.scratch_bytes() < rows * width * size_of::<f32>());
+    for (position, found) in floats(&scatter.call((&table, &at, &updates))?).into_iter().enumerate() {
+        let wanted = if [7, 300, 49_999].contains(&(position / width)) { 16_778_216f64 } else { -0.0 };
+        assert_eq!(found.to_bits(), wanted.to_bits(), "{found} at {position}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_long_filter_stores_no_copy_of_the_signal_for_each_slice() -> Result<()> {
     let taps: Vec<_> = (0..200).map(|tap| format!("w[{tap}]*x[{tap}:{}]", tap + 20_000)).collect();
     let text = format!("sum(sin({}))", taps.join(" + "));

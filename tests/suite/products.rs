@@ -3,7 +3,7 @@
 use egrad::prelude::*;
 use egrad::{Listing, Result};
 
-use crate::support::{floats, noise, regrouped_scratch, shaped};
+use crate::support::{assert_near, floats, noise, regrouped_scratch, shaped};
 
 #[test]
 fn a_shared_weights_gradient_is_not_stored_for_each_example() -> Result<()> {
@@ -112,6 +112,32 @@ fn attention_never_stores_its_scores() -> Result<()> {
     }
     regrouped_scratch(text, &[("q", &[2, 301, 9]), ("k", &[2, 301, 9]), ("v", &[2, 301, 9])], &["q", "k", "v"])
         .map(drop)
+}
+
+#[test]
+fn layers_of_attention_compute_their_scores_again_for_the_gradient() -> Result<()> {
+    let layer =
+        |it: usize| format!("x{} = x{it} + softmax((x{it}@q)@transpose(x{it}@k, [0, 2, 1])/8)@sin(x{it})\n", it + 1);
+    let (text, len) = ((0..3).map(layer).collect::<String>() + "mean(x3^2)", 1100);
+    let shapes: [(_, &[usize]); 3] = [("x0", &[2, len, 8]), ("q", &[8, 8]), ("k", &[8, 8])];
+    let scratch = regrouped_scratch(&text, &shapes, &["x0", "q", "k"])?;
+    assert!(scratch < 2 * len * len * size_of::<f64>() / 2, "{scratch}");
+    Ok(())
+}
+
+#[test]
+fn a_product_that_is_read_transposed_is_not_stored() -> Result<()> {
+    let shapes: [(_, &[usize]); 3] = [("a", &[70, 9]), ("b", &[9, 3001]), ("c", &[3001, 70])];
+    let f = shaped("transpose(a@b) + c", DType::F64, &shapes);
+    let compiled = f.compile_with(&Options::new().threads(1))?;
+    assert!(compiled.scratch_bytes() < 70 * 3001 * size_of::<f64>() / 2, "{}", compiled.scratch_bytes());
+
+    let arguments = shapes.map(|(_, shape)| noise(DType::F64, shape));
+    let [a, b, c] = arguments.each_ref().map(floats);
+    let element = |at: usize| c[at] + (0..9).map(|term| a[at % 70 * 9 + term] * b[term * 3001 + at / 70]).sum::<f64>();
+    let wanted = Array::new([3001, 70], (0..c.len()).map(element).collect())?;
+    assert_near(&compiled.call(&arguments)?[0], &wanted);
+    Ok(())
 }
 
 #[test]
