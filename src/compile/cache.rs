@@ -4,8 +4,6 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rustc_hash::FxHashMap;
-
 use super::{Compiled, Function, input_names};
 use crate::data::{Array, Type};
 use crate::error::{Result, bail};
@@ -46,19 +44,8 @@ type Signature = (Vec<Type>, Vec<Fork>);
 /// Filled outside the cache's lock, so that compiling for one signature does not hold up calls with another.
 type Entry<B> = Arc<OnceLock<Result<Instance<B>>>>;
 
-struct Cache<B> {
-    /// Each with the time of its last use.
-    entries: FxHashMap<Signature, (Entry<B>, u64)>,
-    clock: u64,
-    /// The entries that may hold scratch memory, the latest used first.
-    warm: VecDeque<Entry<B>>,
-}
-
-impl<B> Default for Cache<B> {
-    fn default() -> Self {
-        Self { entries: FxHashMap::default(), clock: 0, warm: VecDeque::new() }
-    }
-}
+/// The latest used comes first, so a repeated call finds its entry at once.
+type Cache<B> = VecDeque<(Signature, Entry<B>)>;
 
 struct Instance<B> {
     function: Function,
@@ -125,22 +112,17 @@ impl<A: Tensors, B: Tensors> Jit<A, B> {
     }
 
     fn entry(&self, signature: Signature) -> Entry<B> {
-        let Cache { entries, clock, warm } = &mut *self.cache.lock().unwrap_or_else(PoisonError::into_inner);
-        *clock += 1;
-        if entries.len() >= self.capacity && !entries.contains_key(&signature) {
-            let oldest = entries.values().map(|&(_, used)| used).min();
-            entries.retain(|_, &mut (_, used)| Some(used) != oldest);
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = cache.iter().position(|(known, _)| *known == signature);
+        let entry = position.and_then(|it| cache.remove(it)).map_or_else(Entry::default, |(_, entry)| entry);
+        cache.push_front((signature, Arc::clone(&entry)));
+        let warm = WARM_SIGNATURES.min(self.capacity);
+        if position.is_none_or(|it| it >= warm) {
+            let cooled = cache.get(warm).and_then(|(_, entry)| entry.get()?.as_ref().ok());
+            cooled.into_iter().for_each(Instance::release_scratch);
         }
-        let (entry, used) = entries.entry(signature).or_default();
-        *used = *clock;
-        if !warm.front().is_some_and(|latest| Arc::ptr_eq(latest, entry)) {
-            warm.retain(|other| !Arc::ptr_eq(other, entry));
-            warm.push_front(Arc::clone(entry));
-            if warm.len() > WARM_SIGNATURES.min(self.capacity) {
-                warm.pop_back().iter().filter_map(|cold| cold.get()?.as_ref().ok()).for_each(Instance::release_scratch);
-            }
-        }
-        Arc::clone(entry)
+        cache.truncate(self.capacity);
+        entry
     }
 }
 
