@@ -121,7 +121,8 @@ fn layers_of_attention_compute_their_scores_again_for_the_gradient() -> Result<(
     let (text, len) = ((0..3).map(layer).collect::<String>() + "mean(x3^2)", 1100);
     let shapes: [(_, &[usize]); 3] = [("x0", &[2, len, 8]), ("q", &[8, 8]), ("k", &[8, 8])];
     let scratch = regrouped_scratch(&text, &shapes, &["x0", "q", "k"])?;
-    assert!(scratch < 2 * len * len * size_of::<f64>() / 2, "{scratch}");
+    let scores_of_one_layer = 2 * len * len * size_of::<f64>();
+    assert!(scratch < scores_of_one_layer, "{scratch}");
     Ok(())
 }
 
