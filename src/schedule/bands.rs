@@ -149,7 +149,7 @@ impl Huge {
         sizes.sort_unstable_by_key(|&(bytes, ..)| bytes);
         let &[(other, ..), (largest, inst, address)] = sizes.last_chunk()?;
         (largest > target.max_block_bytes.max(other * target.min_saved_expansion))
-            .then(|| if matches!(inst, Inst::Load(..)) { Self::Operand(address.buffer) } else { Self::Result })
+            .then_some(if matches!(inst, Inst::Load(..)) { Self::Operand(address.buffer) } else { Self::Result })
     }
 }
 
