@@ -169,8 +169,8 @@ def test_no_op_is_left_out(tmp_path):
     tables = "".join((ROOT / f"src/ir/{name}.rs").read_text() for name in ("pointwise", "op", "linalg"))
     names = set(re.findall(r'(?:^ +\w+|=>) "(\w+)"(?: \w+)?,$', tables, re.MULTILINE))
     assert len(names) > 70
-    # A slice prints as a subscript, a later test has a call, and loops are refused.
-    assert names - exported == {"slice", "call", "trip_count", *REFUSED}
+    # A slice prints as a subscript, a later test has a call, loops are refused, and only lowering makes the last two.
+    assert names - exported == {"slice", "call", "trip_count", *REFUSED, "contract", "window"}
 
 
 @pytest.mark.parametrize("op", REFUSED)
