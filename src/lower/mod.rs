@@ -12,10 +12,12 @@ mod reciprocals;
 mod recompute;
 mod reshapes;
 mod scatters;
+mod totals;
 mod unroll;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::totals::Totals;
 use crate::data::{DType, Type};
 use crate::error::Result;
 use crate::ir::{Control, Graph, Node, NodeId, Op, Scan, Subgraph};
@@ -28,6 +30,7 @@ pub(crate) struct Lowered {
     /// takes the scanned operands whole, and the number of the current row as one more input.
     pub bodies: FxHashMap<NodeId, Vec<Lowered>>,
     pub delays: recompute::Delays,
+    pub totals: Totals,
 }
 
 pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
@@ -37,6 +40,7 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;
     let graph = scatters::widen(graph, options)?;
     let graph = products::turn(graph, options)?;
+    let graph = totals::absorb_factors(graph, options)?;
     let graph = unroll::unroll(graph, options)?;
     let graph = reshapes::sink(graph, options)?;
     let graph = reciprocals::share(graph, options)?;
@@ -45,7 +49,7 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let (graph, delays) = recompute::recompute(graph, options)?;
     let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
     let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;
-    Ok(Lowered { graph, bodies, delays })
+    Ok(Lowered { totals: Totals::find(&graph, options.math), graph, bodies, delays })
 }
 
 fn bodies(graph: &Graph, node: &Node, options: &Options) -> Result<Vec<Lowered>> {

@@ -54,6 +54,10 @@ pub(super) fn group(
             if reads {
                 sources.extend(writers.iter().filter(|&&writer| writer != position));
             }
+            // An update waits for the earlier writers, so its own readers need only wait for it.
+            if reads && writes {
+                writers.clear();
+            }
             if writes && writers.last() != Some(&position) {
                 writers.push(position);
             }
@@ -202,6 +206,11 @@ impl Band {
                 Inst::Load(_, address) => self.written.get(&address.buffer).is_none_or(|&stride| {
                     stride.is_some() && rows.align(sweep, address).map(|aligned| aligned.stride) == stride
                 }),
+                // Products with one total all keep to the same rows of it, or all sum across the band's rows.
+                Inst::Accumulate(_, address, _) => self
+                    .written
+                    .get(&address.buffer)
+                    .is_none_or(|&stride| rows.align(sweep, address).map(|aligned| aligned.stride) == stride),
                 _ => true,
             };
             let is_related = sweep.addresses().any(|it| self.walked.contains(&(it.buffer, rows.stride(sweep, it))));

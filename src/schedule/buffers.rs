@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fusion::Fusion;
 use crate::data::{Array, DType, Shape, Type};
@@ -77,6 +77,8 @@ pub(super) struct Buffers<'g> {
     /// For each buffer, how many items use it, and one more if anything else does.
     pub users: FxHashMap<BufferId, usize>,
     pub packs: FxHashMap<PackSource, BufferId>,
+    /// Those that a product has been written into, so that any later one adds to them.
+    pub begun: FxHashSet<BufferId>,
 }
 
 impl<'g> Buffers<'g> {
@@ -88,7 +90,8 @@ impl<'g> Buffers<'g> {
                 of_value.entry(owner).or_insert(buffer);
             }
         }
-        Self { graph, of_value, ports, tables, users: FxHashMap::default(), packs: FxHashMap::default() }
+        let (users, packs, begun) = Default::default();
+        Self { graph, of_value, ports, tables, users, packs, begun }
     }
 
     /// The buffer that holds a value, which is added on first use. A computed value is stored only if it has one.

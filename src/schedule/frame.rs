@@ -7,13 +7,14 @@
 //! then:            p[0, j] add= p[1, j], p[2, j], ..;  s[j] = p[0, j]
 //! ```
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::buffers::Buffers;
 use super::sweep::{Sweeps, counting, dense};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
-use crate::kernel::{Address, Affine, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
+use crate::kernel::{Address, Affine, BufferId, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
 use crate::target::Target;
 
 #[derive(Default)]
@@ -29,6 +30,8 @@ pub(super) struct Frame {
     across_tasks: Sweeps,
     /// Stores the totals.
     after: Sweeps,
+    /// For each buffer that all tasks add to, the current task's table.
+    tables: FxHashMap<BufferId, Address>,
 }
 
 impl Frame {
@@ -44,7 +47,7 @@ impl Frame {
         if self.tasks == 1 {
             body.append(&mut finish);
         }
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         let scopes = all_scopes.into_iter().filter(|&scope| seen.insert(scope)).cloned().collect();
         self.packs.into_iter().chain([Kernel { tasks: self.tasks, body, finish, scopes }]).map(Step::Kernel).collect()
     }
@@ -102,17 +105,28 @@ impl Frame {
         (own, first)
     }
 
-    /// Where the current task adds what is scattered to `cell`: into a table of its own, if another may come there too.
-    pub fn table(&mut self, cell: Address, buffers: &mut Buffers, target: &Target) -> Address {
-        if self.tasks == 1 || !self.is_common(&cell, buffers) {
+    /// Where the current task adds what belongs in `cell`: into a table of its own, if another may come there too. The
+    /// buffer `is_blank` if nothing has been written to it.
+    pub fn table(&mut self, cell: Address, is_blank: bool, buffers: &mut Buffers, target: &Target) -> Address {
+        if !self.is_common(&cell, buffers) {
             return cell;
         }
         let (ty, var) = (buffers.ty(cell.buffer).clone(), Var::axis(0));
         let result = Address::new(cell.buffer, var.into());
         let sum =
             Reduction { combine: Binary::Add, result, dtype: ty.dtype, kept: vec![counting(var, ty.shape.size())] };
-        let (mut own, first) = self.partials(&sum, ty.dtype, buffers, target);
-        self.after.add(&sum.kept, sum.fold(ty.dtype, first, sum.result.clone()));
+        if self.tasks == 1 {
+            if is_blank {
+                self.before.add(&sum.kept, sum.start(ty.dtype, &sum.result));
+            }
+            return cell;
+        }
+        if !self.tables.contains_key(&cell.buffer) {
+            let (own, first) = self.partials(&sum, ty.dtype, buffers, target);
+            self.after.add(&sum.kept, sum.deliver(first, is_blank));
+            self.tables.insert(cell.buffer, own);
+        }
+        let mut own = self.tables[&cell.buffer].clone();
         own.offset.substitute(var, &cell.offset);
         Address { indirect: cell.indirect, ..own }
     }
@@ -134,6 +148,11 @@ impl Reduction {
 
     pub fn fold(&self, dtype: DType, from: Address, into: Address) -> [Inst; 2] {
         [Inst::Load(dtype, from), Inst::Accumulate(self.combine, into, Reg(0))]
+    }
+
+    /// Stores a finished sum in the result, or adds it to what is there.
+    pub fn deliver(&self, cell: Address, is_blank: bool) -> Vec<Inst> {
+        if is_blank { self.store(self.dtype, cell) } else { self.fold(self.dtype, cell, self.result.clone()).into() }
     }
 
     pub fn store(&self, dtype: DType, cell: Address) -> Vec<Inst> {

@@ -14,7 +14,7 @@ use super::placement::{Placement, Role, place, reads_own_index};
 use super::primitive::{Primitive, Sink, Unfused};
 use crate::data::Shape;
 use crate::ir::{Graph, Node, NodeId, Op, Value};
-use crate::lower::Lowered;
+use crate::lower::{Lowered, Totals};
 use crate::target::Target;
 
 /// One thing that a cluster does for each element.
@@ -43,6 +43,7 @@ pub(super) struct Fusion<'g> {
     pub work: Vec<Work<'g>>,
     /// For each node, how often it is read.
     pub uses: Vec<u32>,
+    pub totals: &'g Totals,
     placements: Vec<Placement>,
 }
 
@@ -61,7 +62,7 @@ impl<'g> Fusion<'g> {
     pub fn new(lowered: &'g Lowered, target: &Target) -> Self {
         let (graph, uses) = (&lowered.graph, lowered.graph.use_counts());
         let placements = place(lowered, &uses, target);
-        let mut fusion = Self { work: Vec::new(), uses, placements };
+        let mut fusion = Self { work: Vec::new(), uses, totals: &lowered.totals, placements };
         let mut slots = fusion.writes(graph);
         fusion.add_computations(graph, &mut slots);
         fusion.work = fusion.cluster(graph, slots, target);
@@ -78,7 +79,9 @@ impl<'g> Fusion<'g> {
         if self.role(output.node) != Role::Inline {
             return Some(output).filter(|_| !graph[output.node].args.is_empty());
         }
-        Some(unreshaped(graph, output)).filter(|flat| matches!(graph[flat.node].op, Op::Concat(_) | Op::Contract(_)))
+        let flat = unreshaped(graph, output);
+        (matches!(graph[flat.node].op, Op::Concat(_) | Op::Contract(_)) || self.totals.contains(flat.node))
+            .then_some(flat)
     }
 
     fn of(&self, value: Value) -> Placement {

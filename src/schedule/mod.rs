@@ -66,7 +66,7 @@ fn steps(lowered: &Lowered, ports: &Ports, options: &Options, tables: &mut Table
     let mut buffers = Buffers::new(graph, &fusion, ports, tables);
     let items = write_items(lowered, &fusion, options, &mut buffers);
     // Join the nests that can run together, block by block.
-    let buffer = |id: &NodeId| buffers.get(id.value());
+    let buffer = |id: &NodeId| buffers.get(lowered.totals.destination(*id));
     let delays = lowered.delays.iter().filter_map(|(product, awaited)| buffer(product).zip(buffer(awaited))).collect();
     let groups = bands::group(&items, &delays, &buffers, target);
     // Cut each group into tasks and tiles, and put the loops around its code.

@@ -35,7 +35,7 @@ fn add_accumulators(sweep: &mut Sweep, frame: &mut Frame, buffers: &mut Buffers,
     for position in 0..sweep.insts.len() {
         let Inst::Accumulate(combine, result, value) = sweep.insts[position].clone() else { continue };
         if result.indirect.is_some() {
-            sweep.insts[position] = Inst::Accumulate(combine, frame.table(result, buffers, target), value);
+            sweep.insts[position] = Inst::Accumulate(combine, frame.table(result, false, buffers, target), value);
             continue;
         }
         let (dtype, kept, terms) = (buffers.ty(result.buffer).dtype, sweep.axes_of(&result), sweep.visits(&result));

@@ -24,7 +24,7 @@ pub(super) enum Role {
     Inline,
     /// Computed once, in one cluster, and stored if another reads it.
     Computed,
-    /// Always in a buffer: an input, a constant, or the result of a sink or of an unfused op.
+    /// Always in a buffer: an input, a constant, a total of products, or the result of a sink or of an unfused op.
     Stored,
 }
 
@@ -45,7 +45,7 @@ impl Placement {
     }
 }
 
-pub(super) fn place(Lowered { graph, delays, .. }: &Lowered, uses: &[u32], target: &Target) -> Vec<Placement> {
+pub(super) fn place(Lowered { graph, delays, totals, .. }: &Lowered, uses: &[u32], target: &Target) -> Vec<Placement> {
     let needs_buffer = needs_buffer(graph, uses);
     let mut placements: Vec<Placement> = Vec::with_capacity(graph.nodes.len());
     for (id, node) in graph.iter() {
@@ -72,6 +72,7 @@ pub(super) fn place(Lowered { graph, delays, .. }: &Lowered, uses: &[u32], targe
             Primitive::Given => Placement::stored(0),
             Primitive::Fill(_) if node.ty().shape.size() == 0 => Placement::stored(0),
             Primitive::Fill(_) | Primitive::Iota | Primitive::View(_) => per_element(false),
+            Primitive::Elementwise(_) if totals.contains(id) => Placement::stored(complete),
             Primitive::Elementwise(operation) => per_element(is_slow(operation, node)),
             Primitive::Threefry => per_element(true),
             // These can fail, so they must see every element and not only those that a reader asks for.

@@ -34,7 +34,8 @@ pub(super) fn sweep(graph: &Graph, fusion: &Fusion, id: NodeId, over: &Over, buf
     let columns = Var::axis(order.iter().take_while(|axis| !over.axes.contains(axis)).count() - 1);
     operands.sort_by_key(|operand| operand.offset.coefficient(columns) != 0);
     let kept = over.kept().result_shape(&space);
-    let result = Address::new(buffers.of(id.value()), Affine::dot(&view::broadcast(&index, &kept), &kept.strides()));
+    let total = buffers.of(fusion.totals.destination(id));
+    let result = Address::new(total, Affine::dot(&view::broadcast(&index, &kept), &kept.strides()));
 
     let mut insts = Vec::from(operands.map(|operand| Inst::Load(dtype, operand)));
     insts.push(Inst::Apply(dtype, Operation::Binary(Binary::Mul), smallvec![Reg(0), Reg(1)]));

@@ -26,16 +26,18 @@ pub(super) fn nest(sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, targe
     let dtype = buffers.ty(result.buffer).dtype;
     let sum = Reduction { combine: Binary::Add, dtype, kept: sweep.axes_of(&result), result };
     let (crosses_rows, mut after) = (frame.is_common(&sum.result, buffers), Sweeps::default());
+    let is_first = buffers.begun.insert(sum.result.buffer);
     let result = if crosses_rows {
-        frame.accumulator(&sum, dtype, buffers, target)
+        frame.table(sum.result.clone(), is_first, buffers, target)
     } else if sum.result.offset.coefficient(sum.kept[sum.kept.len() - 1].var) == 1 {
         sum.result.clone()
     } else {
         let (len, position) = dense(&sum.kept);
         let by_rows = Address::new(buffers.add_local(dtype, len), position);
-        after.add(&sum.kept, sum.store(dtype, by_rows.clone()));
+        after.add(&sum.kept, sum.deliver(by_rows.clone(), is_first));
         by_rows
     };
+    let has_start = crosses_rows || !is_first && result.buffer == sum.result.buffer;
 
     let mut nest = Nest::new(sweep.axes, dtype, [left, right, result], target);
     let is_packed = nest.wants_packing(target);
@@ -50,11 +52,11 @@ pub(super) fn nest(sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, targe
 
     let Nest { batch, panels, outer_rows, mut product, .. } = nest;
     let mut zero = Sweeps::default();
-    if !chunks.is_empty() && !crosses_rows {
+    if !chunks.is_empty() && !has_start {
         let panel = [&outer_rows[..], &[product.rows.clone(), product.columns.clone()]].concat();
         zero.add(&panel, sum.start(dtype, &product.result));
     }
-    product.accumulates = crosses_rows || !chunks.is_empty();
+    product.accumulates = has_start || !chunks.is_empty();
     let piece = pack.into_iter().chain(nested(outer_rows, vec![Stmt::Product(Box::new(product))])).collect();
     let zero: Vec<_> = zero.into_stmts().collect();
     let matrix = match pack_left {

@@ -101,6 +101,32 @@ fn a_narrow_network_and_its_gradient_are_one_pass_over_the_batch() -> Result<()>
 }
 
 #[test]
+fn the_gradient_of_a_weight_that_many_steps_use_is_added_up_in_place() -> Result<()> {
+    let text = format!("sum({})", (0..12).fold("x".to_owned(), |state, _| format!("tanh({state}@w/9)")));
+    for batch in [8, 150, 2001] {
+        let shapes: [(_, &[usize]); 2] = [("x", &[batch, 128]), ("w", &[128, 128])];
+        regrouped_scratch(&text, &shapes, &["w"])?;
+        let f = shaped(&text, DType::F64, &shapes).with_gradients(["w"])?;
+        let listing = f.listing(Listing::Kernels, &Options::new())?;
+        // A product of its own, or the partial sums of one.
+        let copies = listing.matches("[128, 128] at").count() + listing.matches(", 16384] at").count();
+        assert!(copies <= 1, "{copies} copies for a batch of {batch}");
+    }
+    Ok(())
+}
+
+/// In the gradient of `x@x`, a row of the cotangent adds to one row in one product, and to all rows in the other.
+#[test]
+fn products_with_one_total_may_run_along_different_axes() -> Result<()> {
+    for text in ["sum(sin(x@x/30))", "sum(sin(sin(x@w/30)@x/30)@w/30)", "sum(sin(x@w/30)*cos(transpose(x)@w/30))"] {
+        for len in [24, 130, 401] {
+            regrouped_scratch(text, &[("x", &[len, len]), ("w", &[len, len])], &["x"])?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn attention_never_stores_its_scores() -> Result<()> {
     let text = "sum(sin(softmax(q@transpose(k, [0, 2, 1]))@v))";
     for [heads, len] in [[1, 4001], [3, 3001], [64, 509]] {

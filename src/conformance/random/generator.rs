@@ -110,6 +110,12 @@ impl Generator<'_> {
             21 => x.cumsum_over(len.map(|_| axis)?) / len?.max(1),
             22 => x.gather(arange(0, len? as i32, 1).square() % len?.max(1), axis),
             23 => x.scatter_add(arange(0, len? as i32, 1) / 2, x.sin(), axis),
+            24 if rank >= 2 && shape.size().max(shape[rank - 1]) * shape[rank - 1] <= MAX_ELEMENTS && axis == 0 => {
+                let inner = shape[rank - 1];
+                let w = self.operand(DType::F64, &[inner, inner], (-1.0, 1.0))? / inner.max(1);
+                let step = |h: Tensor| (h.matmul(w) + h.cos().matmul(w.matmul(w))).sin();
+                step(step(x))
+            }
             24 => {
                 let inner = *shape.last()?;
                 let right = self.value(|other| {
