@@ -132,7 +132,7 @@ impl<'b> Expr<'b> {
         let axis = shape.rank() - 2;
         let flat = self.reshape(&Shape::from(&shape[..axis]).insert(axis, rows * columns));
         let len = rows.min(columns);
-        Ok(flat.slice_axis(axis, Cut::Range { start: 0, len, step: if len > 1 { columns as isize + 1 } else { 1 } }))
+        Ok(flat.slice_axis(axis, Cut::strided(0, len, columns as isize + 1)))
     }
 
     pub fn trace(self) -> Result<Self> {

@@ -193,6 +193,11 @@ impl Cut {
         Self::Range { start, len, step: 1 }
     }
 
+    /// A range in the form that its text reads back as: a step needs two positions, and a start needs one.
+    pub fn strided(start: usize, len: usize, step: isize) -> Self {
+        Self::Range { start: if len > 0 { start } else { 0 }, len, step: if len > 1 { step } else { 1 } }
+    }
+
     /// One cut for this range and a `next` cut of its result, unless that takes nothing.
     pub fn then(self, next: Self) -> Option<Self> {
         let Self::Range { start, step, .. } = self else { return None };
@@ -230,8 +235,7 @@ impl Padding {
 
     /// Where the original `len` elements are in the padded axis.
     pub fn interior(self, len: usize) -> Cut {
-        let step = if len > 1 { self.between as isize + 1 } else { 1 };
-        Cut::Range { start: if len > 0 { self.before } else { 0 }, len, step }
+        Cut::strided(self.before, len, self.between.wrapping_add(1) as isize)
     }
 }
 

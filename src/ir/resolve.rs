@@ -108,11 +108,7 @@ fn range(start: Option<i64>, stop: Option<i64>, step: i64, len: i64) -> Cut {
     let clamp = |index: i64| (if index < 0 { index + len } else { index }).clamp(first.min(end), first.max(end));
     let (start, stop) = (start.map_or(first, clamp), stop.map_or(end, clamp));
     let distance = ((stop - start) * step.signum()).max(0).unsigned_abs();
-    match distance.div_ceil(step.unsigned_abs()) as usize {
-        0 => Cut::span(0, 0),
-        1 => Cut::span(start as usize, 1),
-        len => Cut::Range { start: start as usize, len, step: step as isize },
-    }
+    Cut::strided(start as usize, distance.div_ceil(step.unsigned_abs()) as usize, step as isize)
 }
 
 /// `base^exponent` for a literal exponent: integers have only whole powers.

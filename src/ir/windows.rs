@@ -167,7 +167,7 @@ pub(crate) fn fold_windows<T: Copy>(
                 runs = combine(half(0), half(run / 2));
             }
             if it.taps & run != 0 {
-                let cut = Cut::Range { start: it.taps % run, len: it.windows(), step: it.stride as isize };
+                let cut = Cut::strided(it.taps % run, it.windows(), it.stride as isize);
                 parts.push(slice(runs, axis, cut));
             }
         }

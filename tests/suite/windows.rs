@@ -226,3 +226,11 @@ fn mistakes_are_named() {
         assert_eq!(message(trace(build)), wanted);
     }
 }
+
+#[test]
+fn the_gradient_of_a_pool_with_one_window_reads_back_as_the_same_text() -> Result<()> {
+    let formula = "sum(max_pool(x, size=[2, 3], strides=[1, 2], padding=[[0, 1], [1, 1]]))";
+    let text = shaped(formula, DType::F64, &[("x", &[1, 2, 1, 2])]).with_gradients(["x"])?.to_string();
+    assert_eq!(text.parse::<Function>()?.to_string(), text);
+    Ok(())
+}
