@@ -205,10 +205,7 @@ impl Cut {
         Some(match next {
             Self::At(position) => Self::At(source(position)?),
             Self::Range { len: 0, .. } => return None,
-            Self::Range { start, len: 1, .. } => Self::span(source(start)?, 1),
-            Self::Range { start, len, step: inner } => {
-                Self::Range { start: source(start)?, len, step: step.checked_mul(inner)? }
-            }
+            Self::Range { start, len, step: inner } => Self::strided(source(start)?, len, step.checked_mul(inner)?),
         })
     }
 }
