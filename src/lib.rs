@@ -21,6 +21,7 @@
 //! | write a function | the methods of [`Tensor`] |
 //! | differentiate it | [`grad`], [`value_and_grad`], [`Tensor::grad`] or a [`GradientTape`] |
 //! | get other derivatives | [`jvp`], [`vjp`], [`jacobian`], [`hessian`], [`hvp`] and [`custom_jvp`] |
+//! | get only the entries that are not zero | [`sparse_jacobian`], [`sparse_hessian`] and [`lagrangian_hessian`] |
 //! | loop, branch or batch | [`scan`], [`while_loop`], [`cond`] and [`vmap`] |
 //! | call it on [`Array`]s | [`jit`](fn@jit), on any [`Tree`] of tensors |
 //! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
@@ -56,6 +57,7 @@ mod autodiff;
 mod split;
 
 mod rewrite;
+mod sparse;
 
 mod kernel;
 
@@ -107,17 +109,19 @@ pub use graph::{
 pub use optimizer::{Adam, AdamW, Clipped, Optimizer, OptimizerState, Sgd, Slot, UpdateRule, clip_by_global_norm};
 pub use options::{Math, Options};
 pub use session::Session;
+pub use sparse::Pattern;
 #[cfg(feature = "tensorboard")]
 pub use tensorflow::summary;
 #[cfg(feature = "tensorflow")]
 pub use tensorflow::{GraphDef, tfrecord};
 pub use text::Formula;
 pub use trace::{
-    Argument, Arguments, Axes, Conv, GradientTape, Integer, Integers, Leaf, Operand, Pool, Span, Subscript, Subscripts,
-    Tensor, Tensors, Tree, Visitor, arange, bounded_while_loop, checkpoint, concat, cond, constant, custom_jvp,
-    custom_vjp, einsum, eye, fold, grad, grad_with_aux, hessian, hvp, input, jacobian, jacobian_forward,
-    jacobian_reverse, jvp, keep, name_scope, ones, reset_default_graph, scan, select, stack, stride, value_and_grad,
-    value_and_grad_with_aux, vjp, vmap, while_loop, zeros,
+    Argument, Arguments, Axes, Conv, GradientTape, Integer, Integers, Leaf, Operand, Pool, Span, Sparse, Subscript,
+    Subscripts, Tensor, Tensors, Tree, Visitor, arange, bounded_while_loop, checkpoint, concat, cond, constant,
+    custom_jvp, custom_vjp, einsum, eye, fold, grad, grad_with_aux, hessian, hvp, input, jacobian, jacobian_forward,
+    jacobian_reverse, jvp, keep, lagrangian_hessian, name_scope, ones, reset_default_graph, scan, select,
+    sparse_hessian, sparse_jacobian, stack, stride, value_and_grad, value_and_grad_with_aux, vjp, vmap, while_loop,
+    zeros,
 };
 
 /// What most programs need: `use egrad::prelude::*`.
@@ -127,8 +131,8 @@ pub mod prelude {
         Optimizer, OptimizerState, Options, Pool, Runner, Session, Sgd, Shape, Tensor, Tree, Variable,
         add_to_collection, arange, bounded_while_loop, checkpoint, concat, cond, constant, custom_jvp, custom_vjp,
         default_graph, einsum, eye, fold, grad, grad_with_aux, group, hessian, hvp, input, jacobian, jacobian_forward,
-        jacobian_reverse, jit, jvp, keep, name_scope, ones, scan, select, stack, stride, trace, value_and_grad,
-        value_and_grad_with_aux, vjp, vmap, while_loop, zeros,
+        jacobian_reverse, jit, jvp, keep, lagrangian_hessian, name_scope, ones, scan, select, sparse_hessian,
+        sparse_jacobian, stack, stride, trace, value_and_grad, value_and_grad_with_aux, vjp, vmap, while_loop, zeros,
     };
 }
 

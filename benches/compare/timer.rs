@@ -1,5 +1,6 @@
 //! `timer FORMULA INPUTS.npz RESULTS.npz SECONDS MATH DERIVATIVE NAME...` times a formula's `y`, and its `gradient`,
 //! `jacobian` or `hessian` by each name. It prints JSON, and writes the entries of those two to `RESULTS.npz.txt`.
+//! A `sparse-jacobian` or a `sparse-hessian` is timed alone, with the integer inputs as constants, and is saved with its places.
 
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -36,7 +37,17 @@ fn main() -> egrad::Result<()> {
 
     let start = Instant::now();
     let function = Function::from_formula(formula, ports[0].dtype(), &ports)?;
+    let mut pattern = None;
     let function = match derivative.as_str() {
+        "sparse-jacobian" | "sparse-hessian" => {
+            let mut indices = given.extract_if(.., |(_, array)| array.dtype().is_integer());
+            let f = indices.try_fold(function.fetch(["y"])?, |f, (name, array)| f.with_constant(&name, array))?;
+            let by = &variables[0];
+            let (f, places) =
+                if derivative.ends_with("jacobian") { f.with_sparse_jacobian(by) } else { f.with_sparse_hessian(by) }?;
+            pattern = Some(places);
+            f.fetch([f.outputs()[1].name()])
+        }
         "jacobian" => function.fetch(["y"])?.with_jacobians(variables),
         "hessian" => function.fetch(["y"])?.with_hessians(variables),
         _ => function.with_gradients(variables),
@@ -52,8 +63,11 @@ fn main() -> egrad::Result<()> {
     let call = median_seconds(budget, || runner.call_into(&read, &mut written).unwrap());
     let allocating = median_seconds(budget, || drop(compiled.call(&inputs).unwrap()));
 
-    npy::write_npz(File::create(results)?, function.outputs().iter().map(Port::name).zip(&outputs))?;
-    if derivative != "gradient" {
+    let indices = |indices: &[usize]| Array::from(Vec::from_iter(indices.iter().map(|&it| it as i32)));
+    let places: Vec<_> = pattern.iter().flat_map(|it| [indices(it.rows()), indices(it.columns())]).collect();
+    let (ports, places) = (function.outputs(), ["rows", "cols"].into_iter().zip(&places));
+    npy::write_npz(File::create(results)?, ports.iter().map(Port::name).zip(&outputs).chain(places))?;
+    if ["jacobian", "hessian"].contains(&derivative.as_str()) {
         std::fs::write(format!("{results}.txt"), function.optimize_with(&options)?.entries()?.to_string())?;
     }
     let scratch = compiled.scratch_bytes();

@@ -17,11 +17,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MAX_STEPS: usize = 150_000;
 
 /// Vertices are in topological order.
-pub(super) type Vertex = usize;
+pub(crate) type Vertex = usize;
 
 /// What an edge's slope is, as far as the cost of using it goes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Zero,
     /// 1 or -1.
     Unit,

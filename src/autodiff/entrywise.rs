@@ -1,21 +1,19 @@
 //! The Jacobian of a small function, entry by entry.
 //!
 //! It takes the tape, and spells its linear maps out as a graph with a vertex for each entry of each tangent and a slope on
-//! each edge. [`elimination`](super::elimination) plans the sums and products of those slopes, and the result is a stack of
-//! them. No unit vector is ever pushed through, so a structural zero is an edge that is not there.
+//! each edge. The result is a stack of the [`slopes`](super::slopes) between its ends.
+//! No unit vector is ever pushed through, so a structural zero is an edge that is not there.
 
-use std::cmp::Reverse;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use super::elimination::{Edge, Kind, Plan, Problem, Step, Vertex};
-use super::masked::{Masked, Zeros};
+use super::elimination::Vertex;
+use super::masked::Masked;
 use super::samples::kinds;
+use super::slopes::{Row, SlopeGraph};
 use super::tape::{Entry, Linear, Slot, Tangent, Tape};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::interp;
-use crate::ir::{Builder, Cut, Expr, Linalg, Meta, Op, Over, Unary, Value, Values, product_lens};
+use crate::ir::{Cut, Expr, Linalg, Meta, Op, Over, Unary, Value, product_lens};
 
 /// The most entries of a tangent, and of the Jacobian.
 const MAX_TANGENT_ENTRIES: usize = 256;
@@ -41,28 +39,21 @@ pub(super) fn jacobians<'a>(
         return None;
     }
 
-    let mut graph =
-        SlopeGraph { b, dtype: ty.dtype, vertices: Vec::new(), slots: Vec::new(), shared: FxHashMap::default() };
+    let mut entries = Entries { graph: SlopeGraph::new(b, ty.dtype), slots: Vec::new() };
     for (shape, (_, name)) in shapes.iter().zip(sources) {
         b.set_context(Meta { stem: name.as_ref().map(|name| format!("d{name}").into()), ..context.clone() });
-        let entries = (0..shape.size()).map(|_| Some(graph.vertex(Vec::new()))).collect();
-        graph.slots.push(entries);
+        entries.slots.push((0..shape.size()).map(|_| Some(entries.graph.source())).collect());
     }
     let mut budget = MAX_EDGES.min(MAX_EDGES_PER_MAP * maps.len());
     for map in &maps[sources.len()..] {
         b.set_context(map.context.clone());
-        let rows = graph.rows(tape, map)?;
+        let rows = entries.rows(tape, map)?;
         budget = budget.checked_sub(rows.iter().map(Vec::len).sum())?;
-        let entries = rows.into_iter().map(|row| graph.entry(row)).collect();
-        graph.slots.push(entries);
+        entries.slots.push(rows.into_iter().map(|row| entries.graph.entry(row)).collect());
     }
     b.set_context(context.clone());
-    for row in 0..rows {
-        let edge = graph.slots[target.slot?][row].map(|from| (from, graph.unit()));
-        graph.vertex(edge.into_iter().collect());
-    }
-
-    let entries = graph.accumulate(columns, rows, is_symmetric)?;
+    let slopes = entries.graph.accumulate(&entries.slots[target.slot?], is_symmetric, |it| kinds(&b.graph(), it))?;
+    let entries: Vec<_> = slopes.into_iter().map(|slope| slope.map(Masked::zeroed)).collect();
     b.set_context(context);
     let (zero, mut start) = (b.number(ty.dtype, 0.0), 0);
     let jacobian = |shape: &&Shape| {
@@ -76,57 +67,39 @@ pub(super) fn jacobians<'a>(
     Some(shapes.iter().map(jacobian).collect())
 }
 
-/// The edges into a vertex: where each comes from, and its slope.
-type Row<'a> = Vec<(Vertex, Masked<'a>)>;
-
-struct SlopeGraph<'a> {
-    b: &'a Builder,
-    dtype: DType,
-    /// With the context of the map that made each.
-    vertices: Vec<(Row<'a>, Meta)>,
-    /// For each map so far, the vertex of each of its entries that is not zero.
+/// The tape so far, spelled out.
+struct Entries<'a> {
+    graph: SlopeGraph<'a>,
+    /// For each map, the vertex of each of its entries that is not zero.
     slots: Vec<Vec<Option<Vertex>>>,
-    shared: FxHashMap<(Op, Values), Expr<'a>>,
 }
 
-impl<'a> SlopeGraph<'a> {
-    fn vertex(&mut self, row: Row<'a>) -> Vertex {
-        self.vertices.push((row, self.b.context()));
-        self.vertices.len() - 1
-    }
-
-    /// The vertex for an entry with these edges. A mere copy of another is that one.
-    fn entry(&mut self, row: Row<'a>) -> Option<Vertex> {
-        match row[..] {
-            [] => None,
-            [(from, slope)] if slope.mask.is_none() && is_literal(slope.value, 1.0) => Some(from),
-            _ => Some(self.vertex(row)),
-        }
-    }
-
+impl<'a> Entries<'a> {
     /// For each entry of a map's result, its edges.
     fn rows(&mut self, tape: &Tape<'a>, entry: &Entry<'a>) -> Option<Vec<Row<'a>>> {
-        let (shape, unit) = (&entry.ty.shape, self.unit());
+        let (shape, unit) = (&entry.ty.shape, self.graph.unit());
         let row = |(position, index): (usize, crate::data::Dims)| {
             let own = |x: Slot, slope: Masked<'a>| vec![(x, position, slope)];
             let terms = match entry.map {
                 Linear::Add(left, right) => [own(left, unit), own(right, unit)].concat(),
-                Linear::Neg(x) => own(x, Masked::dense(self.number(-1.0))),
+                Linear::Neg(x) => own(x, Masked::dense(self.graph.number(-1.0))),
                 Linear::Scale(x, factor) => own(x, Masked::dense(self.at(factor, &index))),
                 Linear::Divide(x, divisor) => {
-                    let operands = [unit.value, self.at(divisor, &index)];
-                    own(x, Masked::dense(self.share(Op::Binary(crate::ir::Binary::Div), &operands)))
+                    let divisor = self.at(divisor, &index);
+                    own(x, self.graph.reciprocal(divisor))
                 }
                 Linear::Mask(x, condition) if is_regular(condition) => {
                     let condition = self.at(condition, &index);
-                    return Some(self.slots[x][position].map_or_else(Row::new, |it| self.only_where(it, condition)));
+                    return Some(
+                        self.slots[x][position].map_or_else(Row::new, |it| self.graph.only_where(it, condition)),
+                    );
                 }
                 Linear::Mask(x, condition) => own(x, unit.only_where(self.at(condition, &index))),
                 Linear::Guard(x, condition) => own(x, unit.guarded_by(self.at(condition, &index))),
                 Linear::Relative { source, origin, ref rows } => {
                     let term = |other: crate::data::Dims| {
                         let (is_origin, is_own) = (self.at(origin, &other), f64::from(other == index));
-                        let slope = is_origin.select(self.number(is_own - 1.0), is_own);
+                        let slope = is_origin.select(self.graph.number(is_own - 1.0), is_own);
                         (source, flat(shape, &other), Masked::dense(slope))
                     };
                     shape.indices().filter(|other| are_in_one_row(rows, other, &index)).map(term).collect()
@@ -169,23 +142,10 @@ impl<'a> SlopeGraph<'a> {
         }
     }
 
-    /// A vertex's edges, with their slopes zeroed where `condition` does not hold. That does for the mask of a rule's own
-    /// singular point, and saves carrying it along every path.
-    fn only_where(&self, vertex: Vertex, condition: Expr<'a>) -> Row<'a> {
-        let zeroed = |(from, slope): (Vertex, Masked<'a>)| match self.vertices[from].0.len() {
-            1.. if slope.mask.is_none() && is_literal(slope.value, 1.0) => self.only_where(from, condition),
-            _ => vec![(from, slope.scaled(|value| condition.select(value, 0.0)))],
-        };
-        match &self.vertices[vertex].0[..] {
-            [] => vec![(vertex, Masked::dense(condition.cast(self.dtype)))],
-            row => row.iter().copied().flat_map(zeroed).collect(),
-        }
-    }
-
     fn inverse(&mut self, op: Linalg, matrix: Expr<'a>) -> Expr<'a> {
-        let identity = self.share(Op::Eye(self.dtype, matrix.shape()[matrix.rank() - 1]), &[]);
-        let identities = self.share(Op::Broadcast(matrix.shape()), &[identity]);
-        self.share(Op::Linalg(op), &[matrix, identities])
+        let identity = self.graph.share(Op::Eye(self.graph.dtype, matrix.shape()[matrix.rank() - 1]), &[]);
+        let identities = self.graph.share(Op::Broadcast(matrix.shape()), &[identity]);
+        self.graph.share(Op::Linalg(op), &[matrix, identities])
     }
 
     /// The entry of `x` that broadcasts to an index.
@@ -194,102 +154,15 @@ impl<'a> SlopeGraph<'a> {
         if let Some(condition) = x.operand_of(Unary::Not) {
             // Entry by entry, the two branches of a `where` must still be seen to complete each other.
             let condition = self.at(condition, index);
-            return self.share(Op::Unary(Unary::Not), &[condition]);
+            return self.graph.share(Op::Unary(Unary::Not), &[condition]);
         }
         let cuts = index[index.len() - shape.rank()..].iter().zip(shape.iter()).map(|(at, len)| Cut::At(at % len));
-        if shape.rank() == 0 { x } else { self.share(Op::Slice(cuts.collect()), &[x]) }
+        if shape.rank() == 0 { x } else { self.graph.share(Op::Slice(cuts.collect()), &[x]) }
     }
 
     fn flat_at(&mut self, x: Expr<'a>, position: usize) -> Expr<'a> {
         self.at(x, &x.shape().index_at(position))
     }
-
-    fn number(&mut self, value: f64) -> Expr<'a> {
-        self.share(Op::literal(Scalar::new(self.dtype, value)), &[])
-    }
-
-    fn unit(&mut self) -> Masked<'a> {
-        Masked::dense(self.number(1.0))
-    }
-
-    /// One node for equal ops, since masks are told apart by their nodes.
-    fn share(&mut self, op: Op, args: &[Expr<'a>]) -> Expr<'a> {
-        let key = (op.clone(), args.iter().map(|arg| arg.value).collect());
-        *self.shared.entry(key).or_insert_with(|| self.b.apply(op, args))
-    }
-
-    /// The Jacobian's entries, by target and then by source.
-    fn accumulate(&mut self, sources: usize, targets: usize, is_symmetric: bool) -> Option<Vec<Option<Expr<'a>>>> {
-        let ends =
-            self.vertices.iter().enumerate().flat_map(|(to, (row, _))| row.iter().map(move |it| (it.0, to, it.1)));
-        let slopes: Vec<_> = ends.clone().map(|(.., slope)| slope).collect();
-        let kinds = kinds(&self.b.graph(), &slopes.iter().map(|slope| slope.value.value).collect::<Vec<_>>());
-        let edges: Vec<_> = ends.zip(kinds).map(|((from, to, _), kind)| Edge { from, to, kind }).collect();
-        let plan = Problem { edges: &edges, vertices: self.vertices.len(), sources, targets, is_symmetric }.solve()?;
-        Some(self.carry_out(&plan, &slopes))
-    }
-
-    /// Even a slope that is a constant zero is multiplied out, since the result may yet be differentiated by that constant.
-    fn carry_out(&mut self, plan: &Plan, given: &[Masked<'a>]) -> Vec<Option<Expr<'a>>> {
-        let needed = plan.needed(|_: Kind| false);
-        let mut order: Vec<_> = (0..plan.steps.len()).filter(|&step| needed[step]).collect();
-        // The program's order, in which each slope still comes after the shorter ones that it is made of.
-        order.sort_by_key(|&step| (plan.steps[step].1.to, Reverse(plan.steps[step].1.from)));
-        let (mut slopes, mut ends) = (vec![None; plan.steps.len()], None);
-        for position in order {
-            let (step, Edge { from, to, .. }) = plan.steps[position];
-            if ends.replace((from, to)) != Some((from, to)) {
-                self.b.set_context(self.context(from, to));
-            }
-            let earlier = |step: usize| -> Masked<'a> { slopes[step].expect("the order is topological") };
-            slopes[position] = Some(match step {
-                Step::Given(edge) => given[edge],
-                Step::Product(a, b) => self.product(earlier(a), earlier(b)),
-                Step::Sum(a, b) => self.with_shared_mask(earlier(a).plus(earlier(b))),
-            });
-        }
-        plan.entries.iter().map(|&step| Some(slopes[step?]?.zeroed())).collect()
-    }
-
-    /// The slope of `w` by `x` goes by `dw_dx`.
-    fn context(&self, from: Vertex, to: Vertex) -> Meta {
-        let [tail, head] = [from, to].map(|vertex| &self.vertices[vertex].1);
-        let both = head.stem.as_ref().zip(tail.stem.as_ref()).filter(|(head, tail)| head != tail);
-        Meta { stem: both.map(|(head, tail)| format!("{head}_{tail}").into()).or(head.stem.clone()), ..head.clone() }
-    }
-
-    fn product(&mut self, a: Masked<'a>, b: Masked<'a>) -> Masked<'a> {
-        let is_unit = |it: Masked<'a>| is_literal(it.value, 1.0) || is_literal(it.value, -1.0);
-        let (a, b) = if is_unit(a) { (b, a) } else { (a, b) };
-        let product = match is_unit(b) {
-            true if is_literal(b.value, 1.0) => a,
-            true if is_literal(a.value, -1.0) => Masked { value: self.number(1.0), ..a },
-            true if is_literal(a.value, 1.0) => Masked { value: b.value, ..a },
-            true => a.negated(),
-            false => a.scaled(|value| value * b.value),
-        };
-        let product = Masked { is_guard: a.is_guard || b.is_guard, ..product };
-        match b.mask {
-            Some(mask) if a.mask.is_none_or(|own| own.value != mask.value) => {
-                self.with_shared_mask(Masked { zeros: Zeros::Unknown, ..product }.only_where(mask))
-            }
-            _ => product,
-        }
-    }
-
-    fn with_shared_mask(&mut self, slope: Masked<'a>) -> Masked<'a> {
-        let shared = |mask: Expr<'a>| match mask.definition() {
-            (op @ Op::Binary(_), args) => {
-                *self.shared.entry((op, args.iter().map(|it| it.value).collect())).or_insert(mask)
-            }
-            _ => mask,
-        };
-        Masked { mask: slope.mask.map(shared), ..slope }
-    }
-}
-
-fn is_literal(x: Expr<'_>, value: f64) -> bool {
-    x.fixed_literal().is_some_and(|literal| literal.is(value))
 }
 
 /// Whether a condition holds everywhere but at a rule's singular point.

@@ -1,11 +1,11 @@
 //! Jacobians. That of a small function is accumulated [entry by entry](entrywise). Any other takes a derivative for each
 //! element of the source, or of the target.
 
-use super::{derivative_context, entrywise, keeping_only, kinks, pull_back, push_forward, with_tape};
-use crate::batch::Batcher;
+use super::operator::{for_each_mask, has_custom_rule};
+use super::{Operator, derivative_context, entrywise, keeping_only, kinks, pull_back, push_forward, with_tape};
 use crate::data::{Array, DType, Scalar, Shape, Type};
 use crate::error::Result;
-use crate::ir::{Builder, Control, Expr, Graph, NodeId, Op, Unary, Value};
+use crate::ir::{Builder, Expr, NodeId, Op, Unary, Value};
 
 /// Up to this many rows or columns, and this many nodes for all of them, each is differentiated on its own, so that its
 /// zeros are known while it is. More are one batch.
@@ -66,16 +66,11 @@ pub(crate) fn jacobians(b: &Builder, target: Value, sources: &[Value], mode: Mod
 /// The Hessian of the sum of `target`, whose `gradient` by `source` is given.
 pub(crate) fn hessian(b: &Builder, target: Value, gradient: Value, source: Value) -> Result<Value> {
     let size = b.ty(source).shape.size();
-    // A custom rule need not be the derivative of anything, and so its Jacobian need not be symmetric.
     let is_eligible =
         size > 1 && size.saturating_mul(size) <= entrywise::MAX_JACOBIAN_ENTRIES && !has_custom_rule(&b.graph());
     let symmetric = || {
-        b.set_context(derivative_context(&b.graph()[gradient.node].meta, gradient.node));
-        let (gradient, held) = match kinks::may_have_kinks(b, &super::cone(b, &[source], &[gradient], &[])) {
-            true => kinks::gradient_with_curvatures(b, target, source)?,
-            false => (gradient, Vec::new()),
-        };
-        by_entries(b, gradient, &[source], &held, true)?.pop()
+        let operator = Operator::hessian(b, target, gradient, source);
+        by_entries(b, operator.target, &[source], operator.held.as_ref()?, true)?.pop()
     };
     match keeping_only(b, || vec![is_eligible.then(symmetric).flatten()])[0] {
         Some(hessian) => Ok(hessian),
@@ -102,14 +97,6 @@ fn by_entries(
     found.into_iter().collect()
 }
 
-fn has_custom_rule(graph: &Graph) -> bool {
-    let is_custom = |op: &Op| matches!(op, Op::Control(Control::Custom { .. }, _));
-    graph
-        .nodes
-        .iter()
-        .any(|node| is_custom(&node.op) || node.op.subgraphs().iter().any(|it| has_custom_rule(&it.graph)))
-}
-
 /// What `derive` makes of each unit vector of the type of `seeded`, stacked. Its results have the types of `like`.
 fn for_each_element<'b>(
     b: &'b Builder,
@@ -130,9 +117,5 @@ fn for_each_element<'b>(
         }
         return Ok(stacks.iter().map(|stack| b.apply(Op::Stack(0), stack)).collect());
     }
-    let units = b.apply(Op::Eye(ty.dtype, count), &[]).reshape(&ty.stacked(count).shape);
-    let placeholder = b.zeros(&ty).apply(Op::Unary(Unary::Identity));
-    let derived = derive(placeholder);
-    b.take_failure()?;
-    Batcher { b, len: count }.again(placeholder.value, units, &derived)
+    for_each_mask(b.apply(Op::Eye(ty.dtype, count), &[]).reshape(&ty.stacked(count).shape), derive)
 }

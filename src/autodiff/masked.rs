@@ -53,7 +53,7 @@ impl<'a> Shares<'a> {
 /// The mask is carried beside the value and applied as late as possible, so that the slope of a branch that was not
 /// taken never multiplies a zero, even if that slope is infinite or NaN. Both broadcast to the tangent's shape.
 #[derive(Clone, Copy)]
-pub(super) struct Masked<'a> {
+pub(crate) struct Masked<'a> {
     pub value: Expr<'a>,
     pub mask: Option<Expr<'a>>,
     pub zeros: Zeros<'a>,
@@ -64,7 +64,7 @@ pub(super) struct Masked<'a> {
 
 /// How much of its mask a value already obeys.
 #[derive(Clone, Copy)]
-pub(super) enum Zeros<'a> {
+pub(crate) enum Zeros<'a> {
     All,
     /// All but this last condition.
     AllBut(Expr<'a>),
@@ -102,6 +102,10 @@ impl<'a> Masked<'a> {
             (None, _) | (_, Zeros::All) => self.value,
             (_, Zeros::AllBut(condition)) | (Some(condition), Zeros::Unknown) => condition.select(self.value, 0.0),
         }
+    }
+
+    pub fn is_one(self) -> bool {
+        self.mask.is_none() && self.value.fixed_literal().is_some_and(|literal| literal.is(1.0))
     }
 
     pub fn is_zeroed(self) -> bool {

@@ -15,10 +15,12 @@ mod linearity;
 mod loops;
 mod masked;
 mod matrices;
+mod operator;
 mod rules;
 mod samples;
 mod segments;
 mod slices;
+mod slopes;
 mod tape;
 mod transpose;
 
@@ -26,7 +28,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::elimination::{Kind, Vertex};
 pub(crate) use self::jacobian::{Mode, hessian, jacobians};
+pub(crate) use self::masked::Masked;
+pub(crate) use self::operator::Operator;
+pub(crate) use self::slopes::SlopeGraph;
 use self::tape::{Tangent, Tape};
 use crate::data::{DType, Type};
 use crate::error::{Result, ensure};
@@ -79,8 +85,12 @@ fn pull(b: &Builder, seeded: &[(Value, Value)], sources: &[Value]) -> Vec<Option
 
 /// [`push_forward`] by the rules alone.
 fn push(b: &Builder, seeded: &[(Value, Value)], targets: &[Value]) -> Vec<Option<Value>> {
+    push_holding(b, seeded, targets, &[])
+}
+
+fn push_holding(b: &Builder, seeded: &[(Value, Value)], targets: &[Value], held: &[NodeId]) -> Vec<Option<Value>> {
     let sources: Vec<_> = seeded.iter().map(|&(source, _)| source).collect();
-    with_tape(b, &sources, targets, &[], |tape, sources, targets| {
+    with_tape(b, &sources, targets, held, |tape, sources, targets| {
         forward::tangents(tape, &with_seeds(tape, sources, seeded), targets)
     })
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use egrad::{Array, Formula, Function, Listing, Port};
 
 use super::files::{self, Destination};
-use super::inputs::Loaded;
+use super::inputs::{Derived, Loaded};
 use super::output;
 use super::{Failure, Format, Result, Source, Stage};
 
@@ -56,8 +56,9 @@ pub fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
 
 pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, logdir: Option<&Path>) -> Result<()> {
     let loaded = source.load()?;
-    let function = source.results(&loaded.function)?;
+    let Derived { function, patterns } = source.derived(&loaded.function)?;
     loaded.check_given(&function)?;
+    patterns.iter().for_each(|(name, pattern)| output::remark(format_args!("{name}: {pattern}")));
     let options = source.options();
     let graph = |function: &Function| {
         function.report().into_iter().for_each(output::remark);
@@ -68,6 +69,12 @@ pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, 
         _ => Err(Failure::WrongCall("--format applies only to the stages traced, simplified and optimized".to_owned())),
     };
     let bytes = match stage {
+        _ if format == Format::Svg => match &patterns[..] {
+            [(_, pattern)] => Ok(pattern.to_svg().into_bytes()),
+            _ => Err(Failure::WrongCall(
+                "--format svg draws one pattern; ask for one --jacobian or --hessian".to_owned(),
+            )),
+        },
         Stage::Traced => graph(&function),
         Stage::Simplified => graph(&source.simplified_results(&loaded.function)?),
         Stage::Optimized => graph(&function.optimize_with(&options)?),
@@ -98,6 +105,9 @@ pub fn written(function: &Function, format: Format, adjust: impl Fn(Formula) -> 
         Format::EntriesLatex => entries()?.latex().to_string(),
         Format::Pbtxt => function.graph_def()?.to_string(),
         Format::Dot => function.to_dot(),
+        Format::Svg => {
+            return Err(Failure::WrongCall("--format svg draws a pattern, and only `show` has it".to_owned()));
+        }
         Format::Pb => {
             return Err(Failure::WrongCall("--format pb is binary, so nothing can be printed with it".to_owned()));
         }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::io::{self, Read};
 
-use egrad::{Array, DType, ErrorKind, Function, GraphDef, Port};
+use egrad::{Array, DType, ErrorKind, Function, GraphDef, Pattern, Port};
 
 use super::binding::{self, Arguments, Offer};
 use super::dtypes;
@@ -19,6 +19,13 @@ const MAX_RAW_ORDER: usize = 3;
 
 /// What is done to a derivative of some order before the next is taken.
 type BetweenOrders<'a> = dyn Fn(Function, usize) -> egrad::Result<Function> + 'a;
+
+/// A function with the results that the options ask for.
+pub struct Derived {
+    pub function: Function,
+    /// The name and the pattern of each sparse one.
+    pub patterns: Vec<(String, Pattern)>,
+}
 
 enum Content {
     /// A formula or graph text.
@@ -55,6 +62,11 @@ impl Loaded {
 
 impl Source {
     pub fn load(&self) -> Result<Loaded> {
+        if self.sparse && self.jacobian.is_empty() && self.hessian.is_empty() {
+            return Err(Failure::WrongCall(
+                "only a --jacobian or a --hessian is sparse, and neither is asked for".to_owned(),
+            ));
+        }
         let (content, file) = self.read()?;
         let in_file = |error: egrad::Error| file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}"));
         let words = Words::new(content.bytes());
@@ -95,7 +107,14 @@ impl Source {
         if function.outputs().is_empty() && self.fetch.is_empty() {
             return Err(Failure::Failed("the source has no results; name a tensor with --fetch".to_owned()));
         }
-        Ok(Loaded { arguments: Arguments::new(&function, given, &offers), function })
+        let (arguments, mut function) = (Arguments::new(&function, given, &offers), function);
+        // A pattern follows indices and conditions only if they are constants.
+        for port in function.inputs().into_iter().filter(|port| self.sparse && !port.dtype().is_float()) {
+            if let Ok(values) = arguments.get(std::slice::from_ref(&port)) {
+                function = function.with_constant(port.name(), values[0].clone())?;
+            }
+        }
+        Ok(Loaded { arguments, function })
     }
 
     fn parse(&self, text: &str, mut ports: Vec<Port>) -> egrad::Result<Function> {
@@ -147,6 +166,10 @@ impl Source {
 
     /// The function with the results that the options ask for. Fetched parts of the derivatives come last.
     pub fn results(&self, function: &Function) -> Result<Function> {
+        Ok(self.derived(function)?.function)
+    }
+
+    pub fn derived(&self, function: &Function) -> Result<Derived> {
         Ok(self.derive(function, &|derivative, order| self.optimized(derivative, order))?)
     }
 
@@ -156,7 +179,7 @@ impl Source {
 
     /// The same, simplified. Where both orders of work are quick, the shorter formula is taken.
     pub fn simplified_results(&self, function: &Function) -> Result<Function> {
-        let stepwise = self.derive(function, &|derivative, _| derivative.simplify())?.simplify()?;
+        let stepwise = self.derive(function, &|derivative, _| derivative.simplify())?.function.simplify()?;
         if !(2..=MAX_RAW_ORDER).contains(&self.wrt.len()) {
             return Ok(stepwise);
         }
@@ -184,7 +207,7 @@ impl Source {
         self.derivatives().all(|name| inputs.iter().any(|port| port.name() == name))
     }
 
-    fn derive(&self, function: &Function, between_orders: &BetweenOrders<'_>) -> egrad::Result<Function> {
+    fn derive(&self, function: &Function, between_orders: &BetweenOrders<'_>) -> egrad::Result<Derived> {
         let has_late = self.has_derivatives() && function.fetch(&self.fetch).is_err();
         let (late, early): (Vec<_>, Vec<_>) =
             self.fetch.iter().partition(|name| has_late && function.fetch([name]).is_err());
@@ -199,15 +222,31 @@ impl Source {
         if !self.grad.is_empty() {
             function = function.with_gradients(&self.grad)?;
         }
-        if !self.jacobian.is_empty() || !self.hessian.is_empty() {
-            function = function.with_jacobians(&self.jacobian)?.with_hessians(&self.hessian)?;
-        }
+        let Derived { function, patterns } = self.with_matrices(function)?;
         if late.is_empty() {
-            return Ok(function);
+            return Ok(Derived { function, patterns });
         }
         let results: Vec<_> = function.outputs().iter().map(|port| port.name().to_owned()).collect();
         let is_result: HashSet<_> = results.iter().collect();
-        function.fetch(results.iter().chain(late.into_iter().filter(|name| !is_result.contains(name))))
+        let function =
+            function.fetch(results.iter().chain(late.into_iter().filter(|name| !is_result.contains(name))))?;
+        Ok(Derived { function, patterns })
+    }
+
+    fn with_matrices(&self, mut function: Function) -> egrad::Result<Derived> {
+        let mut patterns = Vec::new();
+        for (position, by) in self.jacobian.iter().chain(&self.hessian).enumerate() {
+            let is_jacobian = position < self.jacobian.len();
+            if !self.sparse {
+                function = if is_jacobian { function.with_jacobians([by]) } else { function.with_hessians([by]) }?;
+                continue;
+            }
+            let (values, pattern) =
+                if is_jacobian { function.with_sparse_jacobian(by) } else { function.with_sparse_hessian(by) }?;
+            function = if self.omits_indices { values.clone() } else { values.with_pattern(&pattern)? };
+            patterns.extend(values.outputs().pop().map(|port| (port.name().to_owned(), pattern)));
+        }
+        Ok(Derived { function, patterns })
     }
 
     /// The source, and the file that it came from.

@@ -48,6 +48,7 @@ Examples:
   egrad run \"mean((w x + b - y)^2)\" --at points.csv --at w=2 --at b=0 --grad w -o out.json
   egrad run \"x[0]^2 sin(x[1])\" --at x=[1,2] --hessian x
   egrad show \"cross(a, b)/norm(a)\" --shape a=3 --shape b=3 --jacobian a --format entries
+  egrad run \"x[1:]*x[:-1]\" --at x=[2,3,5] --jacobian x --sparse
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
@@ -156,6 +157,9 @@ struct Source {
     /// After those, add the Hessian of the first result's sum, named as in hessian_y_x
     #[arg(long, value_name = "NAME")]
     hessian: Vec<String>,
+    /// Make each Jacobian or Hessian NAME three results: its entries, NAME_rows and NAME_cols
+    #[arg(long)]
+    sparse: bool,
     /// How freely floating-point arithmetic is rewritten
     #[arg(long, value_enum, default_value = "default")]
     math: MathMode,
@@ -168,6 +172,9 @@ struct Source {
     /// Whether the command takes a derivative even if no option names one, and so needs a float input.
     #[arg(skip)]
     always_differentiates: bool,
+    /// Whether a sparse result is only its values, since the rows and the columns are the same in every call.
+    #[arg(skip)]
+    omits_indices: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -208,6 +215,8 @@ enum Format {
     Pb,
     /// For Graphviz
     Dot,
+    /// A picture of the pattern of a sparse Jacobian or Hessian
+    Svg,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -253,9 +262,12 @@ impl Cli {
             }
             Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
             Command::Show { source, stage, format, output, logdir } => {
+                let source = Source { sparse: source.sparse || format == Format::Svg, ..source };
                 commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())
             }
-            Command::Bench { source, calls, json } => bench::bench(&source, calls, json),
+            Command::Bench { source, calls, json } => {
+                bench::bench(&Source { omits_indices: true, ..source }, calls, json)
+            }
             Command::Records { file } => records::records(&file),
         }
     }

@@ -174,6 +174,20 @@ impl Function {
         Ok(Self::new(Graph { nodes: self.graph.nodes.clone(), outputs }))
     }
 
+    /// The function with `value` in the place of the named input. A [sparse](Self::with_sparse_jacobian) derivative needs the
+    /// indices of a gather to be constants.
+    pub fn with_constant(&self, input: &str, value: Array) -> Result<Self> {
+        let id = NameIndex::new(self, std::iter::empty(), &Names::default()).find(input)?.node;
+        let (ty, given) = (self.graph[id].ty(), value.ty());
+        ensure!(self.graph[id].is_input(), Argument, "`{input}` is not an input");
+        if *ty != given {
+            return Err(ty.misfit(format_args!("input `{input}`"), &given, given.dtype, given.shape.size()));
+        }
+        let mut graph = Graph::clone(&self.graph);
+        graph.nodes[id.index()].op = Op::constant(value);
+        Ok(Self::new(graph))
+    }
+
     /// The function without the ops and the inputs that no output needs.
     #[must_use]
     pub fn prune(&self) -> Self {

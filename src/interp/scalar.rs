@@ -132,7 +132,7 @@ pub(crate) fn compare(op: Compare, a: Scalar, b: Scalar) -> bool {
 }
 
 /// An index read from a tensor. Unlike a subscript, it cannot count from the end.
-pub(super) fn checked_index(index: i64, len: usize) -> Result<usize> {
+pub(crate) fn checked_index(index: i64, len: usize) -> Result<usize> {
     usize::try_from(index).ok().filter(|&index| index < len).ok_or_else(|| index_out_of_range(index, len))
 }
 

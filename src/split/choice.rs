@@ -53,6 +53,17 @@ pub(super) fn asks_for_entries(graph: &Graph, id: NodeId, goal: Goal) -> bool {
     }
 }
 
+/// Whether a node adds up or rearranges elements along a short axis.
+pub(super) fn mixes_entries(graph: &Graph, id: NodeId) -> bool {
+    let node = &graph[id];
+    match &node.op {
+        Op::Reduce(_, over) => over.count(graph.shape(node.args[0])) <= MAX_STENCIL_LEN,
+        Op::Transpose(_) => node.ty().shape.iter().any(|&len| len <= MAX_STENCIL_LEN),
+        Op::Matmul | Op::Cumsum(_) | Op::Gather(_) | Op::ScatterAdd(_) => super::definition::is_small(graph, id),
+        _ => false,
+    }
+}
+
 /// The axes to split, given the nodes that ask. The nodes in each of `units` belong together, however they are linked.
 pub(super) fn choose(graph: &Graph, asking: impl Iterator<Item = NodeId>, units: &[Range<usize>]) -> Chosen {
     let mut classes = candidates(graph, asking, units);

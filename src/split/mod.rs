@@ -25,14 +25,23 @@ use self::axes::Chosen;
 pub(crate) use self::parts::along;
 use crate::error::{Result, ensure};
 use crate::ir::{Builder, Graph, NodeId, Op, Output, Translation, Unary};
-use crate::options::Goal;
+use crate::options::{Goal, Math};
 
 /// The most entries that [`entirely`] makes of a graph.
 const MAX_ENTRIES: usize = 1 << 20;
 
 /// The graph with the tensors split that it takes apart or puts together, where that pays. It is `None` if none does.
 pub(crate) fn where_it_pays(graph: &Graph, goal: Goal) -> Result<Option<Graph>> {
-    let is_asking = |id: NodeId| choice::asks_for_entries(graph, id, goal);
+    where_asked(graph, goal, |id| choice::asks_for_entries(graph, id, goal))
+}
+
+/// The same for a graph that is to be elementwise as far as it can: any op that mixes the elements along a short axis asks.
+pub(crate) fn into_lanes(graph: &Graph) -> Result<Option<Graph>> {
+    let goal = Goal::Speed(Math::Strict);
+    where_asked(graph, goal, |id| choice::asks_for_entries(graph, id, goal) || choice::mixes_entries(graph, id))
+}
+
+fn where_asked(graph: &Graph, goal: Goal, is_asking: impl Fn(NodeId) -> bool + Copy) -> Result<Option<Graph>> {
     if !graph.iter().any(|(id, _)| is_asking(id)) {
         return Ok(None);
     }

@@ -13,6 +13,7 @@ mod ordering;
 mod recording;
 mod reduce;
 mod reshape;
+mod sparse;
 mod tensor;
 mod transform;
 mod tree;
@@ -30,6 +31,7 @@ pub(crate) use nesting::{current, current_graph, enter, in_scope, take_unreporte
 pub use nesting::{name_scope, reset_default_graph};
 pub(crate) use recording::{Purpose, Recording, State};
 pub use reshape::{concat, stack};
+pub use sparse::{Sparse, lagrangian_hessian, sparse_hessian, sparse_jacobian};
 pub use tensor::Tensor;
 pub use transform::{
     custom_jvp, custom_vjp, hessian, hvp, jacobian, jacobian_forward, jacobian_reverse, jvp, vjp, vmap,

@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, Hash};
 use super::tensor::Tensor;
 use crate::data::{Array, Type};
 use crate::error::{Error, Result, bail, ensure};
+use crate::sparse::Pattern;
 
 /// What a [`Tree`] holds: [`Tensor`], [`Array`] or [`Variable`](crate::Variable).
 pub trait Leaf: Sealed + Clone + Send + Sync + 'static {}
@@ -73,11 +74,12 @@ pub trait Tree: Sized {
     }
 }
 
-/// What the type of a tree does not tell of it: the length of a `Vec`, or the keys of a map.
+/// What the type of a tree does not tell of it: the length of a `Vec`, the keys of a map, or a sparse matrix's pattern.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Fork {
     Len(usize),
     Keys(Vec<String>),
+    Pattern(Pattern),
 }
 
 impl fmt::Debug for Fork {
@@ -85,14 +87,18 @@ impl fmt::Debug for Fork {
         match self {
             Self::Len(len) => write!(f, "{len}"),
             Self::Keys(keys) => f.debug_set().entries(keys).finish(),
+            Self::Pattern(pattern) => write!(f, "{pattern:?}"),
         }
     }
 }
 
-/// Fails if the first difference between two trees is in the keys of a map.
+/// Fails if the first difference between two trees is in the keys of a map, or in a pattern.
 fn check_keys(a: &[Fork], b: &[Fork]) -> Result<()> {
     match a.iter().zip(b).find(|(a, b)| a != b) {
         Some((a @ Fork::Keys(_), b)) => bail!(Argument, "two maps that must be alike have the keys {a:?} and {b:?}"),
+        Some((Fork::Pattern(_), _)) => {
+            bail!(Argument, "two sparse matrices that must be alike have different patterns")
+        }
         _ => Ok(()),
     }
 }
@@ -118,7 +124,7 @@ fn flatten<T: Tree>(tree: &T) -> (Vec<&T::Leaf>, Vec<Fork>) {
 /// The state of a [`Tree::walk`], which an implementation hands on to each of its parts.
 pub struct Visitor<'v, 'a, From, To> {
     leaf: &'v mut dyn FnMut(&'a From) -> To,
-    forks: &'v mut Vec<Fork>,
+    pub(super) forks: &'v mut Vec<Fork>,
 }
 
 /// A [`Tree`] of tensors.
