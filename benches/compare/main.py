@@ -17,8 +17,9 @@ import numpy as np
 import report
 from models import MODELS, OTHER_MODELS
 from peers import PEERS, measure
-from report import COMPILERS, Ours, Row, SmallRow
+from report import COMPILERS, Ours, Row, SmallRow, SparseRow
 from small import PROBLEMS, Generated, Problem, operations
+from sparse import SPARSE, Interpreted, SparseProblem
 from workloads import LARGE, OTHERS, SMALL, Array, Workload
 
 SECONDS = 0.15
@@ -26,6 +27,8 @@ SECONDS = 0.15
 OUT_OF_CACHE_BYTES = 96 << 20
 # The models whose work is in proportion to their examples.
 BATCHED = ("transformer_block", "encoder", "decoder", "narrow_mlp", "convnet", "recurrent", "bag_of_words")
+# CasADi is timed at the first.
+UNKNOWNS = (10_000, 100_000, 1_000_000)
 
 
 @cache
@@ -90,6 +93,27 @@ def compare_small(problem: Problem, rounds: int, folder: Path) -> SmallRow:
     return SmallRow(problem.name, *counts, Ours.median(ours["fast"]), Ours.median(ours["default"]), median(theirs))
 
 
+def time_sparse(problem: SparseProblem, unknowns: int, folder: Path) -> Ours:
+    np.savez(folder / "inputs.npz", allow_pickle=False, **problem.inputs(unknowns))
+    return run_timer(problem.formula, folder, "default", f"sparse-{problem.derivative}", ["x"])
+
+
+def compare_sparse(problem: SparseProblem, rounds: int, folder: Path) -> SparseRow:
+    print(f"timing {problem.name}", file=sys.stderr)
+    peer = Interpreted(problem, problem.inputs(UNKNOWNS[0]))
+    turns = [(time_sparse(problem, UNKNOWNS[0], folder), peer.call_seconds(SECONDS)) for _ in range(rounds)]
+    values, rows, columns = np.load(folder / "results.npz").values()
+    if not peer.agrees(values, rows, columns):
+        sys.exit(f"{problem.name}: the entries are not CasADi's")
+    ours, theirs = zip(*turns, strict=True)
+    return SparseRow(problem.name, values.size, peer.values.size, Ours.median(ours), median(theirs), peer.compile)
+
+
+def scale_sparse(problem: SparseProblem, rounds: int, folder: Path) -> list[Ours]:
+    turns = [[time_sparse(problem, unknowns, folder) for unknowns in UNKNOWNS] for _ in range(min(rounds, 3))]
+    return [Ours.median(timings) for timings in zip(*turns, strict=True)]
+
+
 def alone(workload: Workload, folder: Path) -> Ours:
     save_inputs(workload, folder)
     return Ours.median([time_egrad(workload, folder) for _ in range(3)])
@@ -112,6 +136,7 @@ def main() -> None:
         unknown := set(options.names)
         - {workload.name for workload in SMALL + LARGE + OTHERS + MODELS + OTHER_MODELS}
         - {it.name for it in PROBLEMS}
+        - {it.name for it in SPARSE}
     ):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")
 
@@ -129,6 +154,9 @@ def main() -> None:
         report.tables(small, large, others, models)
         problems = [it for it in PROBLEMS if it.name in options.names or not options.names]
         report.small_problems([compare_small(it, options.rounds, folder) for it in problems])
+        sparse = [it for it in SPARSE if it.name in options.names or not options.names]
+        report.sparse_problems([compare_sparse(it, options.rounds, folder) for it in sparse])
+        report.sparse_scaling({it.name: scale_sparse(it, options.rounds, folder) for it in sparse})
         if options.chart:
             report.chart(large + others + models, options.chart)
         if not options.names:

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 from pathlib import Path
 
 # The peers that run every workload.
@@ -52,6 +53,18 @@ class SmallRow:
     fast: Ours
     default: Ours
     casadi_call: float
+
+
+@dataclass(frozen=True)
+class SparseRow:
+    """A sparse derivative beside CasADi."""
+
+    name: str
+    entries: int
+    casadi_entries: int
+    ours: Ours
+    casadi_call: float
+    casadi_compile: float
 
 
 def digits(value: float) -> str:
@@ -125,6 +138,30 @@ def small_problems(rows: Sequence[SmallRow]) -> None:
     if rows:
         print(f"\nGeometric mean: {mean(row.operations / row.casadi_operations for row in rows)} CasADi's", end=" ")
         print(f"operations, at {mean(row.casadi_call / row.fast.call for row in rows)} its speed.")
+
+
+def sparse_problems(rows: Sequence[SparseRow]) -> None:
+    def cells(row: SparseRow) -> list[str]:
+        calls = [micros(row.ours.call), micros(row.casadi_call), f"**{digits(row.casadi_call / row.ours.call)}×**"]
+        compiling = [digits(seconds * 1e3) for seconds in (row.ours.compile, row.casadi_compile)]
+        return [row.name, f"{row.entries:,}", f"{row.casadi_entries:,}", *calls, *compiling]
+
+    table(["Entries", "CasADi's", "Call", "CasADi's", "Speed-up", "Compile", "CasADi's"], [cells(row) for row in rows])
+    if rows:
+        print(f"\nGeometric mean: {mean(row.casadi_call / row.ours.call for row in rows)} CasADi's speed.")
+
+
+def sparse_scaling(series: dict[str, list[Ours]]) -> None:
+    """Each figure at the last size, after its growth from each size to the next."""
+
+    def cell(figures: list[float], unit: float) -> str:
+        return f"{', '.join(f'{b / a:.1f}×' for a, b in pairwise(figures))}: {digits(figures[-1] / unit)}"
+
+    def cells(name: str, sizes: list[Ours]) -> list[str]:
+        compiling, calls, scratch = ([getattr(it, field) for it in sizes] for field in ("compile", "call", "scratch"))
+        return [name, cell(compiling, 1), cell(calls, 1e-3), cell(scratch, 1e6)]
+
+    table(["Compile, s", "Call, ms", "Scratch, MB"], [cells(*item) for item in series.items()])
 
 
 def scaling(pairs: dict[str, tuple[Ours, Ours]], first: str) -> None:

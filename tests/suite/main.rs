@@ -44,6 +44,7 @@ mod recomputing;
 mod records;
 mod sessions;
 mod small_problems;
+mod sparse;
 mod special_functions;
 mod stages;
 #[cfg(feature = "tensorboard")]

@@ -18,7 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use self::generator::Size;
 use super::support::{Rng, Tolerance, compare, interpret_kernels};
 use super::table::{Row, rows};
-use super::{guarded, interpreted};
+use super::{guarded, interpreted, sparse};
 use crate::Listing;
 use crate::data::Scalar;
 use crate::prelude::*;
@@ -223,4 +223,17 @@ fn most_large_programs_have_tasks_and_blocks() {
     };
     let reached: Vec<_> = seeds.clone().filter(has_both).collect();
     assert!(reached.len() > seeds.count() / 2 && reached[0] < LARGE_PROGRAMS, "{reached:?}");
+}
+
+/// Only those of small tensors, since the interpreter runs each once for each colour.
+#[test]
+fn random_programs_have_sparse_derivatives() {
+    let (rows, number) = (rows(), |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap()));
+    let seeds = (number("EGRAD_FIRST", 0)..).map(|seed| (seed, Case::new(seed, Size::Small, &rows)));
+    let is_small = |case: &Case| case.function.graph.nodes.iter().all(|node| node.ty().shape.size() <= 150);
+    for (seed, case) in seeds.filter(|(_, case)| is_small(case)).take(number("EGRAD_PROGRAMS", PROGRAMS) as usize / 3) {
+        let epsilon = if case.function.to_string().contains("f32") { f32::EPSILON.into() } else { f64::EPSILON };
+        let checked = sparse::check(&case.function, &case.inputs, seed % 3 == 0, Tolerance::Within(epsilon.powf(0.55)));
+        checked.unwrap_or_else(|why| panic!("seed {seed}: {why}\n{}", case.function));
+    }
 }
