@@ -38,6 +38,8 @@ target! {
     division_cost: usize = 8,
     /// The cost of an elementary function, in simple instructions. It only sizes tasks.
     routine_cost: usize = 8,
+    /// The same for a load at a computed index, which no vector does, and which may wait for memory.
+    gather_cost: usize = 16,
     /// The cost of sorting one index of a scatter, in elements of its table that are widened and narrowed again.
     sort_cost: usize = 64,
     /// The same for the few kernels around that sort.

@@ -62,6 +62,8 @@ enum Cell {
     /// The same in every lane; or, in the scalar loop, that of the one lane.
     Scalar(Value),
     Vectors(Vectors),
+    /// One scalar for each lane, of what only addresses are made of.
+    Lanes(Vec<Value>),
 }
 
 /// The variables of a reduction along the loop.
@@ -109,6 +111,7 @@ struct Body<'k> {
     /// For each instruction with index arithmetic, its value at the first lane.
     starts: Vec<Option<Pointer>>,
     cells: Vec<Cell>,
+    only_indexes: Vec<bool>,
     accumulators: Vec<Accumulator>,
 }
 
@@ -116,7 +119,7 @@ impl<'k> Body<'k> {
     /// Emits what goes before the loop, if there is one.
     fn new(f: &mut Emitter<'_>, insts: &'k [Inst], inner: Option<&'k InnerLoop<'k>>) -> Self {
         let (starts, cells) = (vec![None; insts.len()], vec![Cell::Nothing; insts.len()]);
-        let mut body = Self { insts, inner, starts, cells, accumulators: Vec::new() };
+        let mut body = Self { insts, inner, starts, cells, only_indexes: only_indexes(insts), accumulators: Vec::new() };
         let Some(inner) = inner else { return body };
         for (position, inst) in insts.iter().enumerate() {
             body.starts[position] = body.start(f, position);
@@ -240,10 +243,15 @@ impl<'k> Body<'k> {
     fn vector_trip(&mut self, f: &mut Emitter<'_>, index: Value, width: usize) {
         for position in 0..self.insts.len() {
             if !self.is_invariant(position) {
-                self.cells[position] = self.all_lanes(f, position, index, width).unwrap_or_else(|| {
+                let is_index = self.only_indexes[position];
+                let whole = (!is_index).then(|| self.all_lanes(f, position, index, width)).flatten();
+                self.cells[position] = whole.unwrap_or_else(|| {
                     let lanes: Vec<_> =
                         (0..width).filter_map(|lane| self.one_lane(f, position, Some(index), lane)).collect();
-                    self.insts[position].dtype().map_or(Cell::Nothing, |dtype| Cell::Vectors(f.pack(dtype, &lanes)))
+                    match self.insts[position].dtype() {
+                        Some(_) if is_index => Cell::Lanes(lanes),
+                        dtype => dtype.map_or(Cell::Nothing, |dtype| Cell::Vectors(f.pack(dtype, &lanes))),
+                    }
                 });
             }
         }
@@ -409,6 +417,7 @@ impl<'k> Body<'k> {
         match &self.cells[reg.index()] {
             Cell::Scalar(value) => *value,
             Cell::Vectors(vectors) => f.lane(self.dtype(reg), vectors, lane),
+            Cell::Lanes(lanes) => lanes[lane],
             Cell::Nothing => unreachable!("only values are read"),
         }
     }
@@ -448,6 +457,25 @@ impl<'k> Body<'k> {
     fn dtype(&self, reg: Reg) -> DType {
         self.insts[reg.index()].dtype().expect("only values are read")
     }
+}
+
+/// For each instruction, whether it loads, widens or checks an index that only addresses use. Those take one lane at a time,
+/// so a vector of such indices would have to be taken apart again.
+fn only_indexes(insts: &[Inst]) -> Vec<bool> {
+    let is_eligible = |inst: &Inst| {
+        inst.dtype().is_some_and(DType::is_integer)
+            && matches!(inst, Inst::Load(..) | Inst::Apply(_, Operation::Cast | Operation::Check(..), _))
+    };
+    let mut only_indexes: Vec<_> = insts.iter().map(is_eligible).collect();
+    for (position, inst) in insts.iter().enumerate().rev() {
+        let values = match inst {
+            Inst::Apply(_, _, args) if !only_indexes[position] => &args[..],
+            Inst::Store(_, value) | Inst::Accumulate(.., value) | Inst::Reduce(.., value) => std::slice::from_ref(value),
+            _ => &[],
+        };
+        values.iter().for_each(|value| only_indexes[value.index()] = false);
+    }
+    only_indexes
 }
 
 fn combine_all(f: &mut Emitter<'_>, op: Binary, dtype: DType, left: &[Value], right: &[Value]) -> Vec<Value> {

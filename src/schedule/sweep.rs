@@ -30,7 +30,10 @@ impl Sweep {
             return self.size();
         }
         let routines = self.insts.iter().filter(|inst| inst.is_call()).count();
-        self.size().saturating_mul(self.insts.len() + target.routine_cost * routines)
+        // A gather of whole rows is contiguous along them.
+        let is_gathered = |it: &&Inst| matches!(it, Inst::Load(_, at) if at.indirect.is_some_and(|(_, stride)| stride < target.lanes));
+        let gathers = self.insts.iter().filter(is_gathered).count();
+        self.size().saturating_mul(self.insts.len() + target.routine_cost * routines + target.gather_cost * gathers)
     }
 
     /// Each instruction that reads or writes memory, with its address.
