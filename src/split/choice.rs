@@ -17,7 +17,7 @@ use crate::ir::{Cut, Graph, Node, NodeId, Op, Padding, Unary, Value};
 use crate::options::Goal;
 
 /// The longest axis that is split: that of a robot's state, say.
-pub(super) const MAX_LEN: usize = 64;
+pub(crate) const MAX_LEN: usize = 64;
 /// Along a longer axis, a shifted slice or a pad is a stencil's, which runs well as vectors.
 const MAX_STENCIL_LEN: usize = 16;
 /// The most ops on parts that splitting adds to a graph, which bounds its cost in compile time.
@@ -49,17 +49,6 @@ pub(super) fn asks_for_entries(graph: &Graph, id: NodeId, goal: Goal) -> bool {
         Op::Pad(padding) => {
             padding.iter().enumerate().any(|(axis, &pad)| pad != Padding::default() && len(axis) <= MAX_STENCIL_LEN)
         }
-        _ => false,
-    }
-}
-
-/// Whether a node adds up or rearranges elements along a short axis.
-pub(super) fn mixes_entries(graph: &Graph, id: NodeId) -> bool {
-    let node = &graph[id];
-    match &node.op {
-        Op::Reduce(_, over) => over.count(graph.shape(node.args[0])) <= MAX_STENCIL_LEN,
-        Op::Transpose(_) => node.ty().shape.iter().any(|&len| len <= MAX_STENCIL_LEN),
-        Op::Matmul | Op::Cumsum(_) | Op::Gather(_) | Op::ScatterAdd(_) => super::definition::is_small(graph, id),
         _ => false,
     }
 }

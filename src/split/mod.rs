@@ -22,6 +22,7 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use self::axes::Chosen;
+pub(crate) use self::choice::MAX_LEN;
 pub(crate) use self::parts::along;
 use crate::error::{Result, ensure};
 use crate::ir::{Builder, Graph, NodeId, Op, Output, Translation, Unary};
@@ -32,16 +33,7 @@ const MAX_ENTRIES: usize = 1 << 20;
 
 /// The graph with the tensors split that it takes apart or puts together, where that pays. It is `None` if none does.
 pub(crate) fn where_it_pays(graph: &Graph, goal: Goal) -> Result<Option<Graph>> {
-    where_asked(graph, goal, |id| choice::asks_for_entries(graph, id, goal))
-}
-
-/// The same for a graph that is to be elementwise as far as it can: any op that mixes the elements along a short axis asks.
-pub(crate) fn into_lanes(graph: &Graph) -> Result<Option<Graph>> {
-    let goal = Goal::Speed(Math::Strict);
-    where_asked(graph, goal, |id| choice::asks_for_entries(graph, id, goal) || choice::mixes_entries(graph, id))
-}
-
-fn where_asked(graph: &Graph, goal: Goal, is_asking: impl Fn(NodeId) -> bool + Copy) -> Result<Option<Graph>> {
+    let is_asking = |id: NodeId| choice::asks_for_entries(graph, id, goal);
     if !graph.iter().any(|(id, _)| is_asking(id)) {
         return Ok(None);
     }
@@ -61,6 +53,11 @@ fn where_asked(graph: &Graph, goal: Goal, is_asking: impl Fn(NodeId) -> bool + C
         defined
     };
     (!chosen.is_empty()).then(|| along(&defined.graph, &chosen)).transpose()
+}
+
+/// The graph with the ops that are small enough replaced by their definitions, which can be split.
+pub(crate) fn small_ops_defined(graph: &Graph) -> Result<Graph> {
+    Ok(Defined::new(graph, Goal::Speed(Math::Strict), |id| definition::is_small(graph, id))?.graph)
 }
 
 /// The graph with every tensor split into its entries, but for the operands and results of ops that have no definition.

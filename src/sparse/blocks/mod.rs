@@ -1,6 +1,6 @@
 //! The matrix of a linear graph that only works elementwise and moves elements to known places.
 //!
-//! Once its short axes are split, such a graph is [`regions`] of elementwise ops between moves. A region is a small
+//! Once it is split into [`lanes`], such a graph is [`regions`] of elementwise ops between moves. A region is a small
 //! function in each of its lanes, and its Jacobian a block of slopes, each a vector along the lanes. A move costs nothing
 //! in a call: it changes the rows of a matrix that exists at compile time, whose entries are [`cells`] of those slopes.
 //!
@@ -12,6 +12,7 @@
 //! Both are moves, and so cost no more than their entries.
 
 mod cells;
+mod lanes;
 mod regions;
 
 use std::rc::Rc;
@@ -29,7 +30,6 @@ use super::pattern::{Lines, by_key};
 use crate::data::Shape;
 use crate::error::Result;
 use crate::ir::{Builder, Expr, NodeId, Op, Unary, Value};
-use crate::split;
 
 /// How many entries the matrices on the way may have, for each element of the graph's tensors. With more, the result is
 /// dense enough for colours, or has cancelled down from something dense.
@@ -51,16 +51,16 @@ pub(super) fn matrix<'b>(
 ) -> Result<Option<Blocks<'b>>> {
     let (context, ty) = (b.context(), linear.graph.nodes[0].ty());
     let vector = b.zeros(ty).apply(Op::Unary(Unary::Identity)).value;
-    let split = split::into_lanes(&linear.graph)?;
+    let graph = lanes::split(&linear.graph)?;
     // Its ops have their whole scopes already.
     b.set_context(Default::default());
-    let product = b.inline(split.as_ref().unwrap_or(&linear.graph), &[&[vector], &linear.coefficients[..]].concat())[0];
+    let product = b.inline(&graph, &[&[vector], &linear.coefficients[..]].concat())[0];
     let steps = regions::steps(b, vector, product, facts)?;
     b.set_context(context);
     let Some(steps) = steps else { return Ok(None) };
 
-    let elements = linear.graph.nodes.iter().filter(|it| !it.args.is_empty()).map(|it| it.ty().shape.size());
-    let budget = elements.fold(ty.shape.size(), usize::saturating_add).saturating_mul(MAX_ENTRIES_PER_ELEMENT);
+    let elements = graph.nodes.iter().map(|node| node.ty().shape.size()).fold(0, usize::saturating_add);
+    let budget = elements.saturating_mul(MAX_ENTRIES_PER_ELEMENT);
     let (width, slopes) = (ty.shape.size(), Slopes::new(b, ty.dtype));
     let mut chain = Chain { b, facts, slopes, budget: budget.min(MAX_ENTRIES), matrices: FxHashMap::default() };
     let identity = (0..width as u32).map(|it| Entry { row: it, column: it, cell: Cell::ONE }).collect();
