@@ -99,6 +99,8 @@ pub use compile::{Compiled, Function, Jit, Listing, Port, Report, Runner, Step, 
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
 #[cfg(feature = "argmin")]
 pub use ecosystem::argmin;
+#[cfg(feature = "levenberg-marquardt")]
+pub use ecosystem::levenberg_marquardt;
 #[cfg(feature = "nuts-rs")]
 pub use ecosystem::nuts;
 pub use error::{Error, ErrorKind, Result};

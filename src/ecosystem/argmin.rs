@@ -12,13 +12,13 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use argmin::core::{CostFunction, Error, Gradient, Hessian, Jacobian, Operator};
 
-use super::trace_on_vector;
+use super::data::{Data, UNKNOWNS, trace_ranked};
 use super::vectors::Convert;
-use crate::{Array, Compiled, DType, Function, Options, Result, Runner, Tensor};
+use crate::{Argument, Array, Compiled, DType, Function, Options, Result, Runner, Tensor};
 
 /// The vectors that a solver works on: `Vec<f64>`, and with those features, ndarray's `Array1` and nalgebra's `DVector`.
 pub trait Vector: Convert {}
@@ -30,11 +30,18 @@ impl<V: Convert> Vector for V {}
 /// The cost and the gradient are computed together, and kept until the point changes. The Hessian is compiled when it is
 /// first asked for.
 pub struct Objective<V> {
+    code: Arc<Code>,
+    data: Data,
+    last: Mutex<Evaluation>,
+    vectors: PhantomData<fn(V)>,
+}
+
+/// What an objective shares with those on other data.
+struct Code {
     function: Function,
     options: Options,
-    last: Mutex<Evaluation>,
+    gradient: Compiled,
     hessian: OnceLock<Result<Compiled>>,
-    vectors: PhantomData<fn(V)>,
 }
 
 struct Evaluation {
@@ -53,11 +60,41 @@ impl<V: Vector> Objective<V> {
 
     /// As [`new`](Self::new), with other options.
     pub fn new_with(len: usize, cost: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
-        let function = trace_on_vector(len, 0, cost)?;
-        let gradient = Array::zeros(DType::F64, [len])?.into_vec()?;
-        let runner = function.with_gradients(["x"])?.compile_with(options)?.runner();
-        let last = Mutex::new(Evaluation { runner, point: None, cost: 0.0, gradient, count: 0 });
-        Ok(Self { function, options: options.clone(), last, hessian: OnceLock::new(), vectors: PhantomData })
+        Self::with_data(len, (), |x, ()| cost(x), options)
+    }
+
+    /// As [`new_with`](Self::new_with), for a function that also takes `data`.
+    ///
+    /// ```
+    /// use argmin::core::CostFunction;
+    /// use egrad::argmin::Objective;
+    /// use egrad::Options;
+    ///
+    /// let around_one = Objective::with_data(1, 1.0, |x, centre| (x - centre).square().sum(), &Options::new())?;
+    /// let around_five = around_one.for_data(5.0)?;
+    /// assert_eq!((around_one.cost(&vec![2.0])?, around_five.cost(&vec![2.0])?), (1.0, 9.0));
+    /// # Ok::<(), argmin::core::Error>(())
+    /// ```
+    pub fn with_data<D: Argument>(
+        len: usize,
+        data: D,
+        cost: impl FnOnce(Tensor, D::Tensors) -> Tensor,
+        options: &Options,
+    ) -> Result<Self> {
+        let (function, data) = trace_ranked(len, &data, 0, cost)?;
+        let gradient = function.with_gradients([UNKNOWNS])?.compile_with(options)?;
+        Self::of(Arc::new(Code { function, options: options.clone(), gradient, hessian: OnceLock::new() }), data)
+    }
+
+    /// The same objective on other data of the same shapes, which shares the code.
+    pub fn for_data(&self, data: impl Argument) -> Result<Self> {
+        Self::of(Arc::clone(&self.code), self.data.replaced(&data)?)
+    }
+
+    fn of(code: Arc<Code>, data: Data) -> Result<Self> {
+        let gradient = Array::zeros(DType::F64, code.gradient.inputs()[0].shape())?.into_vec()?;
+        let last = Evaluation { runner: code.gradient.runner(), point: None, cost: 0.0, gradient, count: 0 };
+        Ok(Self { code, data, last: Mutex::new(last), vectors: PhantomData })
     }
 
     /// How often the cost and the gradient have been computed.
@@ -72,7 +109,7 @@ impl<V: Vector> Objective<V> {
             let (Evaluation { runner, point: known, cost, gradient, count }, point) =
                 (&mut *last, Vec::from_iter(point.elements()));
             (*known, *count) = (None, *count + 1);
-            runner.call_into(&[&point], &mut [cost, gradient])?;
+            runner.call_into(&self.data.after(&[&point]), &mut [cost, gradient])?;
             *known = Some(point);
         }
         Ok(last)
@@ -102,8 +139,9 @@ impl<V: Vector> Hessian for Objective<V> {
     type Hessian = V::Matrix;
 
     fn hessian(&self, point: &V) -> Result<V::Matrix, Error> {
-        let compiled = self.hessian.get_or_init(|| self.function.with_hessians(["x"])?.compile_with(&self.options));
-        Ok(V::matrix(last_result(compiled.as_ref().map_err(Clone::clone)?, point)?)?)
+        let Code { function, options, hessian, .. } = &*self.code;
+        let compiled = hessian.get_or_init(|| function.with_hessians([UNKNOWNS])?.compile_with(options));
+        Ok(V::matrix(self.data.last_result(compiled.as_ref().map_err(Clone::clone)?, point.elements().collect())?)?)
     }
 }
 
@@ -121,6 +159,7 @@ impl<V: Vector> Hessian for Objective<V> {
 pub struct Residuals<V> {
     values: Compiled,
     jacobian: Compiled,
+    data: Data,
     vectors: PhantomData<fn(V)>,
 }
 
@@ -132,12 +171,29 @@ impl<V: Vector> Residuals<V> {
 
     /// As [`new`](Self::new), with other options.
     pub fn new_with(len: usize, residuals: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
-        let function = trace_on_vector(len, 1, residuals)?;
+        Self::with_data(len, (), |x, ()| residuals(x), options)
+    }
+
+    /// As [`new_with`](Self::new_with), for a function that also takes `data`.
+    pub fn with_data<D: Argument>(
+        len: usize,
+        data: D,
+        residuals: impl FnOnce(Tensor, D::Tensors) -> Tensor,
+        options: &Options,
+    ) -> Result<Self> {
+        let (function, data) = trace_ranked(len, &data, 1, residuals)?;
         Ok(Self {
             values: function.compile_with(options)?,
-            jacobian: function.with_jacobians(["x"])?.compile_with(options)?,
+            jacobian: function.with_jacobians([UNKNOWNS])?.compile_with(options)?,
+            data,
             vectors: PhantomData,
         })
+    }
+
+    /// The same residuals on other data of the same shapes, which share the code.
+    pub fn for_data(&self, data: impl Argument) -> Result<Self> {
+        let data = self.data.replaced(&data)?;
+        Ok(Self { values: self.values.clone(), jacobian: self.jacobian.clone(), data, vectors: PhantomData })
     }
 }
 
@@ -146,7 +202,7 @@ impl<V: Vector> Operator for Residuals<V> {
     type Output = V;
 
     fn apply(&self, point: &V) -> Result<V, Error> {
-        Ok(V::vector(last_result(&self.values, point)?.into_vec()?))
+        Ok(V::vector(self.data.last_result(&self.values, point.elements().collect())?.into_vec()?))
     }
 }
 
@@ -155,12 +211,8 @@ impl<V: Vector> Jacobian for Residuals<V> {
     type Jacobian = V::Matrix;
 
     fn jacobian(&self, point: &V) -> Result<V::Matrix, Error> {
-        Ok(V::matrix(last_result(&self.jacobian, point)?)?)
+        Ok(V::matrix(self.data.last_result(&self.jacobian, point.elements().collect())?)?)
     }
-}
-
-fn last_result(compiled: &Compiled, point: &impl Vector) -> Result<Array> {
-    Ok(compiled.call(&[Vec::from_iter(point.elements()).into()])?.pop().expect("it has a result"))
 }
 
 impl<V> fmt::Debug for Objective<V> {

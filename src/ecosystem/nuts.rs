@@ -15,14 +15,15 @@ use std::collections::HashMap;
 use nuts_rs::rand::Rng;
 use nuts_rs::{CpuLogpFunc, CpuMathError, HasDims, LogpError};
 
-use super::trace_on_vector;
-use crate::{Compiled, Error, Options, Result, Runner, Tensor};
+use super::data::{Data, UNKNOWNS, trace_ranked};
+use crate::{Argument, Compiled, Error, Options, Result, Runner, Tensor};
 
 /// An unnormalised log density and its gradient, for `nuts_rs::CpuMath`. A clone, for another chain, shares the code.
 #[derive(Debug)]
 pub struct LogDensity {
     compiled: Compiled,
     runner: Runner,
+    data: Data,
     len: usize,
 }
 
@@ -34,14 +35,30 @@ impl LogDensity {
 
     /// As [`new`](Self::new), with other options.
     pub fn new_with(len: usize, log_density: impl FnOnce(Tensor) -> Tensor, options: &Options) -> Result<Self> {
-        let compiled = trace_on_vector(len, 0, log_density)?.with_gradients(["x"])?.compile_with(options)?;
-        Ok(Self { runner: compiled.runner(), compiled, len })
+        Self::with_data(len, (), |x, ()| log_density(x), options)
+    }
+
+    /// As [`new_with`](Self::new_with), for a function that also takes `data`.
+    pub fn with_data<D: Argument>(
+        len: usize,
+        data: D,
+        log_density: impl FnOnce(Tensor, D::Tensors) -> Tensor,
+        options: &Options,
+    ) -> Result<Self> {
+        let (function, data) = trace_ranked(len, &data, 0, log_density)?;
+        let compiled = function.with_gradients([UNKNOWNS])?.compile_with(options)?;
+        Ok(Self { runner: compiled.runner(), compiled, data, len })
+    }
+
+    /// The same density on other data of the same shapes, which shares the code.
+    pub fn for_data(&self, data: impl Argument) -> Result<Self> {
+        Ok(Self { data: self.data.replaced(&data)?, ..self.clone() })
     }
 }
 
 impl Clone for LogDensity {
     fn clone(&self) -> Self {
-        Self { compiled: self.compiled.clone(), runner: self.compiled.runner(), len: self.len }
+        Self { compiled: self.compiled.clone(), runner: self.compiled.runner(), data: self.data.clone(), len: self.len }
     }
 }
 
@@ -69,7 +86,7 @@ impl CpuLogpFunc for LogDensity {
 
     fn logp(&mut self, position: &[f64], mut gradient: &mut [f64]) -> Result<f64> {
         let mut value = 0.0;
-        self.runner.call_into(&[&position], &mut [&mut value, &mut gradient]).map(|()| value)
+        self.runner.call_into(&self.data.after(&[&position]), &mut [&mut value, &mut gradient]).map(|()| value)
     }
 
     fn expand_vector<R: Rng + ?Sized>(&mut self, _: &mut R, position: &[f64]) -> Result<Vec<f64>, CpuMathError> {

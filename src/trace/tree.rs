@@ -271,6 +271,13 @@ macro_rules! scalars {
 
 scalars!(f32, f64, i32, i64, u8, bool);
 
+/// No data, for a solver's problem that needs none.
+impl Argument for () {
+    type Tensors = ();
+
+    fn bind<'a>(&'a self, _: &mut Arguments<'a>) {}
+}
+
 impl<T: Argument> Argument for &T {
     type Tensors = T::Tensors;
 

@@ -1,4 +1,4 @@
-//! ndarray, nalgebra and argmin. The examples solve real problems with those, and with nuts-rs.
+//! Other crates' arrays and solvers. The examples solve real problems with them.
 
 use egrad::Result;
 use egrad::prelude::*;
@@ -122,4 +122,69 @@ fn what_is_too_large_is_refused_with_no_place_in_the_library() {
     for error in errors.chain([sum.call(many_axes).err()]).map(Option::unwrap) {
         assert!(error.kind() == egrad::ErrorKind::Limit && !error.to_string().contains(".rs"), "{error}");
     }
+}
+
+#[cfg(feature = "argmin")]
+#[test]
+fn a_problem_takes_other_data_of_the_same_shapes_only() -> Result<(), argmin::core::Error> {
+    use argmin::core::{CostFunction, Gradient, Hessian, Jacobian, Operator};
+    use egrad::argmin::{Objective, Residuals};
+
+    let weighted = |x: Tensor, (weights, shifts): (Tensor, Vec<Tensor>)| weights * (x - shifts[0]).square();
+    let data = |weights: &[f64], shifts: &[f64]| (Array::from(weights.to_vec()), shifts.to_vec());
+    let (first, second, x) = (data(&[1.0, 1.0], &[0.0]), data(&[2.0, 3.0], &[1.0]), vec![2.0, 4.0]);
+
+    let f = Objective::<Vec<f64>>::with_data(2, &first, |x, data| weighted(x, data).sum(), &Options::new())?;
+    assert_eq!(f.cost(&x)?, 20.0);
+    let g = f.for_data(&second)?;
+    assert_eq!((g.cost(&x)?, g.gradient(&x)?, f.cost(&x)?), (29.0, vec![4.0, 18.0], 20.0));
+    assert_eq!([f.hessian(&x)?, g.hessian(&x)?], [[[2.0, 0.0], [0.0, 2.0]], [[4.0, 0.0], [0.0, 6.0]]]);
+
+    let residuals = Residuals::<Vec<f64>>::with_data(2, &first, weighted, &Options::new())?.for_data(&second)?;
+    assert_eq!(
+        (residuals.apply(&x)?, residuals.jacobian(&x)?),
+        (vec![2.0, 27.0], vec![vec![4.0, 0.0], vec![0.0, 18.0]])
+    );
+
+    let refusal = |outcome| message(outcome).replace("the problem was compiled for ", "");
+    assert_eq!(refusal(f.for_data(data(&[1.0], &[0.0]))), "f64[2] as array 0 of its data, not f64[1]; make a new one");
+    assert_eq!(refusal(f.for_data((&first.0, vec![0f32]))), "f64[] as array 1 of its data, not f32[]; make a new one");
+    assert_eq!(refusal(f.for_data(1.0)), "2 arrays of data, not 1");
+    assert_eq!(refusal(f.for_data((&first.0, 0.0))), "data whose vectors and maps have [1], not []");
+    Ok(())
+}
+
+#[cfg(feature = "nuts-rs")]
+#[test]
+fn a_log_density_takes_other_data() -> Result<()> {
+    use nuts_rs::CpuLogpFunc;
+
+    let normal = |mean: Tensor, observed: Tensor| -0.5 * (observed - mean).square().sum();
+    let mut first = egrad::nuts::LogDensity::with_data(1, Array::from([0.0, 2.0]), normal, &Options::new())?;
+    let (mut second, mut slope) = (first.for_data(Array::from([3.0, 5.0]))?.clone(), [0.0]);
+    assert_eq!((first.logp(&[1.0], &mut slope)?, slope), (-1.0, [0.0]));
+    assert_eq!((second.logp(&[1.0], &mut slope)?, slope), (-10.0, [6.0]));
+    Ok(())
+}
+
+#[cfg(feature = "levenberg-marquardt")]
+#[test]
+fn least_squares_fit_other_data_and_keep_the_cause_of_a_failed_call() -> Result<()> {
+    use egrad::levenberg_marquardt::LeastSquares;
+    use levenberg_marquardt::{LeastSquaresProblem, LevenbergMarquardt};
+
+    let groups = |means: Tensor, (group, value): (Tensor, Tensor)| means.gather(group, 0) - value;
+    let data = |last: i32| (Array::from([0, 1, last]), Array::from([1.0, 5.0, 3.0]));
+    let problem = LeastSquares::with_data(&[0.0, 0.0], data(0), groups, &Options::new())?;
+    assert_eq!(problem.jacobian(), Some(nalgebra::DMatrix::from_row_slice(3, 2, &[1.0, 0.0, 0.0, 1.0, 1.0, 0.0])));
+    for (last, means) in [(0, [2.0, 5.0]), (1, [1.0, 4.0])] {
+        let (fitted, report) = LevenbergMarquardt::new().minimize(problem.for_data(data(last))?);
+        assert!(report.termination.was_successful() && fitted.take_error().is_none());
+        crate::support::assert_near(&Array::from(fitted.params()), &Array::from(means));
+    }
+    let (failed, report) = LevenbergMarquardt::new().minimize(problem.for_data(data(2))?);
+    assert!(!report.termination.was_successful());
+    assert!(failed.take_error().unwrap().to_string().contains("index 2 is out of range"));
+    assert_eq!(message(LeastSquares::new(&[1.0], Tensor::sum)), "the function must return a vector of f64, not f64[]");
+    Ok(())
 }
