@@ -105,14 +105,19 @@ impl Arguments {
         inputs.iter().find_map(|port| self.arrays.get(port.name())?.as_ref().err().cloned()).map_or(Ok(()), Err)
     }
 
-    /// An array for each of `inputs`.
-    pub fn get(&self, inputs: &[Port]) -> Result<Vec<&Array>> {
+    /// The value of `input`, if one was given and could be read.
+    pub fn of(&self, input: &Port) -> Option<&Array> {
+        self.arrays.get(input.name())?.as_ref().ok()
+    }
+
+    /// An array for each of `inputs`. If some have none, the error has `advice` on the first.
+    pub fn get(&self, inputs: &[Port], advice: impl Fn(&str) -> String) -> Result<Vec<&Array>> {
         self.check(inputs)?;
         let missing: Vec<_> = inputs.iter().map(Port::name).filter(|name| !self.arrays.contains_key(*name)).collect();
         let Some(first) = missing.first() else {
             return Ok(inputs.iter().flat_map(|port| &self.arrays[port.name()]).collect());
         };
-        let mut message = format!("no value for {}; give one with --at {first}=VALUE", listed(&missing));
+        let mut message = format!("no value for {}; {}", listed(&missing), advice(first));
         if !self.headings.is_empty() {
             message += &format!("\n  the data has {}", listed(&self.headings));
         }
@@ -134,7 +139,7 @@ fn warn_of_unused(given: Given) {
     }
 }
 
-fn listed(names: &[impl AsRef<str>]) -> String {
+pub fn listed(names: &[impl AsRef<str>]) -> String {
     let shown: Vec<_> = names.iter().take(MAX_LISTED).map(|name| format!("`{}`", name.as_ref())).collect();
     let more = if names.len() > MAX_LISTED { format!(" and {} more", names.len() - MAX_LISTED) } else { String::new() };
     shown.join(", ") + &more

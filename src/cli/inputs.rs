@@ -27,14 +27,14 @@ pub struct Derived {
     pub patterns: Vec<(String, Pattern)>,
 }
 
-enum Content {
+pub enum Content {
     /// A formula or graph text.
     Text(String),
     GraphDef(Vec<u8>),
 }
 
 impl Content {
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Text(text) => text.as_bytes(),
             Self::GraphDef(bytes) => bytes,
@@ -51,7 +51,12 @@ pub struct Loaded {
 impl Loaded {
     /// An array for each input of `function`.
     pub fn arguments(&self, function: &Function) -> Result<Vec<&Array>> {
-        self.arguments.get(&function.inputs())
+        self.arguments_or(function, |name| format!("give one with --at {name}=VALUE"))
+    }
+
+    /// The same, with other `advice` on an input that has no value.
+    pub fn arguments_or(&self, function: &Function, advice: impl Fn(&str) -> String) -> Result<Vec<&Array>> {
+        self.arguments.get(&function.inputs(), advice)
     }
 
     /// Fails if `function` needs a value that could not be read, and so may have the wrong shape.
@@ -68,14 +73,18 @@ impl Source {
             ));
         }
         let (content, file) = self.read()?;
-        let in_file = |error: egrad::Error| file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}"));
         let words = Words::new(content.bytes());
-        let given = given::read(&self.at, &words)?;
+        self.bind(&content, file, &words, given::read(&self.at, &words)?)
+    }
+
+    /// Reads `content`, which has these `words` and came from `file`, as a function of the `given` values.
+    pub fn bind(&self, content: &Content, file: Option<&str>, words: &Words<'_>, given: Vec<Given>) -> Result<Loaded> {
+        let in_file = |error: egrad::Error| file.map_or_else(|| error.to_string(), |file| format!("{file}: {error}"));
         let shapes = shapes::read(&self.shape, &given, self.dtype())?;
         let ports = |offers: &[Offer], dtypes: &[DType]| [ports(&given, offers, dtypes), shapes.clone()].concat();
         let read = |offers: &[Offer]| {
             let values: Vec<_> = offers.iter().map(|offer| given[offer.given].value.as_ref().ok()).collect();
-            let function = match &content {
+            let function = match content {
                 // Graph text has its dtypes. A formula gets those that it and its derivatives need.
                 Content::Text(text) => dtypes::infer(
                     &values,
@@ -101,7 +110,7 @@ impl Source {
                 }
             })
         };
-        let (function, offers) = binding::read_with_offers(&given, &words, read)?;
+        let (function, offers) = binding::read_with_offers(&given, words, read)?;
         shapes::check(&shapes, &function)?;
         self.warn_of_an_unrelated_first_result(&function);
         if function.outputs().is_empty() && self.fetch.is_empty() {
@@ -110,8 +119,8 @@ impl Source {
         let (arguments, mut function) = (Arguments::new(&function, given, &offers), function);
         // A pattern follows indices and conditions only if they are constants.
         for port in function.inputs().into_iter().filter(|port| self.sparse && !port.dtype().is_float()) {
-            if let Ok(values) = arguments.get(std::slice::from_ref(&port)) {
-                function = function.with_constant(port.name(), values[0].clone())?;
+            if let Some(value) = arguments.of(&port) {
+                function = function.with_constant(port.name(), value.clone())?;
             }
         }
         Ok(Loaded { arguments, function })
@@ -250,7 +259,7 @@ impl Source {
     }
 
     /// The source, and the file that it came from.
-    fn read(&self) -> Result<(Content, Option<&str>)> {
+    pub fn read(&self) -> Result<(Content, Option<&str>)> {
         let (bytes, file) = if self.text == "-" {
             let mut bytes = Vec::new();
             (io::stdin().read_to_end(&mut bytes).map(|_| bytes), "standard input")

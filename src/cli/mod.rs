@@ -6,6 +6,7 @@ mod commands;
 mod diff;
 mod dtypes;
 mod files;
+mod fit;
 mod given;
 mod inputs;
 pub mod output;
@@ -52,6 +53,7 @@ Examples:
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
+  egrad fit \"a*exp(-k*t)\" --at decay.csv --to counts --start a=100 --start k=0.1 --plot fit.svg
   egrad bench model.egrad --at batch.npz --grad w";
 
 /// Differentiates, simplifies, compiles and runs tensor formulas.
@@ -89,6 +91,8 @@ enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Fit a model's parameters to data, by least squares
+    Fit(fit::Fit),
     /// Print one stage of the compiler; what the rewriting did goes to standard error
     Show {
         #[command(flatten)]
@@ -125,7 +129,7 @@ enum Command {
 }
 
 /// The function that a command works on.
-#[derive(Args)]
+#[derive(Args, Default)]
 struct Source {
     /// A formula such as "3x^2 + sin(x)", or a file (- for standard input) holding a formula, graph text
     /// or a GraphDef
@@ -177,17 +181,19 @@ struct Source {
     omits_indices: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum)]
 enum Float {
     F32,
+    #[default]
     F64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum)]
 enum MathMode {
     /// Your ops as written; derivatives are rewritten only where that is exact
     Strict,
     /// Your ops keep their rounding; derivatives are simplified as algebra
+    #[default]
     Default,
     /// Everything is simplified as algebra
     Fast,
@@ -261,6 +267,7 @@ impl Cli {
                 diff::diff(Source { always_differentiates: true, ..source }, format, explain)
             }
             Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
+            Command::Fit(arguments) => fit::fit(arguments),
             Command::Show { source, stage, format, output, logdir } => {
                 let source = Source { sparse: source.sparse || format == Format::Svg, ..source };
                 commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use egrad::{Array, DType, Element};
 
 /// Numbers as they were given, before their input's dtype is known.
+#[derive(Clone)]
 pub enum Value {
     /// From the command line. The text is kept, so that each number is rounded only once.
     Typed { text: String, array: Array },

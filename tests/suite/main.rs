@@ -16,6 +16,8 @@ mod ecosystem;
 mod entries;
 mod errors;
 mod explanations;
+#[cfg(feature = "cli")]
+mod fitting;
 mod formulas;
 mod fuzz;
 mod gradients;

@@ -19,6 +19,7 @@ use std::path::Path;
 use egrad::{Array, Shape, npy, safetensors};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+pub use self::subscript::index_at;
 pub use self::write::{Destination, write_json};
 use super::given::{Given, Origin};
 use super::value::Value;
