@@ -48,7 +48,7 @@ pub enum ErrorKind {
     Gradient,
     /// A formula, a graph, an array file or a record is malformed.
     Parse,
-    /// A call divided an integer by zero, met an index out of range, or took a loop past its bound.
+    /// A call divided an integer by zero, met an index out of range, or took a loop past its bound; or a solver did not converge.
     Runtime,
     /// A [checked](crate::Options::check_numerics) call has a NaN or an infinity among its results, or a histogram has.
     NotFinite,

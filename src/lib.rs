@@ -23,6 +23,7 @@
 //! | get other derivatives | [`jvp`], [`vjp`], [`jacobian`], [`hessian`], [`hvp`] and [`custom_jvp`] |
 //! | get only the entries that are not zero | [`sparse_jacobian`], [`sparse_hessian`] and [`lagrangian_hessian`] |
 //! | loop, branch or batch | [`scan`], [`while_loop`], [`cond`] and [`vmap`] |
+//! | solve an equation inside it | [`root`] |
 //! | call it on [`Array`]s | [`jit`](fn@jit), on any [`Tree`] of tensors |
 //! | read, save or snapshot it | [`trace`](fn@trace) and [`Function`] |
 //! | call it without allocating | [`Compiled`] and [`Runner`] |
@@ -121,7 +122,7 @@ pub use trace::{
     Argument, Arguments, Axes, Conv, GradientTape, Integer, Integers, Leaf, Operand, Pool, Span, Sparse, Subscript,
     Subscripts, Tensor, Tensors, Tree, Visitor, arange, bounded_while_loop, checkpoint, concat, cond, constant,
     custom_jvp, custom_vjp, einsum, eye, fold, grad, grad_with_aux, hessian, hvp, input, jacobian, jacobian_forward,
-    jacobian_reverse, jvp, keep, lagrangian_hessian, name_scope, ones, reset_default_graph, scan, select,
+    jacobian_reverse, jvp, keep, lagrangian_hessian, name_scope, ones, reset_default_graph, root, scan, select,
     sparse_hessian, sparse_jacobian, stack, stride, value_and_grad, value_and_grad_with_aux, vjp, vmap, while_loop,
     zeros,
 };

@@ -1,7 +1,7 @@
 //! The derivatives of the ops with subgraphs: each is such an op again, of the derivatives of its subgraphs.
 
 use super::loops::{as_scan, pull_scan, push_loop};
-use super::{linearity, pull_back, push_forward, segments};
+use super::{implicit, linearity, pull_back, push_forward, segments};
 use crate::data::Type;
 use crate::error::{Result, bail, error};
 use crate::ir::{Builder, Control, Graph, Meta, Node, NodeId, Op, Origin, Subgraph, Unary, Value, flagged, unflagged};
@@ -26,6 +26,7 @@ pub(super) fn push(b: &Builder, id: NodeId, tangents: &[Option<Value>]) -> Duals
             let by_rule = by_rule(b, &bodies[1], &with_results(b, id, args), &tangents[..own], is_reverse)?;
             Ok(summed(b, by_rule, push_through(b, &bodies[0].graph, args, &captured)))
         }
+        Control::Root => implicit::push(b, &bodies[1], &with_results(b, id, args), tangents),
     })
 }
 
@@ -56,6 +57,10 @@ pub(super) fn pull(b: &Builder, id: NodeId, active: &[bool], cotangents: &[Optio
             let captured = [&vec![false; own], &active[own..]].concat();
             let by_rule = by_rule(b, &bodies[1], &with_results(b, id, args), cotangents, !is_reverse)?;
             Ok(summed(b, by_rule, pull_through(b, &bodies[0].graph, args, &captured, cotangents)))
+        }
+        Control::Root => {
+            let cotangent = cotangents[0].expect("the only result has one");
+            implicit::pull(b, &bodies[1], &with_results(b, id, args), active, cotangent)
         }
     })
 }
@@ -95,7 +100,7 @@ pub(super) fn derived_graph(
 }
 
 /// Inlines `graph` on aliases of `args`, so that two operands that are one value still have a derivative each.
-fn inline(b: &Builder, graph: &Graph, args: &[Value]) -> (Vec<Value>, Vec<Value>) {
+pub(super) fn inline(b: &Builder, graph: &Graph, args: &[Value]) -> (Vec<Value>, Vec<Value>) {
     let aliases: Vec<_> = args.iter().map(|&arg| b.expr(arg).apply(Op::Unary(Unary::Identity)).value).collect();
     let results = b.inline(graph, &aliases).into_vec();
     (aliases, results)

@@ -12,7 +12,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Mode;
-use crate::data::DType;
 use crate::ir::{Binary, Builder, Compare, Expr, Node, NodeId, Op, Origin, Reduction, Unary, Value, Values};
 use crate::stabilize::stable_form;
 
@@ -130,8 +129,7 @@ fn residues(
 
 /// The residue is a difference of equal terms, such as a Matérn kernel's, and so is zero only to within their rounding.
 fn if_removable<'b>(residue: Expr<'b>, slope: Expr<'b>) -> Expr<'b> {
-    let epsilon = if slope.dtype() == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON };
-    residue.abs().lt(slope.abs() * epsilon.sqrt()).singular().select(slope, 0.0)
+    residue.abs().lt(slope.abs() * slope.dtype().epsilon().sqrt()).singular().select(slope, 0.0)
 }
 
 /// A quick test, for the graphs that have none.

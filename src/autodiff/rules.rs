@@ -57,7 +57,7 @@ pub(super) fn tangent<'a>(op: &Op, operands: &[Dual<'a>], y: Expr<'a>) -> Option
         Op::Contract(_) | Op::Window(..) => unreachable!("only lowering makes it"),
         Op::Decompose(_) => unreachable!("it has several results"),
         Op::Control(..) => unreachable!("it has a place of its own on the tape"),
-        Op::Compare(_) | Op::OneHot(..) | Op::TripCount(_) | Op::Threefry(_) | Op::ArgSort => dx.zero(),
+        Op::Compare(_) | Op::OneHot(..) | Op::Check(_) | Op::Threefry(_) | Op::ArgSort => dx.zero(),
         Op::Input(_) | Op::Fill(..) | Op::Constant(_) | Op::Iota(_) | Op::Arange { .. } | Op::Eye(..) => dx.zero(),
     })
 }

@@ -31,7 +31,9 @@ impl<'b> Batcher<'b> {
                     self.b.control(control, branches.collect::<Result<Vec<_>>>()?, &self.operands(args, &flags))?;
                 Ok(self.lanes(&values, results))
             }
-            Control::Custom { args: own, .. } => {
+            Control::Custom { .. } | Control::Root => {
+                // A rule gives or takes a vector for each of its own operands, and that differs between examples.
+                let own = if let Control::Custom { args, .. } = control { args } else { 0 };
                 flags[..own].fill(true);
                 let all = |body: &Subgraph| {
                     let mut inputs = flags.clone();

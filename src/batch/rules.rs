@@ -40,7 +40,7 @@ impl<'b> Batcher<'b> {
             | Op::Clip
             | Op::Cast(_)
             | Op::Threefry(_)
-            | Op::TripCount(_) => {
+            | Op::Check(_) => {
                 let rank = args.iter().map(|arg| arg.shape().rank()).max().unwrap_or(0);
                 b.apply(op.clone(), &args.iter().map(|arg| arg.of_rank(rank)).collect::<Vec<_>>())
             }

@@ -43,6 +43,11 @@ impl DType {
         matches!(self, Self::I32 | Self::I64 | Self::U8)
     }
 
+    /// The gap between 1 and the next float.
+    pub(crate) fn epsilon(self) -> f64 {
+        if self == Self::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+    }
+
     /// The dtype in which sums of this one are kept, so that ten million `f32` terms still add up accurately.
     pub(crate) fn for_sums(self) -> Self {
         if self == Self::F32 { Self::F64 } else { self }

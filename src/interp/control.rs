@@ -11,7 +11,7 @@ pub(super) fn control(control: Control, bodies: &[Subgraph], args: &[&Array], re
     };
     let owned = |count: usize| args[..count].iter().map(|&arg| arg.clone()).collect::<Vec<_>>();
     match control {
-        Control::Custom { .. } | Control::Checkpoint => call(0, &[]),
+        Control::Custom { .. } | Control::Root | Control::Checkpoint => call(0, &[]),
         Control::Cond => run(&bodies[usize::from(!args[0].get(0).to::<bool>())].graph, &args[1..]),
         Control::While { carries, .. } => {
             let mut state = owned(carries);

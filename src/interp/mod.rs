@@ -65,7 +65,7 @@ fn primitive(op: &Op, args: &[&Array], ty: &Type) -> Result<Array> {
         Op::Compare(op) => tabulate(&|i| Ok(Scalar::Bool(scalar::compare(*op, at(args[0], i), at(args[1], i))))),
         Op::Select => tabulate(&|i| Ok(at(args[if at(args[0], i).to() { 1 } else { 2 }], i))),
         Op::Cast(_) | Op::Broadcast(_) => tabulate(&|i| Ok(at(args[0], i))),
-        &Op::TripCount(bound) => tabulate(&|i| scalar::trip_count(at(args[0], i), bound)),
+        &Op::Check(check) => tabulate(&|i| scalar::checked(at(args[0], i), check)),
         Op::Threefry(dtype) => tabulate(&|i| Ok(threefry::threefry(at(args[0], i).to(), at(args[1], i).to(), *dtype))),
 
         Op::Reduce(_, over) if over.count(args[0].dims()) == 1 => args[0].clone().reshape(&ty.shape),

@@ -7,8 +7,8 @@ use std::cmp::Ordering;
 
 use super::gamma;
 use crate::data::{DType, Scalar};
-use crate::error::{Error, Result, count, error};
-use crate::ir::{Binary, Compare, Unary};
+use crate::error::{Error, Result, error};
+use crate::ir::{Binary, Check, Compare, Unary};
 
 pub(crate) fn unary(op: Unary, x: Scalar) -> Scalar {
     let dtype = x.dtype();
@@ -144,13 +144,6 @@ pub(crate) fn division_by_zero(dividend: i64) -> Error {
     error!(Runtime, "integer division by zero: the dividend is {dividend}")
 }
 
-pub(super) fn trip_count(trips: Scalar, bound: usize) -> Result<Scalar> {
-    usize::try_from(trips.to::<i64>())
-        .is_ok_and(|trips| trips <= bound)
-        .then_some(trips)
-        .ok_or_else(|| too_many_trips(bound))
-}
-
-pub(crate) fn too_many_trips(bound: usize) -> Error {
-    error!(Runtime, "the loop would go on past its bound of {}", count(bound, "trip"))
+pub(super) fn checked(value: Scalar, check: Check) -> Result<Scalar> {
+    if check.holds(value.to()) { Ok(value) } else { Err(check.error(value.to())) }
 }

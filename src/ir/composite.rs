@@ -67,7 +67,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
             return Some((0..arg(0).shape()[axis]).map(|i| arg(0).slice_axis(axis, Cut::At(i)).value).collect());
         }
         Op::Call(ref body) => return Some(b.inline(&body.graph, args)),
-        Op::Control(Control::Custom { .. } | Control::Checkpoint, ref bodies) => {
+        Op::Control(Control::Custom { .. } | Control::Root | Control::Checkpoint, ref bodies) => {
             return Some(b.inline(&bodies[0].graph, args));
         }
         _ => special::definition(op, &b.exprs(args))?,

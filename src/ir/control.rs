@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Builder, Op, Subgraph, Value, Values};
 use crate::data::{DType, Type};
-use crate::error::{Result, count, ensure, list};
+use crate::error::{Result, bail, count, ensure, list};
 
 /// All subgraphs are closed: what they capture comes last among the operands, and among each one's inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +26,9 @@ pub(crate) enum Control {
         args: usize,
         is_reverse: bool,
     },
+    /// Composite: a solver of all operands, which gives a vector or a batch of them, and the system that it solves. That takes
+    /// all operands and the solution, and gives the residuals and their Jacobian by the solution.
+    Root,
 }
 
 /// The body takes the carried values, a row of each scanned operand and the rest, and gives the next carried values and a
@@ -50,6 +53,7 @@ impl Control {
             Self::Checkpoint => "checkpoint",
             Self::Custom { is_reverse: false, .. } => "custom_jvp",
             Self::Custom { is_reverse: true, .. } => "custom_vjp",
+            Self::Root => "implicit_root",
         }
     }
 
@@ -93,6 +97,17 @@ impl Control {
                 let (from, to) = if is_reverse { (&results[..], &args[..own]) } else { (&args[..own], &results[..]) };
                 agree("the rule must take", &[&args[..], &results, from].concat(), &bodies[1].parameters())?;
                 agree("the rule must give", to, &bodies[1].results())?;
+            }
+            Self::Root => {
+                agree("the solver must take", &args, &bodies[0].parameters())?;
+                let solution = match &results[..] {
+                    [solution] if solution.dtype.is_float() && solution.shape.rank() > 0 => solution,
+                    _ => bail!(Argument, "the solver must give one vector of floats, not ({})", list(&results)),
+                };
+                let rank = solution.shape.rank();
+                let jacobian = solution.with_shape(solution.shape.insert(rank, solution.shape[rank - 1]));
+                agree("the system must take", &[&args[..], &results].concat(), &bodies[1].parameters())?;
+                agree("the system must give", &[solution.clone(), jacobian], &bodies[1].results())?;
             }
         }
         ensure!(!results.is_empty(), Argument, "has no results");

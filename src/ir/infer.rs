@@ -49,7 +49,7 @@ pub(crate) fn infer(op: &Op, args: &[&Type]) -> Result<SmallVec<[Type; 1]>> {
         }
         Op::Clip => pointwise(Domain::Number, args)?,
         Op::Cast(dtype) => Type::new(*dtype, &args[0].shape),
-        Op::TripCount(_) => {
+        Op::Check(_) => {
             ensure!(args[0].dtype == DType::I64, DType, "is defined for i64, not for {}", args[0].dtype);
             args[0].clone()
         }
@@ -168,7 +168,7 @@ fn arity(op: &Op) -> Option<usize> {
     Some(match op {
         Input(_) | Fill(..) | Constant(_) | Iota(_) | Arange { .. } | Eye(..) => 0,
         Unary(_) | Powi(_) | Cast(_) | Reduce(..) | Softmax(_) | LogSoftmax(_) | Cumsum(_) | OneHot(..) => 1,
-        Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | TripCount(_) => 1,
+        Reshape(_) | Transpose(_) | Broadcast(_) | Slice(_) | Pad(_) | Unstack(_) | Check(_) => 1,
         Derivative(..) | Cumprod(_) | ArgSort | Window(..) | Pool(..) | Decompose(_) => 1,
         Linalg(op) => op.arity(),
         Binary(_) | Compare(_) | Gather(_) | Matmul | Contract(_) | Conv(_) | Threefry(_) => 2,

@@ -1,6 +1,7 @@
 //! The tensor graph that every stage reads and writes.
 
 mod builder;
+mod checks;
 pub(crate) mod composite;
 mod constant;
 mod control;
@@ -29,6 +30,7 @@ mod verify;
 mod windows;
 
 pub(crate) use builder::{Builder, MAX_NODES};
+pub(crate) use checks::{Check, RootStatus};
 pub(crate) use control::{Control, Scan, flagged, unflagged};
 pub(crate) use convolution::{Convolution, Side};
 pub(crate) use einsum::einsum;

@@ -201,7 +201,7 @@ impl Op {
             Self::OneHot(..) => "OneHot",
             Self::Matmul => "MatMul",
             Self::Contract(_) => "Einsum",
-            Self::TripCount(_) => "Identity",
+            Self::Check(_) => "Identity",
             Self::Linalg(Linalg::Solve) => "MatrixSolve",
             Self::Linalg(Linalg::SolveLower | Linalg::SolveUpper) => "MatrixTriangularSolve",
             Self::Linalg(Linalg::Det) => "MatrixDeterminant",
@@ -230,6 +230,7 @@ impl Op {
             Self::Control(Control::While { .. }, _) => "While",
             Self::Control(Control::Cond, _) => "If",
             Self::Control(Control::Custom { .. }, _) => "CustomGradient",
+            Self::Control(Control::Root, _) => "Root",
             Self::Call(_) => "PartitionedCall",
         }
     }

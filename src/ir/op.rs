@@ -2,7 +2,9 @@
 
 use super::constant::Constant;
 use super::pointwise::op_table;
-use super::{Binary, Compare, Control, Convolution, Decomposition, Differentiated, Linalg, Sliding, Subgraph, Unary};
+use super::{
+    Binary, Check, Compare, Control, Convolution, Decomposition, Differentiated, Linalg, Sliding, Subgraph, Unary,
+};
 use crate::data::{Array, DType, Dims, Scalar, Shape, Type};
 use crate::error::Result;
 
@@ -39,8 +41,8 @@ pub(crate) enum Op {
     /// Composite: `clip(x, low, high)`.
     Clip,
     Cast(DType),
-    /// A count of trips, unchanged; but one above this bound is an error.
-    TripCount(usize),
+    /// An `i64`, unchanged; but one that fails the check is an error.
+    Check(Check),
     /// The Threefry hash of a key and a counter, both `i64`: as an `i64`, or as a float from 0 up to 1.
     Threefry(DType),
 
@@ -290,7 +292,8 @@ impl Op {
             Self::OneHot(..) => "one_hot",
             Self::Matmul => "matmul",
             Self::Contract(_) => "contract",
-            Self::TripCount(_) => "trip_count",
+            Self::Check(Check::TripsUpTo(_)) => "trip_count",
+            Self::Check(Check::Converged) => "root_status",
             Self::Threefry(_) => "threefry",
             Self::ArgSort => "argsort",
             Self::Window(..) => "window",
@@ -314,14 +317,14 @@ impl Op {
 
     /// Whether the op only stands for others, and gives way to them before anything else is done with a graph.
     pub fn is_wrapper(&self) -> bool {
-        matches!(self, Self::Call(_) | Self::Unstack(_) | Self::Control(Control::Custom { .. }, _))
+        matches!(self, Self::Call(_) | Self::Unstack(_) | Self::Control(Control::Custom { .. } | Control::Root, _))
     }
 
     /// Whether each element of the result depends only on the same element of the broadcast operands.
     pub fn is_pointwise(&self) -> bool {
         use Op::*;
         matches!(self, Unary(_) | Binary(_) | Compare(_) | Powi(_) | Derivative(..) | Select | Clip)
-            || matches!(self, Cast(_) | TripCount(_) | Threefry(_))
+            || matches!(self, Cast(_) | Check(_) | Threefry(_))
     }
 
     /// Whether the op only changes which index reaches which element of its operand.
@@ -329,11 +332,11 @@ impl Op {
         matches!(self, Self::Reshape(_) | Self::Transpose(_) | Self::Broadcast(_) | Self::Slice(_))
     }
 
-    /// Whether computing a `result` can end the call with an error: a bad index, divisor or count of trips.
+    /// Whether computing a `result` can end the call with an error: a bad index or divisor, or a failed check.
     pub fn can_fault(&self, result: &Type) -> bool {
         match self {
             Self::Binary(Binary::Div | Binary::Rem) => result.dtype.is_integer(),
-            Self::Gather(_) | Self::ScatterAdd(_) | Self::TripCount(_) | Self::Control(..) | Self::Call(_) => true,
+            Self::Gather(_) | Self::ScatterAdd(_) | Self::Check(_) | Self::Control(..) | Self::Call(_) => true,
             _ => false,
         }
     }

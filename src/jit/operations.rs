@@ -70,8 +70,8 @@ impl Emitter<'_> {
             Operation::Check(site, need) => {
                 let holds = match need {
                     Need::IndexBelow(len) => self.b.ins().icmp_imm_s(IntCC::UnsignedLessThan, args[0], len as i64),
-                    Need::TripsUpTo(bound) => {
-                        self.b.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, args[0], bound as i64)
+                    Need::Passing(check) => {
+                        self.b.ins().icmp_imm_s(IntCC::UnsignedLessThanOrEqual, args[0], check.limit() as i64)
                     }
                     Need::NonzeroDivisor => args[0],
                 };

@@ -159,7 +159,7 @@ impl fmt::Display for Operation {
             Self::ShiftRight(bits) => return write!(f, "shift_right_{bits}"),
             Self::Rare(routine) => return write!(f, "rare_{}", Self::from(*routine)),
             Self::Check(_, Need::NonzeroDivisor) => "check_nonzero",
-            Self::Check(_, Need::TripsUpTo(bound)) => return write!(f, "check_at_most_{bound}"),
+            Self::Check(_, Need::Passing(check)) => return write!(f, "check_at_most_{}", check.limit()),
             Self::Check(_, Need::IndexBelow(len)) => return write!(f, "check_below_{len}"),
         })
     }

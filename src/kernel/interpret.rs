@@ -248,7 +248,7 @@ fn meets(need: Need, value: i64) -> bool {
     match need {
         Need::IndexBelow(len) => usize::try_from(value).is_ok_and(|index| index < len),
         Need::NonzeroDivisor => value != 0,
-        Need::TripsUpTo(bound) => usize::try_from(value).is_ok_and(|trips| trips <= bound),
+        Need::Passing(check) => check.holds(value),
     }
 }
 

@@ -92,7 +92,7 @@ impl Site {
         let cause = match self.need {
             Need::IndexBelow(len) => crate::interp::scalar::index_out_of_range(value, len),
             Need::NonzeroDivisor => crate::interp::scalar::division_by_zero(value),
-            Need::TripsUpTo(bound) => crate::interp::scalar::too_many_trips(bound),
+            Need::Passing(check) => check.error(value),
         };
         self.meta.blame(cause, self.op, &self.operands)
     }

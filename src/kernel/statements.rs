@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Affine, BufferId, Var};
 use crate::data::{DType, Scalar};
-use crate::ir::{Binary, Compare, Scope, Unary};
+use crate::ir::{Binary, Check, Compare, Scope, Unary};
 
 /// A sum of this many `f32` terms still has a relative error below 1e-6. Longer sums accumulate in `f64`.
 pub(crate) const NARROW_TERMS: usize = 16;
@@ -225,7 +225,7 @@ impl From<Routine> for Operation {
 pub(crate) enum Need {
     IndexBelow(usize),
     NonzeroDivisor,
-    TripsUpTo(usize),
+    Passing(Check),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -176,9 +176,9 @@ impl<'a> Writer<'a, '_> {
                 let address = self.indexed(id, node.args[0], axis, index);
                 self.push(Inst::Load(dtype, address))
             }
-            Primitive::TripCount(bound) => {
-                let trips = self.operand(node.args[0], index);
-                self.check(id, Need::TripsUpTo(bound), dtype, [trips; 2])
+            Primitive::Check(check) => {
+                let value = self.operand(node.args[0], index);
+                self.check(id, Need::Passing(check), dtype, [value; 2])
             }
             Primitive::Threefry => {
                 let [key, counter] = [0, 1].map(|it| self.operand(node.args[it], index));

@@ -58,7 +58,7 @@ pub(super) fn steps(
             }
         }
         Control::Scan(scan) => writer.scan(scan, &bodies[0], args, &results),
-        Control::Custom { .. } => unreachable!("composites are expanded"),
+        Control::Custom { .. } | Control::Root => unreachable!("composites are expanded"),
     };
     writer.before.push(as_one_kernel(flow, &graph[id].meta.scope).map_or_else(Step::Flow, Step::Kernel));
     writer.before

@@ -76,7 +76,7 @@ pub(super) fn place(Lowered { graph, delays, totals, .. }: &Lowered, uses: &[u32
             Primitive::Elementwise(operation) => per_element(is_slow(operation, node)),
             Primitive::Threefry => per_element(true),
             // These can fail, so they must see every element and not only those that a reader asks for.
-            Primitive::Gather(_) | Primitive::TripCount(_) => per_element(true),
+            Primitive::Gather(_) | Primitive::Check(_) => per_element(true),
             Primitive::Sink(Sink::Reduce(..) | Sink::Pad(_) | Sink::Concat(_)) => Placement::stored(ready + 1),
             // The base is copied in one stage, and the updates are added in a later one.
             Primitive::Sink(Sink::ScatterAdd(_)) => Placement::stored(complete.max(operand(0).stage + 1) + 1),
@@ -108,7 +108,7 @@ fn needs_buffer(graph: &Graph, uses: &[u32]) -> Vec<bool> {
             | Primitive::Fill(_)
             | Primitive::Iota
             | Primitive::Elementwise(_)
-            | Primitive::TripCount(_)
+            | Primitive::Check(_)
             | Primitive::Threefry
             | Primitive::Sink(_) => {}
         }
@@ -134,10 +134,9 @@ pub(super) fn reads_own_index(graph: &Graph, node: &Node, position: usize) -> bo
     let (operand, result) = (graph.shape(node.args[position]), &node.ty().shape);
     match Primitive::of(&node.op) {
         Primitive::View(View::Reshape(_)) => operand.squeezed() == result.squeezed(),
-        Primitive::View(View::Broadcast)
-        | Primitive::Elementwise(_)
-        | Primitive::TripCount(_)
-        | Primitive::Threefry => operand.size() == result.size(),
+        Primitive::View(View::Broadcast) | Primitive::Elementwise(_) | Primitive::Check(_) | Primitive::Threefry => {
+            operand.size() == result.size()
+        }
         Primitive::View(View::Slice(_) | View::Transpose(_) | View::Window(..))
         | Primitive::Given
         | Primitive::Fill(_)

@@ -4,7 +4,7 @@
 
 use super::view::View;
 use crate::data::Scalar;
-use crate::ir::{Binary, Control, Op, Over, Padding, Reduction};
+use crate::ir::{Binary, Check, Control, Op, Over, Padding, Reduction};
 use crate::kernel::Operation;
 
 #[derive(Clone, Copy)]
@@ -14,7 +14,7 @@ pub(super) enum Primitive<'g> {
     Fill(Scalar),
     Iota,
     Elementwise(Operation),
-    TripCount(usize),
+    Check(Check),
     Threefry,
     View(View<'g>),
     Gather(usize),
@@ -52,7 +52,7 @@ impl<'g> Primitive<'g> {
             Op::Compare(op) => Self::Elementwise(Operation::Compare(*op)),
             Op::Select => Self::Elementwise(Operation::Select),
             Op::Cast(_) => Self::Elementwise(Operation::Cast),
-            Op::TripCount(bound) => Self::TripCount(*bound),
+            Op::Check(check) => Self::Check(*check),
             Op::Threefry(_) => Self::Threefry,
             Op::Window(axis, sliding) => Self::View(View::Window(*axis, sliding)),
             Op::Broadcast(_) => Self::View(View::Broadcast),

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{control, windows};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::list;
-use crate::ir::{Cut, Op, Padding};
+use crate::ir::{Check, Cut, Op, Padding};
 
 /// A number with all its bits.
 pub(super) fn number(value: Scalar) -> String {
@@ -71,7 +71,8 @@ pub(super) fn attributes(op: &Op, operand: &Shape, implied: Option<DType>) -> Ve
             vec![Some(format!("[{}]", list(padding.iter().map(widths))))]
         }
         Op::Input(_) | Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Clip => Vec::new(),
-        Op::TripCount(bound) => vec![Some(bound.to_string())],
+        Op::Check(Check::TripsUpTo(bound)) => vec![Some(bound.to_string())],
+        Op::Check(Check::Converged) => Vec::new(),
         Op::Control(control, _) => control::attributes(*control),
         Op::Conv(convolution) => windows::convolution_attributes(convolution),
         Op::Pool(_, axes) => windows::pool_attributes(axes),

@@ -7,7 +7,8 @@ use super::vocabulary::{unaliased, unknown_function};
 use crate::data::{DType, Scalar, Shape};
 use crate::error::{Error, Result, count, error};
 use crate::ir::{
-    Binary, Compare, Decomposition, Differentiated, Linalg, Op, Padding, Reduction, Side, Unary, Value, Values, resolve,
+    Binary, Check, Compare, Decomposition, Differentiated, Linalg, Op, Padding, Reduction, Side, Unary, Value, Values,
+    resolve,
 };
 
 /// The functions besides the elementwise tables and the reductions, with their parameters; the first so many are required.
@@ -29,7 +30,7 @@ const SIGNATURES: &[(&str, usize, &[&str])] = &[
     ("dot", 2, &["a", "b"]), ("trace", 1, &["a"]), ("inv", 1, &["a"]), ("slogdet", 1, &["a"]), ("trip_count", 2, &["x", "bound"]),
     ("outer", 2, &["a", "b"]), ("cross", 2, &["a", "b"]), ("diag", 1, &["x"]), ("diagonal", 1, &["x"]),
     ("tril", 1, &["x", "offset"]), ("triu", 1, &["x", "offset"]), ("einsum", 2, &["subscripts", "operands"]),
-    ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
+    ("root_status", 1, &["x"]), ("iota", 1, &["len"]), ("arange", 1, &["start", "stop", "step", "dtype", "len"]),
     ("lstsq", 2, &["a", "b"]), ("sort", 1, &["x", "axis"]), ("argsort", 1, &["x", "axis"]), ("top_k", 2, &["x", "k", "axis"]),
     ("take_along_axis", 3, &["x", "indices", "axis"]), ("dynamic_slice", 3, &["x", "start", "len", "axis"]),
     ("conv", 2, &["x", "filter", "strides", "padding", "dilations", "groups"]),
@@ -207,7 +208,8 @@ impl<'t> Lowering<'_, 't> {
         let last_by_default = || resolve::axes(Some(&axes(1)?.unwrap_or_else(|| vec![-1])), rank);
         let op = match name {
             "where" => Op::Select,
-            "trip_count" => Op::TripCount(self.len(&args[1])?),
+            "trip_count" => Op::Check(Check::TripsUpTo(self.len(&args[1])?)),
+            "root_status" => Op::Check(Check::Converged),
             "square" => Op::Powi(2),
             "powi" => Op::Powi(self.scalar(&args[1], DType::I32)?.to()),
             "cast" => Op::Cast(self.dtype(optional(1), hint)?),

@@ -4,7 +4,7 @@ use crate::error::{Result, ensure, error};
 use crate::ir::{Control, Op, Scan, Subgraph};
 
 /// Each op's name, and the word between its subgraphs if it has two.
-const FORMS: [(&str, Option<&str>); 7] = [
+const FORMS: [(&str, Option<&str>); 8] = [
     ("call", None),
     ("checkpoint", None),
     ("scan", None),
@@ -12,6 +12,7 @@ const FORMS: [(&str, Option<&str>); 7] = [
     ("cond", Some("else")),
     ("custom_jvp", Some("derivative")),
     ("custom_vjp", Some("derivative")),
+    ("implicit_root", Some("solves")),
 ];
 
 pub(super) fn has_subgraphs(name: &str) -> bool {
@@ -36,7 +37,7 @@ pub(super) fn attributes(control: Control) -> Vec<Option<String>> {
             ]
         }
         Control::While { carries, bound } => vec![number("carries", carries), bound.and_then(|it| number("bound", it))],
-        Control::Cond | Control::Checkpoint => Vec::new(),
+        Control::Cond | Control::Checkpoint | Control::Root => Vec::new(),
         Control::Custom { args, .. } => vec![number("args", args)],
     }
 }
@@ -58,6 +59,7 @@ pub(super) fn op(name: &str, mut attributes: Vec<(&str, usize)>, mut bodies: Vec
         "while_loop" => Op::Control(Control::While { carries: take("carries")?, bound: take("bound").ok() }, bodies),
         "checkpoint" => Op::Control(Control::Checkpoint, bodies),
         "cond" => Op::Control(Control::Cond, bodies),
+        "implicit_root" => Op::Control(Control::Root, bodies),
         _ => Op::Control(Control::Custom { args: take("args")?, is_reverse: name == "custom_vjp" }, bodies),
     };
     ensure!(attributes.is_empty(), Parse, "`{}=` has no place in `{name}`", attributes[0].0);

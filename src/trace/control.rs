@@ -9,7 +9,7 @@ use super::tensor::Tensor;
 use super::tree::{Tensors, check_alike};
 use crate::data::{DType, Type};
 use crate::error::{Result, error};
-use crate::ir::{Builder, Control, Op, Scan, Subgraph, Value};
+use crate::ir::{Builder, Check, Control, Op, Scan, Subgraph, Value};
 
 /// Runs `step` on each row of `rows` in turn, carrying a state from one to the next. Returns the last state, and what else
 /// the steps gave, stacked. It is one loop in the compiled code, however many rows there are.
@@ -111,7 +111,10 @@ pub fn bounded_while_loop<S: Tensors>(
             if goes_on.ty() != Type::new(DType::Bool, []) {
                 return Err(error!(DType, "the test must give (bool[]), not ({})", goes_on.ty()));
             }
-            Ok(b.apply(Op::TripCount(max_trips), &[trips + goes_on.cast(DType::I64)]).gt(trips).value.node)
+            Ok(b.apply(Op::Check(Check::TripsUpTo(max_trips)), &[trips + goes_on.cast(DType::I64)])
+                .gt(trips)
+                .value
+                .node)
         })
     };
     record_while(call, Some(max_trips), (initial, constant(0i64)), within_bound, |(state, trips)| {

@@ -9,10 +9,12 @@ mod gradient;
 mod leaves;
 mod linalg;
 mod nesting;
+mod newton;
 mod ordering;
 mod recording;
 mod reduce;
 mod reshape;
+mod root;
 mod sparse;
 mod tensor;
 mod transform;
@@ -31,6 +33,7 @@ pub(crate) use nesting::{current, current_graph, enter, in_scope, take_unreporte
 pub use nesting::{name_scope, reset_default_graph};
 pub(crate) use recording::{Purpose, Recording, State};
 pub use reshape::{concat, stack};
+pub use root::root;
 pub use sparse::{Sparse, lagrangian_hessian, sparse_hessian, sparse_jacobian};
 pub use tensor::Tensor;
 pub use transform::{

@@ -72,7 +72,10 @@ pub(super) fn encloses(outer: GraphId, inner: GraphId) -> bool {
 pub(crate) fn enter<R>(recording: &Arc<Recording>, body: impl FnOnce() -> R) -> Result<R> {
     with_open(|open| {
         let earlier = open.iter().rfind(|frame| frame.recording.id == recording.id);
-        open.push(Frame::new(Arc::clone(recording), earlier.map(|frame| frame.scope.clone()).unwrap_or_default()));
+        let scope = earlier.map(|frame| frame.scope.clone()).unwrap_or_default();
+        // The body of a loop that the library records for a user's call is on that call's behalf too.
+        let caller = open.last().and_then(|frame| frame.caller).filter(|_| recording.purpose == Purpose::Body);
+        open.push(Frame { caller, ..Frame::new(Arc::clone(recording), scope) });
     });
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     let frame = with_open(Vec::pop);

@@ -170,7 +170,7 @@ def test_no_op_is_left_out(tmp_path):
     names = set(re.findall(r'(?:^ +\w+|=>) "(\w+)"(?: \w+)?,$', tables, re.MULTILINE))
     assert len(names) > 70
     # A slice prints as a subscript, a later test has a call, loops are refused, and only lowering makes the last two.
-    assert names - exported == {"slice", "call", "trip_count", *REFUSED, "contract", "window"}
+    assert names - exported == {"slice", "call", "trip_count", "root_status", *REFUSED, "contract", "window"}
 
 
 @pytest.mark.parametrize("op", REFUSED)

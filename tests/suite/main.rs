@@ -44,6 +44,7 @@ mod readable;
 mod recomputing;
 #[cfg(feature = "tensorflow")]
 mod records;
+mod roots;
 mod sessions;
 mod small_problems;
 mod sparse;

@@ -26,7 +26,7 @@ pub(super) fn is_defined(operation: Operation, args: &[DType], result: DType) ->
             result.is_float() && (is_short || args == [Bool, result, result, result])
         }
         Operation::Check(_, Need::IndexBelow(_)) => args == [I64; 2] && result == I64,
-        Operation::Check(_, Need::NonzeroDivisor | Need::TripsUpTo(_)) => args == [result; 2] && result.is_integer(),
+        Operation::Check(_, Need::NonzeroDivisor | Need::Passing(_)) => args == [result; 2] && result.is_integer(),
     }
 }
 

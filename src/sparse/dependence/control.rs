@@ -19,7 +19,7 @@ impl Analysis {
         results: &[Type],
     ) -> Result<Vec<Known>> {
         match control {
-            Control::Checkpoint | Control::Custom { .. } => self.run(&bodies[0].graph, operands),
+            Control::Checkpoint | Control::Custom { .. } | Control::Root => self.run(&bodies[0].graph, operands),
             Control::Cond if operands[0].constant.is_some() => {
                 self.run(&bodies[usize::from(operands[0].sets.only() == Some(ZERO))].graph, &operands[1..])
             }

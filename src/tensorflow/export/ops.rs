@@ -161,7 +161,7 @@ impl Parts<'_> {
             }
             Op::Linalg(op) => self.linalg(*op, plain, args)?,
             Op::Control(..) if self.writer.audience == Audience::TensorBoard => NodeDef { input: plain.input, ..bare },
-            Op::Control(..) | Op::TripCount(_) => bail!(Graph, "loops and branches cannot be exported as GraphDef"),
+            Op::Control(..) | Op::Check(_) => bail!(Graph, "loops and branches cannot be exported as GraphDef"),
             Op::Eye(..) | Op::Clip | Op::Derivative(..) | Op::Contract(_) | Op::Window(..) | Op::Call(_) => {
                 bail!(Internal, "the op was not lowered")
             }
