@@ -100,6 +100,8 @@ pub use compile::{Compiled, Function, Jit, Listing, Port, Report, Runner, Step, 
 pub use data::{Array, Buffer, BufferMut, DType, Element, Shape};
 #[cfg(feature = "argmin")]
 pub use ecosystem::argmin;
+#[cfg(feature = "ipopt")]
+pub use ecosystem::ipopt;
 #[cfg(feature = "levenberg-marquardt")]
 pub use ecosystem::levenberg_marquardt;
 #[cfg(feature = "nuts-rs")]

@@ -1,12 +1,17 @@
 //! What the adapters share: a function of a solver's unknowns, whose data are further inputs and not constants.
 
+// Each adapter uses a part of this.
+#![cfg_attr(not(all(feature = "argmin", feature = "ipopt")), allow(dead_code))]
+
 use std::borrow::Cow;
 use std::sync::Arc;
+
+use smallvec::SmallVec;
 
 use crate::data::Type;
 use crate::error::{Result, count, ensure};
 use crate::trace::{Arguments, Fork, Tensors};
-use crate::{Argument, Array, DType, Function, Shape, Tensor, input, trace};
+use crate::{Argument, Array, Buffer, Compiled, DType, Function, Shape, Tensor, input, trace};
 
 /// The name of the input that holds the unknowns.
 pub(super) const UNKNOWNS: &str = "x";
@@ -41,17 +46,22 @@ impl Data {
     }
 
     /// The inputs of a call.
-    #[cfg(any(feature = "argmin", feature = "nuts-rs"))]
-    pub fn after<'a>(&'a self, own: &[&'a dyn crate::Buffer]) -> smallvec::SmallVec<[&'a dyn crate::Buffer; 8]> {
+    pub fn after<'a>(&'a self, own: &[&'a dyn Buffer]) -> SmallVec<[&'a dyn Buffer; 8]> {
         own.iter().copied().chain(self.arrays.iter().map(|array| array as _)).collect()
     }
 
-    /// The last result of a call on these `unknowns`.
-    #[cfg(any(feature = "argmin", feature = "levenberg-marquardt"))]
-    pub fn last_result(&self, compiled: &crate::Compiled, unknowns: Vec<f64>) -> Result<Array> {
-        let unknowns = Array::from(unknowns);
-        let inputs: Vec<_> = std::iter::once(&unknowns).chain(&*self.arrays).collect();
-        Ok(compiled.call_borrowed(&inputs)?.pop().expect("it has a result"))
+    /// The results of a call on these `unknowns`.
+    pub fn call(&self, compiled: &Compiled, unknowns: Vec<f64>) -> Result<Vec<Array>> {
+        compiled.call_borrowed(&[vec![&Array::from(unknowns)], self.arrays()].concat())
+    }
+
+    /// The last of those.
+    pub fn last_result(&self, compiled: &Compiled, unknowns: Vec<f64>) -> Result<Array> {
+        Ok(self.call(compiled, unknowns)?.pop().expect("it has a result"))
+    }
+
+    pub fn arrays(&self) -> Vec<&Array> {
+        self.arrays.iter().collect()
     }
 
     fn types(&self) -> impl Iterator<Item = Type> {

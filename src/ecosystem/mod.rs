@@ -2,8 +2,10 @@
 
 #[cfg(feature = "argmin")]
 pub mod argmin;
-#[cfg(any(feature = "argmin", feature = "levenberg-marquardt", feature = "nuts-rs"))]
+#[cfg(any(feature = "argmin", feature = "ipopt", feature = "levenberg-marquardt", feature = "nuts-rs"))]
 mod data;
+#[cfg(feature = "ipopt")]
+pub mod ipopt;
 #[cfg(feature = "levenberg-marquardt")]
 pub mod levenberg_marquardt;
 #[cfg(feature = "nalgebra")]

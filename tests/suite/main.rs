@@ -7,11 +7,13 @@ mod cheap;
 mod checkpoints;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "ipopt")]
+mod constrained;
 mod control_flow;
 #[cfg(feature = "cli")]
 mod data_files;
 mod decompositions;
-#[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray"))]
+#[cfg(any(feature = "argmin", feature = "nalgebra", feature = "ndarray", feature = "nuts-rs"))]
 mod ecosystem;
 mod entries;
 mod errors;

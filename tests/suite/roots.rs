@@ -183,6 +183,18 @@ fn a_batch_has_a_root_for_each_example() -> Result<()> {
 }
 
 #[test]
+fn sparse_derivatives_go_through_a_root() -> Result<()> {
+    let f = |all: Tensor| vmap(coupled)(all.reshape([-1, 2]));
+    let (loss, at) = (move |all| f(all).sin().sum(), Array::from([4.0, 3.0, 1.0, 2.0, 9.0, -1.0]));
+    let (slopes, curvatures) =
+        jit(move |x| (egrad::sparse_jacobian(f)(x), egrad::sparse_hessian(loss)(x))).call(&at)?;
+    let dense = jit(move |x| [jacobian(f)(x).reshape([6, 6]), hessian(loss)(x)]).call(&at)?;
+    assert_near(&[slopes.to_dense()?, curvatures.to_dense()?], &dense);
+    assert!(slopes.pattern.entries() <= 12);
+    Ok(())
+}
+
+#[test]
 fn roots_nest_in_loops_and_in_each_other() -> Result<()> {
     // Implicit Euler for `y' = -rate*y^2`, whose step is a quadratic equation.
     let integrated = |step: fn(Tensor, Tensor) -> Tensor| {
