@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::autodiff::{Kind, Masked, SlopeGraph, Vertex};
 use crate::data::Shape;
 use crate::error::Result;
-use crate::ir::{Binary, Builder, Expr, Node, NodeId, Op, Reduction, Unary, Value};
+use crate::ir::{Binary, Builder, Cut, Expr, Node, NodeId, Op, Reduction, Unary, Value};
 use crate::sparse::MAX_ENTRIES;
 use crate::sparse::dependence::Facts;
 use crate::split::axes::Sets;
@@ -123,12 +123,22 @@ fn is_move(op: &Op) -> bool {
     op.is_view() || matches!(op, Pad(_) | Concat(_) | Stack(_) | Gather(_) | ScatterAdd(_) | Reduce(Reduction::Sum, _))
 }
 
+/// Whether an op on one operand of this `shape` is a move that only adds or drops axes of length 1.
+fn moves_nothing(node: &Node, shape: &Shape) -> bool {
+    let keeps_order = match &node.op {
+        Op::Slice(cuts) => cuts.iter().all(|cut| !matches!(cut, Cut::Range { step: ..0, .. })),
+        Op::Transpose(permutation) => permutation.iter().filter(|&&axis| shape[axis] != 1).is_sorted(),
+        op => is_move(op),
+    };
+    keeps_order && shape.squeezed() == node.ty().shape.squeezed()
+}
+
 /// The terms of an elementwise op, if it is linear in the operands that are flagged.
 fn terms(b: &Builder, node: &Node, is_linear: &[bool]) -> Option<Terms> {
     use Weight::*;
     Some(match (&node.op, &node.args[..], is_linear) {
         (Op::Unary(Unary::Identity) | Op::Cast(_), &[x], _) => vec![(x, One)],
-        (Op::Reshape(shape), &[x], _) if shape.squeezed() == b.ty(x).shape.squeezed() => vec![(x, One)],
+        (_, &[x], _) if moves_nothing(node, &b.ty(x).shape) => vec![(x, One)],
         (Op::Broadcast(_), &[x], _) => vec![(x, One)],
         (Op::Unary(Unary::Neg), &[x], _) => vec![(x, MinusOne)],
         (Op::Binary(Binary::Add), &[x, y], _) => vec![(x, One), (y, One)],
