@@ -138,7 +138,8 @@ impl Source {
         match inputs.iter().filter(|port| port.dtype().is_float()).count() {
             floats if floats == inputs.len() => true,
             floats if !self.has_derivatives() => floats > 0 || !self.always_differentiates,
-            _ => !self
+            // A pattern takes time to find, and says nothing about dtypes.
+            _ => !Self { sparse: false, ..self.clone() }
                 .derive(function, &|it, order| self.optimized(it, order))
                 .is_err_and(|it| dtypes::is_about_dtypes(&it)),
         }

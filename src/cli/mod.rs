@@ -129,7 +129,7 @@ enum Command {
 }
 
 /// The function that a command works on.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 struct Source {
     /// A formula such as "3x^2 + sin(x)", or a file (- for standard input) holding a formula, graph text
     /// or a GraphDef

@@ -119,7 +119,8 @@ impl<'k> Body<'k> {
     /// Emits what goes before the loop, if there is one.
     fn new(f: &mut Emitter<'_>, insts: &'k [Inst], inner: Option<&'k InnerLoop<'k>>) -> Self {
         let (starts, cells) = (vec![None; insts.len()], vec![Cell::Nothing; insts.len()]);
-        let mut body = Self { insts, inner, starts, cells, only_indexes: only_indexes(insts), accumulators: Vec::new() };
+        let mut body =
+            Self { insts, inner, starts, cells, only_indexes: only_indexes(insts), accumulators: Vec::new() };
         let Some(inner) = inner else { return body };
         for (position, inst) in insts.iter().enumerate() {
             body.starts[position] = body.start(f, position);
@@ -470,7 +471,9 @@ fn only_indexes(insts: &[Inst]) -> Vec<bool> {
     for (position, inst) in insts.iter().enumerate().rev() {
         let values = match inst {
             Inst::Apply(_, _, args) if !only_indexes[position] => &args[..],
-            Inst::Store(_, value) | Inst::Accumulate(.., value) | Inst::Reduce(.., value) => std::slice::from_ref(value),
+            Inst::Store(_, value) | Inst::Accumulate(.., value) | Inst::Reduce(.., value) => {
+                std::slice::from_ref(value)
+            }
             _ => &[],
         };
         values.iter().for_each(|value| only_indexes[value.index()] = false);

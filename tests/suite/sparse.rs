@@ -100,6 +100,27 @@ fn elementwise_ops_between_moves_are_computed_in_blocks() {
 }
 
 #[test]
+fn slopes_that_are_read_out_of_order_reach_their_places() -> Result<()> {
+    const LEN: usize = 5000;
+    let partner = |it: usize| (it * 1237 + 1) % LEN;
+    let partners = Vec::from_iter((0..LEN).map(|it| partner(it) as i32));
+    let f = |x: Tensor| {
+        let other = x.gather(constant(partners.clone()), 0);
+        stack([other.square() * x, other.sin()], 1)
+    };
+    let at = noise(DType::F64, &[LEN]);
+    let (x, Sparse { values, pattern }) = (floats(&at), jit(sparse_jacobian(f)).call(&at)?);
+    let entry = |(&row, &column): (&usize, &usize)| {
+        let (own, other) = (row / 2, partner(row / 2));
+        let slopes = [[x[other].powi(2), 2.0 * x[other] * x[own]], [0.0, x[other].cos()]][row % 2];
+        slopes[0] * f64::from(column == own) + slopes[1] * f64::from(column == other)
+    };
+    assert_near(&values, &Array::from(Vec::from_iter(pattern.rows().iter().zip(pattern.columns()).map(entry))));
+    assert_eq!(pattern.entries(), 3 * LEN);
+    Ok(())
+}
+
+#[test]
 fn dense_rows_and_columns_cost_a_colour_each() {
     assert_eq!(jacobian_of(200, &opaque(&bordered)), "199 by 200, 793 entries, 4 colours; computed by colours");
     assert_eq!(hessian_of(200, &opaque(&arrowhead)), "200 by 200, 598 entries, 2 colours; computed by colours");
@@ -257,6 +278,8 @@ fn mistakes_are_named() {
     let dense = failure(&sparse_jacobian(|x| x - x.mean()), 100_000).unwrap_err();
     assert!(dense.kind() == ErrorKind::Limit && dense.to_string().contains("2^28 entries"), "{dense}");
     assert!(message(failure(&sparse_jacobian(|x| x.gather(constant([3, 700]), 0)), 100)).contains("700"));
+    let by_an_input = |x: Tensor| x.gather(input("i", DType::I32, [3000]), 0);
+    assert!(message(failure(&sparse_jacobian(by_an_input), 3000)).contains("make the indices constants"));
     assert!(message(failure(&sparse_jacobian(|x| x.argmax()), 3)).contains("only floats have derivatives"));
     assert!(message(failure(&sparse_hessian(|x| x), 3)).contains("must return a scalar"));
     let weighted = |x: Tensor| lagrangian_hessian(|x| x.sum(), |x| x)((x, constant(1.0), x.slice(1..)));

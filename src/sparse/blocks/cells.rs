@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use super::Entry;
 use crate::autodiff::Masked;
 use crate::data::{DType, Shape};
-use crate::ir::{Builder, Expr, Op, Over};
+use crate::ir::{Builder, Expr, Op, Over, Value};
 use crate::sparse::grid::Grid;
 use crate::sparse::take;
 
@@ -13,6 +15,10 @@ use crate::sparse::take;
 const MAX_EXACT_TERMS: usize = 8;
 /// A slope is multiplied whole if at least one in this many of its elements is needed.
 const MAX_WASTE: usize = 4;
+/// Shorter slopes stay in the cache in whatever order they are read.
+const MIN_INTERLEAVED: usize = 1 << 12;
+/// In elements.
+const CACHE_LINE: u32 = 8;
 
 /// An element of a slope.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -29,19 +35,22 @@ impl Cell {
 pub(super) struct Slopes<'b> {
     b: &'b Builder,
     all: Vec<Expr<'b>>,
+    /// The position of each in `all`.
+    known: FxHashMap<Value, u32>,
     /// How many elements have been gathered for products.
     pub gathered: usize,
 }
 
 impl<'b> Slopes<'b> {
     pub fn new(b: &'b Builder, dtype: DType) -> Self {
-        Self { b, all: vec![b.number(dtype, 0.0), b.number(dtype, 1.0)], gathered: 0 }
+        Self { b, all: vec![b.number(dtype, 0.0), b.number(dtype, 1.0)], known: FxHashMap::default(), gathered: 0 }
     }
 
     fn add(&mut self, slope: Expr<'b>) -> u32 {
-        let known = self.all.last().filter(|last| last.value == slope.value).is_some();
-        self.all.extend((!known).then_some(slope));
-        self.all.len() as u32 - 1
+        *self.known.entry(slope.value).or_insert_with(|| {
+            self.all.push(slope);
+            self.all.len() as u32 - 1
+        })
     }
 
     /// Multiplies each entry by the element of `factor` for its row. The rows are the elements of `lanes`.
@@ -76,7 +85,7 @@ impl<'b> Slopes<'b> {
         }
     }
 
-    /// A cell for the sum of each run. Those of one length are a matrix of terms, which is gathered and summed along an axis.
+    /// A cell for the sum of each run. Those of one length are added up together, as vectors of their terms.
     pub fn sums<'e>(&mut self, runs: impl Iterator<Item = &'e [Entry]> + Clone) -> Vec<Cell> {
         let padded = |len: usize| if len <= MAX_EXACT_TERMS { len } else { len.next_power_of_two() };
         let mut cells = Vec::new();
@@ -91,7 +100,11 @@ impl<'b> Slopes<'b> {
         let table = self.table(by_len.iter().flat_map(|(&len, runs)| runs.iter().flat_map(move |it| terms(len, it.1))));
         for (len, runs) in by_len {
             let positions: Vec<_> = runs.iter().flat_map(|it| terms(len, it.1)).map(|it| table.position(it)).collect();
-            let sums = take(table.cells, &positions).reshape(&Shape::from([runs.len(), len])).sum(&Over::along(1));
+            let term = |it: usize| take(table.cells, &Vec::from_iter(positions[it..].iter().copied().step_by(len)));
+            let sums = match len {
+                ..=MAX_EXACT_TERMS => (1..len).fold(term(0), |sum, it| sum + term(it)),
+                _ => take(table.cells, &positions).reshape(&Shape::from([runs.len(), len])).sum(&Over::along(1)),
+            };
             let slope = self.add(sums);
             runs.into_iter().zip(0..).for_each(|((place, _), position)| cells[place] = Cell { slope, position });
         }
@@ -104,35 +117,72 @@ impl<'b> Slopes<'b> {
         take(table.cells, &cells.iter().map(|&cell| table.position(cell)).collect::<Vec<_>>())
     }
 
+    /// A table of the slopes that `cells` are of. Those that are read out of order are interleaved, so that the cells of a
+    /// lane share their cache lines.
     fn table(&self, cells: impl Iterator<Item = Cell>) -> Table<'b> {
-        let mut is_used = vec![false; self.all.len()];
-        cells.for_each(|cell| is_used[cell.slope as usize] = true);
-        let (mut parts, mut starts, mut len) = (Vec::new(), Vec::new(), 0);
-        for (&slope, is_used) in self.all.iter().zip(is_used) {
-            starts.push(len as u32);
-            if is_used {
-                len += slope.shape().size();
-                parts.push(flat(slope));
-            }
+        let mut reads = vec![Reads::default(); self.all.len()];
+        cells.for_each(|cell| reads[cell.slope as usize].record(cell.position));
+        let mut groups = BTreeMap::<_, Vec<usize>>::new();
+        for (slope, reads) in reads.iter().enumerate().filter(|(_, reads)| reads.count > 0) {
+            let size = self.all[slope].shape().size();
+            let is_apart = size < MIN_INTERLEAVED || !reads.are_scattered();
+            groups.entry((is_apart.then_some(slope), size)).or_default().push(slope);
         }
-        let cells = match parts[..] {
-            [] => flat(self.all[0]),
+        let (mut parts, mut places, mut len) = (Vec::new(), vec![Place::default(); self.all.len()], 0);
+        for ((_, size), group) in groups {
+            let step = group.len() as u32;
+            group.iter().zip(len..).for_each(|(&slope, start)| places[slope] = Place { start, step });
+            len += step * size as u32;
+            parts.push(flat(self.joined(Op::Stack(1), group.into_iter().map(|slope| flat(self.all[slope])).collect())));
+        }
+        Table { cells: self.joined(Op::Concat(0), parts), places }
+    }
+
+    fn joined(&self, op: Op, vectors: Vec<Expr<'b>>) -> Expr<'b> {
+        match vectors[..] {
+            [] => flat(self.all[Cell::ZERO.slope as usize]),
             [only] => only,
-            _ => self.b.apply(Op::Concat(0), &parts),
-        };
-        Table { cells, starts }
+            _ => self.b.apply(op, &vectors),
+        }
     }
 }
 
-/// Some slopes, end to end.
+/// How the cells of one slope are read.
+#[derive(Clone, Default)]
+struct Reads {
+    count: usize,
+    /// How many are far from the one before.
+    jumps: usize,
+    last: u32,
+}
+
+impl Reads {
+    fn record(&mut self, position: u32) {
+        self.count += 1;
+        self.jumps += usize::from(std::mem::replace(&mut self.last, position).abs_diff(position) > CACHE_LINE);
+    }
+
+    fn are_scattered(&self) -> bool {
+        4 * self.jumps > self.count
+    }
+}
+
+/// Some slopes in one vector.
 struct Table<'b> {
     cells: Expr<'b>,
-    starts: Vec<u32>,
+    places: Vec<Place>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Place {
+    start: u32,
+    step: u32,
 }
 
 impl Table<'_> {
     fn position(&self, cell: Cell) -> u32 {
-        self.starts[cell.slope as usize] + cell.position
+        let Place { start, step } = self.places[cell.slope as usize];
+        start + step * cell.position
     }
 }
 

@@ -20,9 +20,12 @@ use super::linear::Linear;
 use super::moves::Indices;
 use super::pattern::{Lines, by_key};
 use crate::data::{Array, Shape};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::interp::scalar::checked_index;
 use crate::ir::{Builder, Graph, Value};
+
+/// Indices that are inputs make a pattern dense. A large one would take minutes to compile, and is not what was meant.
+const MAX_ENTRIES_BY_UNKNOWN_INDICES: usize = 1 << 22;
 
 /// What is known of a tensor at compile time.
 #[derive(Clone, PartialEq)]
@@ -69,7 +72,7 @@ pub(super) struct Facts<'b> {
 impl<'b> Facts<'b> {
     /// Nothing is known of the `source` of a derivative, even if it is a constant.
     pub fn new(b: &'b Builder, source: Value) -> Self {
-        let (graph, analysis) = (b.graph(), Analysis { sets: Sets::new(b.ty(source).shape.size()) });
+        let (graph, analysis) = (b.graph(), Analysis::new(b.ty(source).shape.size()));
         let known = graph.results(source.node).into_iter().map(|it| (it, Known::nothing(graph.shape(it)))).collect();
         Self { b, known, analysis }
     }
@@ -92,7 +95,16 @@ impl<'b> Facts<'b> {
         }
         let mut rows = self.analysis.run(&linear.graph, &inputs)?[0].sets.to_vec();
 
-        let sets = &mut self.analysis.sets;
+        let Analysis { sets, has_met_unknown_indices } = &mut self.analysis;
+        let check_size = |entries: usize| {
+            ensure!(
+                !*has_met_unknown_indices || entries <= MAX_ENTRIES_BY_UNKNOWN_INDICES,
+                Limit,
+                "the derivative has over 2^22 entries, since an index that is only known in a call may be any; \
+                 make the indices constants"
+            );
+            check_size(entries)
+        };
         check_size(rows.iter().map(|&set| sets.least_size(set)).sum())?;
         // A set that is part of another is older, and so is listed first.
         let mut order: Vec<_> = (0..rows.len()).collect();
@@ -113,9 +125,14 @@ impl<'b> Facts<'b> {
 
 struct Analysis {
     sets: Sets,
+    has_met_unknown_indices: bool,
 }
 
 impl Analysis {
+    fn new(elements: usize) -> Self {
+        Self { sets: Sets::new(elements), has_met_unknown_indices: false }
+    }
+
     /// What is known of the outputs of a closed graph.
     fn run(&mut self, graph: &Graph, inputs: &[Known]) -> Result<Vec<Known>> {
         let (mut uses, mut inputs) = (graph.use_counts(), inputs.iter().cloned());

@@ -129,7 +129,7 @@ impl Analysis {
             Ok(Some(known)) => table.gather(axis, &known.positions, &known.shape),
             _ => {
                 let units = vec![1; indices.sets.shape.rank()];
-                self.sum(table, &[axis]).reshape(&table.shape.splice(axis, &units)).broadcast(shape)
+                self.any_of(table, &[axis]).reshape(&table.shape.splice(axis, &units)).broadcast(shape)
             }
         }
     }
@@ -148,9 +148,16 @@ impl Analysis {
                     starts.windows(2).map(|it| self.sets.union_of(&mut terms[it[0]..it[1]].to_vec())).collect(),
                 )
             }
-            _ => self.sum(&updates, &(axis..axis + among.rank()).collect::<Dims>()).reshape(&shape.splice(axis, &[1])),
+            _ => self.any_of(&updates, &Dims::from_iter(axis..axis + among.rank())).reshape(&shape.splice(axis, &[1])),
         };
         self.union(&operands[0].sets, &added, shape)
+    }
+
+    /// An element that indices pick along these axes during a call.
+    fn any_of(&mut self, x: &Grid, axes: &[usize]) -> Grid {
+        let all = self.sum(x, axes);
+        self.has_met_unknown_indices |= mapped(&all, |set| set.saturating_sub(EMPTY)).only() != Some(0);
+        all
     }
 
     /// The result keeps the axes.
