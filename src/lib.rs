@@ -145,4 +145,5 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = concat!(include_str!("../README.md"), include_str!("../docs/library.md"), include_str!("../docs/graphs.md"))]
 #[doc = concat!(include_str!("../docs/transformations.md"), include_str!("../docs/networks.md"))]
+#[doc = include_str!("../docs/sparse.md")]
 struct Manual;
