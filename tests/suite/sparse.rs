@@ -109,7 +109,7 @@ fn slopes_that_are_read_out_of_order_reach_their_places() -> Result<()> {
         stack([other.square() * x, other.sin()], 1)
     };
     let at = noise(DType::F64, &[LEN]);
-    let (x, Sparse { values, pattern }) = (floats(&at), jit(sparse_jacobian(f)).call(&at)?);
+    let (x, Sparse { values, pattern, .. }) = (floats(&at), jit(sparse_jacobian(f)).call(&at)?);
     let entry = |(&row, &column): (&usize, &usize)| {
         let (own, other) = (row / 2, partner(row / 2));
         let slopes = [[x[other].powi(2), 2.0 * x[other] * x[own]], [0.0, x[other].cos()]][row % 2];

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::Entry;
+use super::numbering::{Numbering, Signed};
 use crate::autodiff::Masked;
 use crate::data::{DType, Shape};
-use crate::ir::{Builder, Expr, Op, Over, Value};
+use crate::ir::{Builder, Expr, Op, Over};
 use crate::sparse::grid::Grid;
 use crate::sparse::take;
 
@@ -36,18 +37,20 @@ pub(super) struct Slopes<'b> {
     b: &'b Builder,
     all: Vec<Expr<'b>>,
     /// The position of each in `all`.
-    known: FxHashMap<Value, u32>,
+    known: FxHashMap<Signed, u32>,
+    numbering: Numbering,
     /// How many elements have been gathered for products.
     pub gathered: usize,
 }
 
 impl<'b> Slopes<'b> {
     pub fn new(b: &'b Builder, dtype: DType) -> Self {
-        Self { b, all: vec![b.number(dtype, 0.0), b.number(dtype, 1.0)], known: FxHashMap::default(), gathered: 0 }
+        let all = vec![b.number(dtype, 0.0), b.number(dtype, 1.0)];
+        Self { b, all, known: FxHashMap::default(), numbering: Numbering::default(), gathered: 0 }
     }
 
     fn add(&mut self, slope: Expr<'b>) -> u32 {
-        *self.known.entry(slope.value).or_insert_with(|| {
+        *self.known.entry(self.numbering.of(&self.b.graph(), slope.value)).or_insert_with(|| {
             self.all.push(slope);
             self.all.len() as u32 - 1
         })

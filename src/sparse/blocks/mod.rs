@@ -13,6 +13,7 @@
 
 mod cells;
 mod lanes;
+mod numbering;
 mod regions;
 
 use std::rc::Rc;
