@@ -22,6 +22,9 @@ use nalgebra::{DMatrix, DVector, Dyn};
 use super::data::{Data, UNKNOWNS, trace_ranked};
 use crate::{Argument, Array, Compiled, Error, Options, Result, Tensor};
 
+/// The share by which a parameter is moved, to see whether a residual depends on it.
+const NUDGE: f64 = 1e-3;
+
 /// Residuals, their Jacobian and the current parameters: a `LeastSquaresProblem`.
 pub struct LeastSquares {
     residuals: Compiled,
@@ -64,9 +67,20 @@ impl LeastSquares {
         self.error.take()
     }
 
-    fn evaluate<T: TryFrom<Array, Error = Error>>(&self, compiled: &Compiled) -> Option<T> {
-        let result = self.data.last_result(compiled, self.parameters.as_slice().to_vec());
+    fn evaluate<T: TryFrom<Array, Error = Error>>(&self, compiled: &Compiled, at: &DVector<f64>) -> Option<T> {
+        let result = self.data.last_result(compiled, at.as_slice().to_vec());
         result.and_then(T::try_from).map_err(|error| self.error.set(Some(error))).ok()
+    }
+
+    /// For each residual, whether it stays exactly the same when a parameter moves a little to either side.
+    fn are_flat(&self, parameter: usize) -> Option<Vec<bool>> {
+        let residuals = |direction: f64| {
+            let mut at = self.parameters.clone();
+            at[parameter] += direction * NUDGE * if at[parameter] == 0.0 { 1.0 } else { at[parameter] };
+            self.evaluate::<DVector<f64>>(&self.residuals, &at)
+        };
+        let [below, here, above] = [residuals(-1.0)?, residuals(0.0)?, residuals(1.0)?];
+        Some((0..here.len()).map(|it| below[it] == here[it] && here[it] == above[it]).collect())
     }
 }
 
@@ -84,11 +98,20 @@ impl LeastSquaresProblem<f64, Dyn, Dyn> for LeastSquares {
     }
 
     fn residuals(&self) -> Option<DVector<f64>> {
-        self.evaluate(&self.residuals)
+        self.evaluate(&self.residuals, &self.parameters)
     }
 
+    /// For a point at `x = 0`, the chain rule gives `(x/c)^0.5` a slope of infinity times zero by `c`. So a NaN counts as zero
+    /// where the residual does not move.
     fn jacobian(&self) -> Option<DMatrix<f64>> {
-        self.evaluate(&self.jacobian)
+        let mut jacobian: DMatrix<f64> = self.evaluate(&self.jacobian, &self.parameters)?;
+        for (parameter, mut slopes) in jacobian.column_iter_mut().enumerate() {
+            let are_flat = slopes.iter().any(|it| it.is_nan()).then(|| self.are_flat(parameter)).flatten();
+            let flat =
+                slopes.iter_mut().zip(are_flat.unwrap_or_default()).filter(|(it, is_flat)| it.is_nan() && *is_flat);
+            flat.for_each(|(slope, _)| *slope = 0.0);
+        }
+        Some(jacobian)
     }
 }
 

@@ -59,6 +59,32 @@ fn a_first_step_onto_a_plateau_is_not_taken_for_the_minimum() {
 }
 
 #[test]
+fn a_point_at_which_the_model_is_constant_has_no_slope() {
+    let doses = "x,y\n0,0.5\n1,9.3\n3,24.1\n10,50.4\n30,75.2\n100,90.3\n300,97.0\n";
+    for (model, starts) in [
+        ("d + (a - d)/(1 + (x/c)^b)", "a=0 --start d=100 --start c=10 --start b=1.5"),
+        ("v/(1 + (c/x)^n)", "v=100 --start c=10 --start n=1"),
+        ("sqrt(c*x)", "c=1"),
+    ] {
+        let options = format!("--to y --start {starts}");
+        let beside_zero = fit(model, &doses.replace("\n0,", "\n1e-60,"), &format!("{options} --json")).1;
+        assert_fits(model, doses, &options, &[("c", by_name(&beside_zero)["c"].as_f64().unwrap())]);
+    }
+}
+
+#[test]
+fn the_data_may_be_of_any_size_beside_the_start() {
+    let huge = "x,y\n1,2.1e18\n2,3.9e18\n3,6.2e18\n4,7.8e18\n5,10.1e18\n";
+    assert_fits("a*x + b", huge, "--to y --start a=1 --start b=1", &[("a", 1.99e18)]);
+    assert_fits(
+        "a*x + b",
+        "x,y\n1,0\n2,0\n3,0\n",
+        "--to y --start a=1 --start b=1",
+        &[("residual_sum_of_squares", 0.0)],
+    );
+}
+
+#[test]
 fn a_fit_that_did_not_converge_says_so() {
     for (model, table, starts, cause) in [
         (SATURATION, BOX_BOD, "b1=1 --start b2=1000", "the data do not determine `b2`"),
@@ -152,4 +178,6 @@ fn a_plot_has_the_points_and_a_curve_between_them() {
     assert_eq!(drawn("a*cumsum(x)", LINE, "a=1"), (4, 4));
     assert_eq!(drawn("a*u + v", "u,v,y\n1,0,2\n2,1,4\n3,5,12\n", "a=1"), (3, 2));
     assert_eq!(drawn("a*x", "x,y\n1,2\n1,2\n", "a=1").0, 2);
+    drawn("a*x", "x,y\n1,2e-19\n2,4e-19\n3,7e-19\n", "a=1e-19");
+    assert!(fs::read_to_string(&file).unwrap().contains("\n5e-19\n"));
 }

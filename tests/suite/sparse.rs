@@ -104,7 +104,7 @@ fn slopes_that_are_read_out_of_order_reach_their_places() -> Result<()> {
     const LEN: usize = 5000;
     let partner = |it: usize| (it * 1237 + 1) % LEN;
     let partners = Vec::from_iter((0..LEN).map(|it| partner(it) as i32));
-    let f = |x: Tensor| {
+    let f = move |x: Tensor| {
         let other = x.gather(constant(partners.clone()), 0);
         stack([other.square() * x, other.sin()], 1)
     };

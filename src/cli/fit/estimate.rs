@@ -11,8 +11,8 @@ use nalgebra::{DMatrix, DVector};
 use crate::cli::{Failure, Result};
 
 /// The first step's bounds, relative to the start, that are tried in turn. MINPACK's own is the first; it is quick, but may
-/// leap onto a plateau.
-const STEP_BOUNDS: [f64; 3] = [100.0, 1.0, 0.01];
+/// leap onto a plateau. The last is for a start that is too small for any bounded step to make a difference.
+const STEP_BOUNDS: [f64; 4] = [100.0, 1.0, 0.01, 1e100];
 /// The evaluations of one attempt, for each parameter.
 const PATIENCE: usize = 1000;
 /// At a minimum, the Gauss-Newton step is at most this many standard errors long.
@@ -127,7 +127,7 @@ impl Estimate {
 
         // Rounding moves the sum of squares by about this much times the residuals' norm, which hides a smaller gain.
         let terms: f64 = lengths.iter().zip(&self.values).map(|(length, value)| length * value.abs()).sum();
-        let noise = ROUNDINGS * f64::EPSILON * terms;
+        let noise = ROUNDINGS * f64::EPSILON * terms + f64::MIN_POSITIVE;
         let hidden = (2.0 * noise).sqrt() * (self.residual_norm + noise).sqrt();
         let is_stationary = self.offset <= hidden || self.offset <= MAX_OFFSET * self.deviation();
         if is_stationary {

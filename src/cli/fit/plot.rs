@@ -125,6 +125,11 @@ impl Figure {
         if !(across.end - across.start + up.end - up.start).is_normal() {
             return Err("its numbers span too wide a range".into());
         }
+        // Plotters finds no ticks in a tiny range, so each axis is drawn in a power of ten that is near its span.
+        let [x_unit, y_unit] = [&across, &up].map(|range| 10f64.powf((range.end - range.start).log10().floor()));
+        let (across, up) = (across.start / x_unit..across.end / x_unit, up.start / y_unit..up.end / y_unit);
+        let [marks, curve] =
+            [self.marks, self.curve].map(|points| Vec::from_iter(points.iter().map(|(x, y)| (x / x_unit, y / y_unit))));
         let page = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
         page.fill(&WHITE)?;
         let mut layout = ChartBuilder::on(&page);
@@ -132,25 +137,23 @@ impl Figure {
             layout.caption(self.caption, ("sans-serif", 20));
         }
         layout.margin(24).x_label_area_size(48).y_label_area_size(80);
-        let mut chart = layout.build_cartesian_2d(across.clone(), up.clone())?;
+        let mut chart = layout.build_cartesian_2d(across, up.clone())?;
         // A tick is a sum of steps, so one at zero may be off by their rounding.
-        let tick = |range: &Range<f64>, at: f64| {
-            rounded(if at.abs() < 1e-9 * (range.end - range.start) { 0.0 } else { at }, 12)
-        };
+        let tick = |unit: f64, at: f64| rounded(if at.abs() < 1e-9 { 0.0 } else { at * unit }, 12);
         let [x_label, y_label] = self.axes;
         chart
             .configure_mesh()
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.08))
             .label_style(("sans-serif", 16))
-            .x_label_formatter(&|&at| tick(&across, at))
-            .y_label_formatter(&|&at| tick(&up, at))
+            .x_label_formatter(&|&at| tick(x_unit, at))
+            .y_label_formatter(&|&at| tick(y_unit, at))
             .x_desc(x_label)
             .y_desc(y_label)
             .draw()?;
-        let marks = self.marks.iter().step_by(self.marks.len().div_ceil(MAX_MARKS).max(1));
+        let marks = marks.iter().step_by(marks.len().div_ceil(MAX_MARKS).max(1));
         chart.draw_series(marks.map(|&mark| Circle::new(mark, 3, DATA_COLOUR.mix(0.75).filled())))?;
-        for run in self.curve.split(|point| !up.contains(&point.1)).filter(|run| !run.is_empty()) {
+        for run in curve.split(|point| !up.contains(&point.1)).filter(|run| !run.is_empty()) {
             chart.draw_series(LineSeries::new(run.iter().copied(), CURVE_COLOUR.stroke_width(2)))?;
         }
         page.present()?;

@@ -19,7 +19,7 @@ pub fn usable(model: &Model) -> Result<Vec<usize>> {
     if let Some(first) = missing.first() {
         let (count, all, first) = (missing.len(), measured.len(), first + 1);
         remark(format_args!(
-            "warning: leaving out {count} of {all} points for a NaN in the data, from point {first} on"
+            "warning: leaving out {count} of {all} points for a NaN in `{name}` or in a predictor, from point {first} on"
         ));
     }
 
