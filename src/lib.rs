@@ -88,6 +88,8 @@ mod session;
 
 mod text;
 
+mod source;
+
 #[cfg(feature = "tensorflow")]
 mod tensorflow;
 
@@ -114,6 +116,7 @@ pub use graph::{
 pub use optimizer::{Adam, AdamW, Clipped, Optimizer, OptimizerState, Sgd, Slot, UpdateRule, clip_by_global_norm};
 pub use options::{Math, Options};
 pub use session::Session;
+pub use source::SourceCode;
 pub use sparse::Pattern;
 #[cfg(feature = "tensorboard")]
 pub use tensorflow::summary;

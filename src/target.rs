@@ -45,6 +45,11 @@ target! {
     /// The same for the few kernels around that sort.
     sort_setup_cost: usize = 1 << 16,
 
+    /// Whether a product and a sum may become one operation, where the math mode allows it.
+    has_multiply_add: bool = true,
+    /// Whether the kernels say what their values are called.
+    has_labels: bool = false,
+
     // Compiling at all.
 
     /// A graph that is run once is interpreted if all its nodes have no more elements than this, since compiling has a
@@ -237,6 +242,27 @@ target! {
 }
 
 impl Target {
+    /// For source code, which people read and another compiler tunes: one thread, and no blocks, tiles or copies of loops.
+    pub const SOURCE: Self = Self {
+        has_multiply_add: false,
+        has_labels: true,
+        sort_setup_cost: usize::MAX,
+        min_tiled_product: usize::MAX,
+        min_halo_elements: usize::MAX,
+        min_recomputed_elements: usize::MAX,
+        min_recomputed_product: usize::MAX,
+        max_vector_ops: 1 << 20,
+        max_scalar_ops: 1 << 20,
+        max_inlined_ops: 2,
+        min_band_elements: usize::MAX,
+        max_tasks: 1,
+        tile: usize::MAX,
+        min_packed_elements: usize::MAX,
+        min_jam_elements: usize::MAX,
+        cumulative_tile: usize::MAX,
+        ..Self::STANDARD
+    };
+
     /// A target under which a few hundred elements reach every transformation, so that the interpreter can check them
     /// quickly.
     #[cfg(test)]

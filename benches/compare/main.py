@@ -17,12 +17,14 @@ import numpy as np
 import report
 from models import MODELS, OTHER_MODELS
 from peers import PEERS, measure
-from report import COMPILERS, Ours, Row, SmallRow, SparseRow
-from small import PROBLEMS, Generated, Problem, operations
+from report import COMPILERS, InC, Ours, Row, SmallRow, SparseRow
+from small import FLAGS, NATIVE, PROBLEMS, REPEAT_CASADI, REPEAT_EGRAD, Built, Problem, casadi_source, operations
 from sparse import SPARSE, Interpreted, SparseProblem
 from workloads import LARGE, OTHERS, SMALL, Array, Workload
 
 SECONDS = 0.15
+# Those of the small problems. Their operations are counted in the last.
+MODES = ("default", "fast")
 # What the caches are outgrown by, for the test of ten times the work.
 OUT_OF_CACHE_BYTES = 96 << 20
 # The models whose work is in proportion to their examples.
@@ -80,17 +82,35 @@ def compare(workload: Workload, rounds: int, processes: dict[str, ProcessPoolExe
 def compare_small(problem: Problem, rounds: int, folder: Path) -> SmallRow:
     print(f"timing {problem.name}", file=sys.stderr)
     np.savez(folder / "inputs.npz", z=problem.point())
-    generated, theirs = Generated(problem), []
-    ours: dict[str, list[Ours]] = {"default": [], "fast": []}
+    results, sources = {}, {}
+    for math in MODES:
+        run_timer(problem.formula, folder, math, problem.derivative, ["z"])
+        results[f"{math} math"] = list(np.load(folder / "results.npz").values())
+        sources[math] = (folder / "results.npz.c").read_text()
+    sources["CasADi"], their_operations = casadi_source(problem)
+    sizes = [array.size for array in results["fast math"]]
+    built = {
+        (who, flags): Built(source, REPEAT_CASADI if who == "CasADi" else REPEAT_EGRAD, flags, problem.point(), sizes)
+        for who, source in sources.items()
+        for flags in FLAGS
+    }
+    results |= {f"C in {who} math with {flags}": it.results for (who, flags), it in built.items()}
+    for who, arrays in results.items():
+        for found, wanted in zip(arrays, built["CasADi", NATIVE].results, strict=True):
+            if not np.abs(found.ravel() - wanted).max() <= 1e-11 * np.abs(wanted).max():
+                sys.exit(f"{problem.name}: a result of {who} is not CasADi's")
+
+    compiled: dict[str, list[Ours]] = {math: [] for math in MODES}
+    calls: dict[tuple[str, str], list[float]] = {key: [] for key in built}
     for _ in range(rounds):
-        theirs.append(generated.call_seconds(SECONDS))
-        for math, timings in ours.items():
+        for math, timings in compiled.items():
             timings.append(run_timer(problem.formula, folder, math, problem.derivative, ["z"]))
-            for found, wanted in zip(np.load(folder / "results.npz").values(), generated.results, strict=True):
-                if not np.abs(found.ravel() - wanted).max() <= 1e-11 * np.abs(wanted).max():
-                    sys.exit(f"{problem.name}: a result in {math} math is not CasADi's")
-    counts = operations((folder / "results.npz.txt").read_text()), generated.operations
-    return SmallRow(problem.name, *counts, Ours.median(ours["fast"]), Ours.median(ours["default"]), median(theirs))
+        for key, it in built.items():
+            calls[key].append(it.call_seconds(SECONDS))
+    in_c = {key: InC(median(calls[key]), it.bytes) for key, it in built.items()}
+    counts = operations((folder / "results.npz.txt").read_text()), their_operations
+    fast, default = Ours.median(compiled["fast"]), Ours.median(compiled["default"])
+    return SmallRow(problem.name, *counts, fast, default, in_c["CasADi", NATIVE].call, in_c)
 
 
 def time_sparse(problem: SparseProblem, unknowns: int, folder: Path) -> Ours:
@@ -153,7 +173,9 @@ def main() -> None:
         )
         report.tables(small, large, others, models)
         problems = [it for it in PROBLEMS if it.name in options.names or not options.names]
-        report.small_problems([compare_small(it, options.rounds, folder) for it in problems])
+        small_rows = [compare_small(it, options.rounds, folder) for it in problems]
+        report.small_problems(small_rows)
+        report.source_code(small_rows, FLAGS, MODES)
         sparse = [it for it in SPARSE if it.name in options.names or not options.names]
         report.sparse_problems([compare_sparse(it, options.rounds, folder) for it in sparse])
         report.sparse_scaling({it.name: scale_sparse(it, options.rounds, folder) for it in sparse})

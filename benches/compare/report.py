@@ -44,6 +44,14 @@ class Row:
 
 
 @dataclass(frozen=True)
+class InC:
+    """The seconds of a call of generated C, and the bytes of its object file."""
+
+    call: float
+    bytes: int
+
+
+@dataclass(frozen=True)
 class SmallRow:
     """A small problem beside CasADi. egrad's operations are those in `fast` math."""
 
@@ -53,6 +61,8 @@ class SmallRow:
     fast: Ours
     default: Ours
     casadi_call: float
+    # By egrad's math mode or "CasADi", and by gcc's flags.
+    in_c: dict[tuple[str, str], InC]
 
 
 @dataclass(frozen=True)
@@ -138,6 +148,21 @@ def small_problems(rows: Sequence[SmallRow]) -> None:
     if rows:
         print(f"\nGeometric mean: {mean(row.operations / row.casadi_operations for row in rows)} CasADi's", end=" ")
         print(f"operations, at {mean(row.casadi_call / row.fast.call for row in rows)} its speed.")
+
+
+def source_code(rows: Sequence[SmallRow], all_flags: Sequence[str], modes: Sequence[str]) -> None:
+    """In each cell, the speed-up over CasADi's C and the share of its bytes."""
+    builds = [(math, flags) for flags in all_flags for math in modes]
+
+    def ratios(row: SmallRow, math: str, flags: str) -> tuple[float, float]:
+        ours, theirs = row.in_c[math, flags], row.in_c["CasADi", flags]
+        return theirs.call / ours.call, ours.bytes / theirs.bytes
+
+    cells = [[row.name, *("{:.2f}×, {:.2f}".format(*ratios(row, *build)) for build in builds)] for row in rows]
+    table([f"`{math}`, `{flags}`" for math, flags in builds], cells)
+    if rows:
+        columns = [zip(*(ratios(row, *build) for row in rows), strict=True) for build in builds]
+        print(f"| Geometric mean | {' | '.join(f'**{mean(speed)}**, {mean(size)[:-1]}' for speed, size in columns)} |")
 
 
 def sparse_problems(rows: Sequence[SparseRow]) -> None:

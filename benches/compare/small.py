@@ -5,7 +5,8 @@ import ctypes
 import operator
 import re
 import subprocess
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,27 @@ from typing import Any
 import casadi
 import numpy as np
 
-from peers import BUILD, seconds_of
+from peers import seconds_of
 from workloads import Array
 
 FOLDER = Path(__file__).parents[2] / "tests/data/small"
-# A loop in C around the generated function, since a call from Python costs more than the smallest of these do.
-REPEAT = """
+# A loop in C around each generated function, since a call from Python costs more than the smallest of these do.
+REPEAT_CASADI = """
+int f(const double **, double **, long long *, double *, int);
 void repeat(long calls, const double *z, double *y, double *derivative) {
-  int (*volatile call)(const double **, double **, casadi_int *, double *, int) = f;
   double *results[] = {y, derivative};
-  while (calls--) call(&z, results, 0, 0, 0);
+  while (calls--) f(&z, results, 0, 0, 0);
 }
 """
+REPEAT_EGRAD = """
+int f(const double *, double *, double *, void *);
+void repeat(long calls, const double *z, double *y, double *derivative) {
+  while (calls--) f(z, y, derivative, 0);
+}
+"""
+NATIVE = "-O2 -march=native"
+# What both sides' C is built with.
+FLAGS = ("-O2", NATIVE)
 BATCH = 1000
 
 
@@ -114,26 +124,36 @@ def casadi_function(problem: Problem) -> Any:
     return casadi.Function("f", [z], [casadi.densify(y), casadi.densify(derivative.T)], {"cse": True})
 
 
-class Generated:
-    """CasADi's C, built with `gcc -O2 -march=native`."""
+def casadi_source(problem: Problem) -> tuple[str, int]:
+    """CasADi's C, and the operations in it."""
+    function = casadi_function(problem)
+    free = (casadi.OP_INPUT, casadi.OP_OUTPUT, casadi.OP_CONST)
+    generator = casadi.CodeGenerator(problem.name)
+    generator.add(function)
+    return generator.dump(), sum(function.instruction_id(it) not in free for it in range(function.n_instructions()))
 
-    def __init__(self, problem: Problem) -> None:
-        function = casadi_function(problem)
-        free = (casadi.OP_INPUT, casadi.OP_OUTPUT, casadi.OP_CONST)
-        self.operations = sum(function.instruction_id(it) not in free for it in range(function.n_instructions()))
-        generator = casadi.CodeGenerator(problem.name)
-        generator.add(function)
-        source, library = (BUILD / f"{problem.name}.{extension}" for extension in ("c", "so"))
-        source.write_text(generator.dump() + REPEAT)
-        subprocess.run(["gcc", "-O2", "-march=native", "-shared", "-fPIC", source, "-o", library, "-lm"], check=True)
-        self.repeat = ctypes.CDLL(str(library)).repeat
-        self.point = problem.point()
-        self.results = [np.zeros(function.nnz_out(position)) for position in range(2)]
+
+class Built:
+    """Generated C, built with gcc. It has been called once."""
+
+    def __init__(self, source: str, loop: str, flags: str, point: Array, sizes: Iterable[int]) -> None:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "f.c").write_text(source)
+            (folder / "loop.c").write_text(loop)
+            for command in (f"gcc {flags} -fPIC -c f.c", "gcc -O2 -fPIC -shared -Wl,-Bsymbolic loop.c f.o -o f.so -lm"):
+                subprocess.run(command.split(), cwd=folder, check=True)
+            # The code, the constants and the data.
+            self.bytes = sum(map(int, subprocess.check_output(["size", "f.o"], cwd=folder).splitlines()[1].split()[:2]))
+            self.repeat = ctypes.CDLL(str(folder / "f.so")).repeat
+        self.arrays = [point, *(np.zeros(size) for size in sizes)]
+        self.results = self.arrays[1:]
+        self.call_seconds(0)
 
     def call_seconds(self, seconds: float) -> float:
-        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in (self.point, *self.results)]
+        pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in self.arrays]
         samples: list[float] = []
-        while sum(samples) < seconds:
+        while sum(samples) <= seconds:
             samples.append(seconds_of(lambda: self.repeat(ctypes.c_long(BATCH), *pointers), 1))
         return float(np.median(samples)) / BATCH
 

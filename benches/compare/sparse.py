@@ -36,7 +36,12 @@ def uniform(*shape: int) -> NDArray[np.float64]:
 def graph(unknowns: int) -> Inputs:
     nodes, random = unknowns // 3, np.random.default_rng(0)
     i = random.integers(nodes, size=3 * nodes)
-    return {"x": uniform(nodes, 3), "rest": uniform(i.size), "i": i, "j": (i + random.integers(1, nodes, i.size)) % nodes}
+    return {
+        "x": uniform(nodes, 3),
+        "rest": uniform(i.size),
+        "i": i,
+        "j": (i + random.integers(1, nodes, i.size)) % nodes,
+    }
 
 
 def trajectory(unknowns: int) -> Inputs:

@@ -1,5 +1,5 @@
 //! `timer FORMULA INPUTS.npz RESULTS.npz SECONDS MATH DERIVATIVE NAME...` times a formula's `y`, and its `gradient`,
-//! `jacobian` or `hessian` by each name. It prints JSON, and writes the entries of those two to `RESULTS.npz.txt`.
+//! `jacobian` or `hessian` by each name. It prints JSON, and for those two writes `RESULTS.npz.txt` and `.c`.
 //! A `sparse-jacobian` or a `sparse-hessian` is timed alone, with the integer inputs as constants, and is saved with its places.
 
 use std::fs::File;
@@ -69,6 +69,7 @@ fn main() -> egrad::Result<()> {
     npy::write_npz(File::create(results)?, ports.iter().map(Port::name).zip(&outputs).chain(places))?;
     if ["jacobian", "hessian"].contains(&derivative.as_str()) {
         std::fs::write(format!("{results}.txt"), function.optimize_with(&options)?.entries()?.to_string())?;
+        std::fs::write(format!("{results}.c"), function.source_code("f", &options)?.to_c())?;
     }
     let scratch = compiled.scratch_bytes();
     println!(

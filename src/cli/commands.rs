@@ -1,14 +1,14 @@
-//! `run` and `show`.
+//! `run`, and what other commands share with it.
 
 use std::borrow::Cow;
 use std::path::Path;
 
-use egrad::{Array, Formula, Function, Listing, Port};
+use egrad::{Array, Formula, Function, Port};
 
 use super::files::{self, Destination};
-use super::inputs::{Derived, Loaded};
+use super::inputs::Loaded;
 use super::output;
-use super::{Failure, Format, Result, Source, Stage};
+use super::{Failure, Format, Result, Source};
 
 pub fn run(source: &Source, json: bool, check: bool, file: Option<&Path>) -> Result<()> {
     let loaded = source.load()?;
@@ -54,44 +54,6 @@ pub fn print_values(ports: &[Port], arrays: &[Array]) -> Result<()> {
     })
 }
 
-pub fn show(source: &Source, stage: Stage, format: Format, file: Option<&Path>, logdir: Option<&Path>) -> Result<()> {
-    let loaded = source.load()?;
-    let Derived { function, patterns } = source.derived(&loaded.function)?;
-    loaded.check_given(&function)?;
-    patterns.iter().for_each(|(name, pattern)| output::remark(format_args!("{name}: {pattern}")));
-    let options = source.options();
-    let graph = |function: &Function| {
-        function.report().into_iter().for_each(output::remark);
-        encoded(function, format, |formula| formula)
-    };
-    let listing = |listing| match format {
-        Format::Text => Ok(format!("{}\n", function.listing(listing, &options)?.trim_end()).into_bytes()),
-        _ => Err(Failure::WrongCall("--format applies only to the stages traced, simplified and optimized".to_owned())),
-    };
-    let bytes = match stage {
-        _ if format == Format::Svg => match &patterns[..] {
-            [(_, pattern)] => Ok(pattern.to_svg().into_bytes()),
-            _ => Err(Failure::WrongCall(
-                "--format svg draws one pattern; ask for one --jacobian or --hessian".to_owned(),
-            )),
-        },
-        Stage::Traced => graph(&function),
-        Stage::Simplified => graph(&source.simplified_results(&loaded.function)?),
-        Stage::Optimized => graph(&function.optimize_with(&options)?),
-        Stage::Kernels => listing(Listing::Kernels),
-        Stage::Clif => listing(Listing::Clif),
-        Stage::Asm => listing(Listing::Asm),
-    }?;
-    if let Some(logdir) = logdir {
-        function.log_graphs(logdir, &options)?;
-        output::remark(format_args!("to see the graphs: tensorboard --logdir {}", logdir.display()));
-    }
-    match file {
-        Some(path) => output::save(path, &bytes),
-        None => output::write(&bytes),
-    }
-}
-
 /// A function as text, without a last newline.
 pub fn written(function: &Function, format: Format, adjust: impl Fn(Formula) -> Formula) -> Result<String> {
     let (formula, entries) = (|| adjust(function.formula()), || function.entries().map(&adjust));
@@ -105,8 +67,8 @@ pub fn written(function: &Function, format: Format, adjust: impl Fn(Formula) -> 
         Format::EntriesLatex => entries()?.latex().to_string(),
         Format::Pbtxt => function.graph_def()?.to_string(),
         Format::Dot => function.to_dot(),
-        Format::Svg => {
-            return Err(Failure::WrongCall("--format svg draws a pattern, and only `show` has it".to_owned()));
+        Format::Svg | Format::C | Format::Rust => {
+            return Err(Failure::WrongCall("only `show` has the formats svg, c and rust".to_owned()));
         }
         Format::Pb => {
             return Err(Failure::WrongCall("--format pb is binary, so nothing can be printed with it".to_owned()));

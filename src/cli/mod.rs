@@ -12,6 +12,7 @@ mod inputs;
 pub mod output;
 mod records;
 mod shapes;
+mod show;
 mod value;
 mod words;
 
@@ -50,6 +51,7 @@ Examples:
   egrad run \"x[0]^2 sin(x[1])\" --at x=[1,2] --hessian x
   egrad show \"cross(a, b)/norm(a)\" --shape a=3 --shape b=3 --jacobian a --format entries
   egrad run \"x[1:]*x[:-1]\" --at x=[2,3,5] --jacobian x --sparse
+  egrad show \"cross(a, b)\" --shape a=3 --shape b=3 --jacobian a --format c --name cross -o cross.c
   egrad show \"softplus(x)\" --grad x --stage kernels
   egrad run model.pbtxt --fetch loss --grad w --at batch.npz -o out.npz
   egrad run \"sum(sqrt(x))\" --at x=[4,0] --grad x --check
@@ -93,23 +95,8 @@ enum Command {
     },
     /// Fit a model's parameters to data, by least squares
     Fit(fit::Fit),
-    /// Print one stage of the compiler; what the rewriting did goes to standard error
-    Show {
-        #[command(flatten)]
-        source: Source,
-        /// Which stage
-        #[arg(long, value_enum, default_value = "optimized")]
-        stage: Stage,
-        /// How to print a graph
-        #[arg(long, value_enum, default_value = "text")]
-        format: Format,
-        /// Write to this file; graph text saved so can be a SOURCE
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// Also log the graph for TensorBoard, as the runs "traced" and "optimized"
-        #[arg(long, value_name = "DIR")]
-        logdir: Option<PathBuf>,
-    },
+    /// Print one stage of the compiler, or C or Rust source; what the rewriting did goes to standard error
+    Show(show::Show),
     /// Time compiling and calling
     Bench {
         #[command(flatten)]
@@ -223,23 +210,10 @@ enum Format {
     Dot,
     /// A picture of the pattern of a sparse Jacobian or Hessian
     Svg,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Stage {
-    /// As written, with the raw derivatives
-    Traced,
-    /// Simplified for reading
-    Simplified,
-    /// As it will be compiled
-    #[value(alias = "optimised")]
-    Optimized,
-    /// The fused loops and their buffers
-    Kernels,
-    /// Cranelift's IR
-    Clif,
-    /// This machine's instructions
-    Asm,
+    /// One file of C99, which runs without egrad
+    C,
+    /// One Rust module, which runs without egrad
+    Rust,
 }
 
 impl Source {
@@ -268,10 +242,7 @@ impl Cli {
             }
             Command::Run { source, json, check, output } => commands::run(&source, json, check, output.as_deref()),
             Command::Fit(arguments) => fit::fit(arguments),
-            Command::Show { source, stage, format, output, logdir } => {
-                let source = Source { sparse: source.sparse || format == Format::Svg, ..source };
-                commands::show(&source, stage, format, output.as_deref(), logdir.as_deref())
-            }
+            Command::Show(arguments) => show::show(arguments),
             Command::Bench { source, calls, json } => {
                 bench::bench(&Source { omits_indices: true, ..source }, calls, json)
             }

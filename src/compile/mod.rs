@@ -23,21 +23,22 @@ use crate::data::Array;
 use crate::error::{Error, Result};
 use crate::ir::Graph;
 use crate::kernel::Program;
+use crate::lower::Definitions;
 use crate::options::{Math, Options};
 use crate::rewrite::{self, Goal, Log};
 use crate::{interp, lower, memory, schedule};
 
-fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
+pub(crate) fn optimize(graph: &Graph, math: Math) -> Result<Graph> {
     rewrite::rewrite(graph, Goal::Speed(math), &mut Log::default())
 }
 
 pub(crate) fn kernels(graph: &Graph, options: &Options) -> Result<Program> {
-    program(&optimize(graph, options.math)?, options)
+    program(&optimize(graph, options.math)?, options, None)
 }
 
 /// The pipeline from an optimised graph to what a back end compiles. Each step reads only what the one before it wrote.
-fn program(optimized: &Graph, options: &Options) -> Result<Program> {
-    let lowered = lower::lower(optimized, options)?;
+pub(crate) fn program(optimized: &Graph, options: &Options, definitions: Option<Definitions>) -> Result<Program> {
+    let lowered = lower::lower(optimized, options, definitions)?;
     let scheduled = schedule::schedule(&lowered, options);
     let program = memory::plan(scheduled, options.target)?;
     if cfg!(any(test, debug_assertions)) {
@@ -55,7 +56,7 @@ pub(crate) fn evaluate(graph: &Graph, inputs: &[&Array], math: Math) -> Result<V
     {
         return interp::run(&optimized, inputs);
     }
-    Compiled::new(graph, program(&optimized, &options)?, &options, None)?.call_borrowed(inputs)
+    Compiled::new(graph, program(&optimized, &options, None)?, &options, None)?.call_borrowed(inputs)
 }
 
 /// Says in `error` how the argument that it counts the elements of was decoded, if only one has that many.

@@ -2,6 +2,7 @@
 
 mod guarded;
 mod random;
+mod source;
 mod sparse;
 pub(crate) mod support;
 mod table;

@@ -56,6 +56,8 @@ impl Rng {
 pub(crate) enum Tolerance {
     /// With 0, the sign of zero counts too.
     Ulps(u64),
+    /// This many ulps; or, for a result below 1, of 1.
+    UlpsOrEpsilons(u64),
     /// This many epsilons of the largest finite element, or of 1: for results that depend on the order of a sum.
     Epsilons(f64),
     /// This share of the same, whatever the dtype.
@@ -77,6 +79,7 @@ pub(crate) fn compare(found: &Array, wanted: &Array, tolerance: Tolerance) -> Re
             _ if !dtype.is_float() => a == b,
             _ if !x.is_finite() || !y.is_finite() => x == y || x.is_nan() && y.is_nan(),
             Tolerance::Ulps(ulps) => a.bits().abs_diff(b.bits()) <= ulps || ulps > 0 && x == y,
+            Tolerance::UlpsOrEpsilons(ulps) => (x - y).abs() <= ulps as f64 * epsilon * y.abs().max(1.0),
             Tolerance::Epsilons(epsilons) => (x - y).abs() <= epsilons * epsilon * scale,
             Tolerance::Within(share) => (x - y).abs() <= share * scale,
         }
@@ -97,7 +100,9 @@ fn comparing_fails_in_both_directions() {
     let next = 1.0f64.next_up();
     let differing = [(1.0, next.next_up()), (1.0, f64::NAN), (f64::MAX, f64::INFINITY), (1.0, -1.0)];
     for (a, b) in differing.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]) {
-        for tolerance in [Tolerance::Ulps(1), Tolerance::Epsilons(1.5), Tolerance::Within(3e-16)] {
+        for tolerance in
+            [Tolerance::Ulps(1), Tolerance::UlpsOrEpsilons(1), Tolerance::Epsilons(1.5), Tolerance::Within(3e-16)]
+        {
             assert!(compare(&a.into(), &b.into(), tolerance).is_err(), "{a} and {b}");
         }
     }

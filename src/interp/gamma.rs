@@ -5,7 +5,7 @@ use std::f64::consts::PI;
 use crate::ir::special::{BERNOULLI, STIRLING};
 
 /// The factorial of a greater order overflows.
-const MAX_ORDER: f64 = 170.0;
+pub(crate) const MAX_POLYGAMMA_ORDER: f64 = 170.0;
 
 pub(super) fn digamma(x: f64) -> f64 {
     if x == 0.0 {
@@ -27,7 +27,7 @@ pub(super) fn polygamma(order: f64, x: f64) -> f64 {
     if order == 0.0 {
         return digamma(x);
     }
-    if order.fract() != 0.0 || !(1.0..=MAX_ORDER).contains(&order) {
+    if order.fract() != 0.0 || !(1.0..=MAX_POLYGAMMA_ORDER).contains(&order) {
         return f64::NAN;
     }
     let (power, sign) = (order + 1.0, if order % 2.0 == 1.0 { 1.0 } else { -1.0 });

@@ -8,6 +8,7 @@ pub(crate) mod threefry;
 
 use std::borrow::Cow;
 
+pub(crate) use self::gamma::MAX_POLYGAMMA_ORDER;
 use crate::data::{Array, Dims, Scalar, Shape, Type};
 use crate::error::{Result, error};
 use crate::ir::{Binary, Builder, Cut, Graph, Op, Output, Over, composite, infer};

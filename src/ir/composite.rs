@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use smallvec::smallvec;
 
 use super::{Builder, Control, Cut, Expr, Graph, Linalg, Op, Over, Reduction, Unary, Value, Values, special};
-use crate::data::{DType, Shape};
+use crate::data::{DType, Scalar, Shape};
 use crate::error::Result;
 
 /// Past this exponent, the rounding errors of repeated squaring add up to more than those of `pow`.
@@ -17,6 +17,7 @@ pub(crate) fn expand(b: &Builder, op: &Op, args: &[Value]) -> Option<Values> {
     let arg = |position: usize| b.expr(args[position]);
     let iota = |len: usize| b.apply(Op::Iota(len), &[]);
     let result = match *op {
+        Op::Arange { start: Scalar::I64(0), step: Scalar::I64(1), len } => iota(len),
         Op::Arange { start, step, len } => {
             // Floats are spaced in f64, so that a long f32 range does not drift.
             let wide = if start.dtype().is_float() { DType::F64 } else { DType::I64 };

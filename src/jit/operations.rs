@@ -67,6 +67,7 @@ impl Emitter<'_> {
             }
             Operation::ShiftLeft(bits) => self.b.ins().ishl_imm_u(args[0], i64::from(bits)),
             Operation::ShiftRight(bits) => self.b.ins().ushr_imm_u(args[0], i64::from(bits)),
+            Operation::Label(_) => return args[0],
             Operation::Check(site, need) => {
                 let holds = match need {
                     Need::IndexBelow(len) => self.b.ins().icmp_imm_s(IntCC::UnsignedLessThan, args[0], len as i64),

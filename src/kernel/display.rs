@@ -153,6 +153,7 @@ impl fmt::Display for Operation {
             Self::Compare(op) => op.name(),
             Self::Select => "where",
             Self::Cast => "cast",
+            Self::Label(_) => "label",
             Self::MulAdd => "mul_add",
             Self::Reinterpret => "reinterpret",
             Self::ShiftLeft(bits) => return write!(f, "shift_left_{bits}"),

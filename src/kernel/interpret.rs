@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Address, Affine, BufferId, Extent, Flow, Inst, Loop, Need, Operation, Place, Product, Program, Routine};
+use super::{Address, Affine, BufferId, Extent, Flow, Inst, Loop, Operation, Place, Product, Program, Routine};
 use super::{Library, Step, Stmt, Var};
 use crate::data::{Array, DType, Scalar, Shape};
 use crate::error::{Result, ensure, error};
@@ -175,7 +175,7 @@ impl Machine<'_> {
             Inst::Literal(value) => value,
             Inst::Index(ref index) => Scalar::I64(self.affine(index)),
             Inst::Load(_, ref address) => self.read(self.cell(address, regs))?,
-            Inst::Apply(_, Operation::Check(site, need), _) if !meets(need, args[0].to()) => {
+            Inst::Apply(_, Operation::Check(site, need), _) if !need.is_met_by(args[0].to()) => {
                 return Err(self.program.sites[site.0 as usize].error(args[1].to()));
             }
             Inst::Apply(dtype, operation, _) => apply(dtype, operation, &args)?,
@@ -244,14 +244,6 @@ impl Machine<'_> {
     }
 }
 
-fn meets(need: Need, value: i64) -> bool {
-    match need {
-        Need::IndexBelow(len) => usize::try_from(value).is_ok_and(|index| index < len),
-        Need::NonzeroDivisor => value != 0,
-        Need::Passing(check) => check.holds(value),
-    }
-}
-
 fn combine(op: Binary, total: Scalar, value: Scalar) -> Result<Scalar> {
     scalar::binary(op, total, value.cast(total.dtype()))
 }
@@ -274,7 +266,7 @@ pub(super) fn apply(dtype: DType, operation: Operation, args: &[Scalar]) -> Resu
         Operation::Rare(_) if !x.to::<bool>() => args[1],
         Operation::Rare(Routine::Unary(op)) => scalar::unary(op, args[2]),
         Operation::Rare(Routine::Binary(op)) => scalar::binary(op, args[2], args[3])?,
-        Operation::Check(..) => x,
+        Operation::Check(..) | Operation::Label(_) => x,
     })
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::{Flow, Kernel, Need};
 use crate::data::{Array, Type};
 use crate::error::Error;
@@ -16,6 +18,9 @@ pub(crate) struct Program {
     pub outputs: Vec<Type>,
     pub constants: Vec<Arc<Array>>,
     pub sites: Vec<Site>,
+    pub labels: Vec<Label>,
+    /// The buffers that hold the current row of a scan, with the number of its rows.
+    pub counters: FxHashMap<BufferId, usize>,
     /// The size of the scratch memory that all threads share.
     pub scratch_bytes: usize,
     /// The size of the scratch memory that each thread has to itself.
@@ -76,6 +81,13 @@ impl Program {
             Place::Constant(position) => (Some(1 + self.inputs.len() + self.outputs.len() + position), 0),
         }
     }
+}
+
+/// What a value may be called.
+pub(crate) struct Label {
+    pub name: String,
+    /// Whether the user gave the name to this very value. If not, it is a stem to make one up from.
+    pub is_given: bool,
 }
 
 /// An op that can fail at run time, with what its error message needs.

@@ -101,6 +101,11 @@ pub(crate) struct Loop {
     pub step: usize,
 }
 
+/// The loop over `0..len`.
+pub(crate) fn counting(var: Var, len: usize) -> Loop {
+    Loop { var, extent: Extent::fixed(len), step: 1 }
+}
+
 /// The upper bound of a loop: the least of `max` and the `limits`. It is never zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Extent {
@@ -202,6 +207,8 @@ pub(crate) enum Operation {
     /// A run-time check. Its result is its first operand, if that meets the need. Otherwise the call ends with the site's
     /// error, which reports the second operand.
     Check(SiteId, Need),
+    /// Its operand, under a name for a reader. Only a program for source code has these.
+    Label(LabelId),
 }
 
 /// A function of floats that takes more than an instruction.
@@ -230,6 +237,19 @@ pub(crate) enum Need {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SiteId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LabelId(pub u32);
+
+impl Need {
+    pub fn is_met_by(self, value: i64) -> bool {
+        match self {
+            Self::IndexBelow(len) => usize::try_from(value).is_ok_and(|index| index < len),
+            Self::NonzeroDivisor => value != 0,
+            Self::Passing(check) => check.holds(value),
+        }
+    }
+}
 
 impl Operation {
     /// The routine that computes this operation on `dtype`, or `None` if machine instructions do.

@@ -22,6 +22,8 @@ fn program(steps: Vec<Step>) -> Program {
     let buffer = |(name, place): (&str, _)| Buffer { name: Some(name.to_owned()), ty: ty.clone(), place };
     let site = |len| Site { need: Need::IndexBelow(len), op: "gather", operands: Vec::new(), meta: Meta::default() };
     Program {
+        labels: Vec::new(),
+        counters: Default::default(),
         steps,
         buffers: ["x", "y", "a", "b", "local"].into_iter().zip(places).map(buffer).collect(),
         inputs: vec![ty.clone()],

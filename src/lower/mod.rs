@@ -15,6 +15,8 @@ mod scatters;
 mod totals;
 mod unroll;
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::totals::Totals;
@@ -33,11 +35,15 @@ pub(crate) struct Lowered {
     pub totals: Totals,
 }
 
-pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
+/// Gives a graph for a primitive on operands of these types, if the back end needs one in its place.
+pub(crate) type Definitions = fn(&Op, &[Type]) -> Option<Result<Arc<Graph>>>;
+
+pub(crate) fn lower(graph: &Graph, options: &Options, definitions: Option<Definitions>) -> Result<Lowered> {
     let folded = products::fold_sums(graph, options)?;
     let graph = folded.as_ref().unwrap_or(graph);
     let merged = scatters::merge(graph, options)?;
     let graph = primitives::expand(merged.as_ref().unwrap_or(graph), options)?;
+    let graph = primitives::define(graph, options, definitions)?;
     let graph = scatters::widen(graph, options)?;
     let graph = products::turn(graph, options)?;
     let graph = totals::absorb_factors(graph, options)?;
@@ -48,14 +54,17 @@ pub(crate) fn lower(graph: &Graph, options: &Options) -> Result<Lowered> {
     let graph = halos::tile(graph, options)?;
     let (graph, delays) = recompute::recompute(graph, options)?;
     let with_bodies = graph.iter().filter(|(_, node)| !node.op.subgraphs().is_empty());
-    let bodies = with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options)?))).collect::<Result<_>>()?;
+    let bodies =
+        with_bodies.map(|(id, node)| Ok((id, bodies(&graph, node, options, definitions)?))).collect::<Result<_>>()?;
     Ok(Lowered { totals: Totals::find(&graph, options.math), graph, bodies, delays })
 }
 
-fn bodies(graph: &Graph, node: &Node, options: &Options) -> Result<Vec<Lowered>> {
+fn bodies(graph: &Graph, node: &Node, options: &Options, definitions: Option<Definitions>) -> Result<Vec<Lowered>> {
     let lower_body = |body: &Subgraph| match node.op {
-        Op::Control(Control::Scan(scan), _) => lower(&indexing_rows(graph, node, scan, body)?.graph, options),
-        _ => lower(&body.graph, options),
+        Op::Control(Control::Scan(scan), _) => {
+            lower(&indexing_rows(graph, node, scan, body)?.graph, options, definitions)
+        }
+        _ => lower(&body.graph, options, definitions),
     };
     node.op.subgraphs().iter().map(lower_body).collect()
 }

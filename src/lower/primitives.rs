@@ -5,6 +5,7 @@
 
 use smallvec::smallvec;
 
+use super::Definitions;
 use super::products::is_tiled;
 use crate::data::{DType, Shape};
 use crate::error::Result;
@@ -29,6 +30,17 @@ pub(super) fn expand(graph: &Graph, options: &Options) -> Result<Graph> {
         }
         lowered = Some(next);
     }
+}
+
+/// Replaces the primitives that have `definitions`, which may use composites and each other.
+pub(super) fn define(graph: Graph, options: &Options, definitions: Option<Definitions>) -> Result<Graph> {
+    let (Some(definition), mut is_done) = (definitions, true) else { return Ok(graph) };
+    let defined = graph.translate(Builder::new(), |b, node, args| {
+        let body = definition(&node.op, &b.types(args)).and_then(|body| body.map_err(|error| b.fail(error)).ok());
+        is_done &= body.is_none();
+        body.map_or_else(|| b.copy(node, args), |body| b.inline(&body, args))
+    })?;
+    if is_done { Ok(graph) } else { define(expand(&defined, options)?, options, definitions) }
 }
 
 /// Whether kernels implement a composite op as it is.

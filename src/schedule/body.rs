@@ -13,12 +13,12 @@ use super::buffers::Buffers;
 use super::fusion::{Cluster, Fusion, Job, fed, unreshaped};
 use super::placement::Role;
 use super::primitive::{Primitive, Sink};
-use super::sweep::{Sweep, counting};
+use super::sweep::Sweep;
 use super::view::{self, Index, View};
 use crate::data::DType;
 use crate::ir::{Binary, Cut, Graph, Node, NodeId, Op, Scope, Unary, Value};
-use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var, threefry};
-use crate::options::Math;
+use crate::kernel::{Address, Affine, Inst, Need, Operation, Reg, Var, counting, threefry};
+use crate::options::Options;
 
 /// The sweep, and the scopes of its ops. A reduction accumulates straight into its result here, and gets its
 /// accumulator with the loops.
@@ -26,13 +26,13 @@ pub(super) fn sweep(
     graph: &Graph,
     fusion: &Fusion,
     cluster: &Cluster,
-    math: Math,
+    options: &Options,
     buffers: &mut Buffers,
 ) -> (Sweep, Vec<Scope>) {
     let mut writer = Writer {
         graph,
         fusion,
-        math,
+        options,
         buffers,
         insts: Vec::new(),
         computed: FxHashMap::default(),
@@ -67,7 +67,7 @@ pub(super) fn address(
 struct Writer<'a, 'g> {
     graph: &'a Graph,
     fusion: &'a Fusion<'a>,
-    math: Math,
+    options: &'a Options,
     buffers: &'a mut Buffers<'g>,
     insts: Vec<Inst>,
     /// The values that this cluster computes, each at its own index.
@@ -165,6 +165,14 @@ impl<'a> Writer<'a, '_> {
     }
 
     fn compute(&mut self, id: NodeId, index: &Index) -> Reg {
+        let reg = self.unlabelled(id, index);
+        match self.options.target.has_labels.then(|| self.buffers.add_label(id)).flatten() {
+            Some(label) => self.apply(self.graph[id].ty().dtype, Operation::Label(label), &[reg]),
+            None => reg,
+        }
+    }
+
+    fn unlabelled(&mut self, id: NodeId, index: &Index) -> Reg {
         let node = &self.graph[id];
         let dtype = node.ty().dtype;
         match Primitive::of(&node.op) {
@@ -220,7 +228,8 @@ impl<'a> Writer<'a, '_> {
     /// bits.
     fn multiply_add(&mut self, sum: &Node, op: Binary, index: &Index) -> Option<Reg> {
         let dtype = sum.ty().dtype;
-        let may_contract = |node: &Node| node.meta.is_algebra(self.math);
+        let may_contract =
+            |node: &Node| self.options.target.has_multiply_add && node.meta.is_algebra(self.options.math);
         let is_product = |id: NodeId| {
             let node = &self.graph[id];
             let is_at_hand = self.fusion.role(id) == Role::Inline || self.computed.contains_key(&id);

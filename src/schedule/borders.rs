@@ -6,10 +6,10 @@
 use rustc_hash::FxHashMap;
 
 use super::buffers::Buffers;
-use super::sweep::{Sweep, counting};
+use super::sweep::Sweep;
 use crate::data::{Scalar, Type};
 use crate::ir::{Graph, Node, NodeId, Op, Padding};
-use crate::kernel::{Address, Affine, BufferId, Inst, Reg, Step, Var};
+use crate::kernel::{Address, Affine, BufferId, Inst, Reg, Step, Var, counting};
 
 pub(super) type Pads<'g> = FxHashMap<BufferId, &'g [Padding]>;
 

@@ -2,14 +2,15 @@
 //!
 //! A buffer gets a type and a kind of place here. Its offset is left at zero, for [`memory`](crate::memory) to fill in.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fusion::Fusion;
 use crate::data::{Array, DType, Shape, Type};
-use crate::ir::{Graph, Node, NodeId, Op, Value};
-use crate::kernel::{Buffer, BufferId, Kernel, Need, Place, Program, Site, SiteId, Step};
+use crate::ir::{Graph, Node, NodeId, Op, Stems, Value};
+use crate::kernel::{Buffer, BufferId, Kernel, Label, LabelId, Need, Place, Program, Site, SiteId, Step};
 
 /// What the steps of a program refer to by number. A graph shares them with its subgraphs.
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub(super) struct Tables {
     buffers: Vec<Buffer>,
     constants: Vec<Arc<Array>>,
     sites: Vec<Site>,
+    labels: Vec<Label>,
+    pub counters: FxHashMap<BufferId, usize>,
     /// The kernels that a loop's body leaves to run once, before the loop.
     pub hoisted: Vec<Kernel>,
 }
@@ -57,6 +60,8 @@ impl Tables {
             buffers: self.buffers,
             constants: self.constants,
             sites: self.sites,
+            labels: self.labels,
+            counters: self.counters,
             scratch_bytes: 0,
             local_bytes: 0,
         }
@@ -79,6 +84,7 @@ pub(super) struct Buffers<'g> {
     pub packs: FxHashMap<PackSource, BufferId>,
     /// Those that a product has been written into, so that any later one adds to them.
     pub begun: FxHashSet<BufferId>,
+    stems: OnceCell<Stems>,
 }
 
 impl<'g> Buffers<'g> {
@@ -90,8 +96,8 @@ impl<'g> Buffers<'g> {
                 of_value.entry(owner).or_insert(buffer);
             }
         }
-        let (users, packs, begun) = Default::default();
-        Self { graph, of_value, ports, tables, users, packs, begun }
+        let (users, packs, begun, stems) = Default::default();
+        Self { graph, of_value, ports, tables, users, packs, begun, stems }
     }
 
     /// The buffer that holds a value, which is added on first use. A computed value is stored only if it has one.
@@ -151,6 +157,14 @@ impl<'g> Buffers<'g> {
         let width = ty.shape.size() / rows;
         (*ty, *place) = (ty.with_shape([block * width]), Place::Local(0));
         width
+    }
+
+    /// A label for a node, unless nothing near it has a name.
+    pub fn add_label(&mut self, id: NodeId) -> Option<LabelId> {
+        let stem = self.stems.get_or_init(|| self.graph.all_stems()).get(&id)?;
+        let given = self.graph[id].meta.full_name();
+        self.tables.labels.push(Label { is_given: given.is_some(), name: given.unwrap_or_else(|| stem.to_string()) });
+        Some(LabelId(self.tables.labels.len() as u32 - 1))
     }
 
     pub fn add_site(&mut self, id: NodeId, need: Need) -> SiteId {

@@ -14,10 +14,10 @@ use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use super::buffers::{Buffers, Ports};
-use super::sweep::{Sweeps, counting};
+use super::sweep::Sweeps;
 use crate::data::{DType, Scalar};
 use crate::ir::{Binary, Compare, Control, NodeId, Scan, Scope};
-use crate::kernel::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step, Stmt, Var};
+use crate::kernel::{Address, Affine, BufferId, Flow, Inst, Kernel, Operation, Reg, Step, Stmt, Var, counting};
 use crate::lower::Lowered;
 use crate::options::Options;
 
@@ -74,6 +74,7 @@ struct Writer<'a, 'g> {
 impl Writer<'_, '_> {
     fn scan(&mut self, scan: Scan, body: &Lowered, mut args: Vec<BufferId>, results: &[BufferId]) -> Flow<Step> {
         let (position, flag) = (self.buffers.add_shared(DType::I64, []), self.buffers.add_shared(DType::Bool, []));
+        self.buffers.tables.counters.insert(position, scan.len);
         let (first, end, step) = if scan.reverse { (scan.len as i64 - 1, -1, -1) } else { (0, scan.len as i64, 1) };
         let cell = |buffer| Address::new(buffer, Affine::default());
         // Stores the result of an operation on the position and a number.

@@ -7,9 +7,9 @@
 use smallvec::smallvec;
 
 use super::buffers::Buffers;
-use super::sweep::{counting, nested};
+use super::sweep::nested;
 use crate::ir::{Binary, Graph, NodeId};
-use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
+use crate::kernel::{Address, Affine, Extent, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var, counting};
 use crate::target::Target;
 
 const ROWS: usize = 0;

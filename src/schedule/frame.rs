@@ -11,10 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::buffers::Buffers;
-use super::sweep::{Sweeps, counting, dense};
+use super::sweep::{Sweeps, dense};
 use crate::data::DType;
 use crate::ir::{Binary, Scope};
-use crate::kernel::{Address, Affine, BufferId, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var};
+use crate::kernel::{Address, Affine, BufferId, Inst, Kernel, Loop, Operation, Reg, Step, Stmt, Var, counting};
 use crate::target::Target;
 
 #[derive(Default)]

@@ -81,7 +81,7 @@ fn write_items(lowered: &Lowered, fusion: &Fusion, options: &Options, buffers: &
     for work in fusion.work.iter().rev() {
         match *work {
             Work::Fused(ref cluster) => {
-                let (mut sweep, scopes) = body::sweep(graph, fusion, cluster, options.math, buffers);
+                let (mut sweep, scopes) = body::sweep(graph, fusion, cluster, options, buffers);
                 sweep.sort_axes();
                 let copies = pack::pack(&mut sweep, buffers, options.target);
                 items.push(Item::Sweep(sweep, scopes));

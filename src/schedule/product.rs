@@ -14,10 +14,10 @@ use smallvec::smallvec;
 use super::body::address;
 use super::buffers::Buffers;
 use super::fusion::Fusion;
-use super::sweep::{Sweep, counting};
+use super::sweep::Sweep;
 use super::view;
 use crate::ir::{Binary, Graph, NodeId, Over};
-use crate::kernel::{Address, Affine, Inst, Operation, Reg, Var};
+use crate::kernel::{Address, Affine, Inst, Operation, Reg, Var, counting};
 
 pub(super) fn sweep(graph: &Graph, fusion: &Fusion, id: NodeId, over: &Over, buffers: &mut Buffers) -> Sweep {
     let (node, dtype) = (&graph[id], graph[id].ty().dtype);

@@ -3,7 +3,7 @@
 //! Interchanging, collapsing and tiling loops only edit the axes and the index arithmetic. Tiling `i in 0..1000: x[i]`
 //! by 256 gives `i in 0..min(256, 1000 - tile): x[tile + i]`, and a loop over `tile` for the caller to put around it.
 
-use crate::kernel::{Address, Affine, Extent, Inst, Loop, Reg, Stmt, Var};
+use crate::kernel::{Address, Affine, Inst, Loop, Reg, Stmt, Var};
 use crate::target::Target;
 
 #[derive(Clone, Default)]
@@ -180,8 +180,4 @@ pub(super) fn nested(
     stmts: Vec<Stmt>,
 ) -> Vec<Stmt> {
     loops.into_iter().rev().fold(stmts, |inner, outer| vec![Stmt::Loop(outer, inner)])
-}
-
-pub(super) fn counting(var: Var, len: usize) -> Loop {
-    Loop { var, extent: Extent::fixed(len), step: 1 }
 }

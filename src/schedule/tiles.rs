@@ -15,10 +15,10 @@
 use super::buffers::{Buffers, PackSource};
 use super::frame::{Frame, Reduction};
 use super::product::addresses;
-use super::sweep::{Sweep, Sweeps, counting, dense, nested, size};
+use super::sweep::{Sweep, Sweeps, dense, nested, size};
 use crate::data::DType;
 use crate::ir::Binary;
-use crate::kernel::{Address, Affine, Inst, Kernel, Loop, Product, Reg, Stmt, Var};
+use crate::kernel::{Address, Affine, Inst, Kernel, Loop, Product, Reg, Stmt, Var, counting};
 use crate::target::Target;
 
 pub(super) fn nest(sweep: Sweep, frame: &mut Frame, buffers: &mut Buffers, target: &Target) -> Vec<Stmt> {

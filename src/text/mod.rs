@@ -31,6 +31,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub use self::formula_printer::Formula;
+pub(crate) use self::latex::{ACCENTS, GREEK};
 #[cfg(feature = "tensorflow")]
 pub(crate) use self::source::{Source, Span};
 use crate::compile::{Function, Port};

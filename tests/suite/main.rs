@@ -49,6 +49,7 @@ mod records;
 mod roots;
 mod sessions;
 mod small_problems;
+mod source_code;
 mod sparse;
 mod special_functions;
 mod stages;

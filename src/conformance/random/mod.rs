@@ -183,9 +183,22 @@ fn failure(seed: u64, size: Size, rows: &[Row]) -> Option<String> {
     Some(format!("seed {seed}: {}; see {}", check(&small).err().unwrap_or(why), path.display()))
 }
 
+fn number(variable: &str, default: u64) -> u64 {
+    std::env::var(variable).map_or(default, |text| text.parse().unwrap())
+}
+
+/// As many programs as the environment variable `count` says: each one's seed, derivatives, inputs and math mode.
+pub(super) fn differentiated_programs(count: &str, default: u64) -> Vec<(u64, Function, Vec<Array>, Math)> {
+    let (rows, first) = (rows(), number("EGRAD_FIRST", 0));
+    let program = |seed| {
+        let case = Case::new(seed, Size::Small, &rows);
+        (seed, case.differentiated(seed % 8 == 2).unwrap(), case.inputs, options(seed, Size::Small).math)
+    };
+    (first..first + number(count, default)).map(program).collect()
+}
+
 /// Checks as many programs as the environment variable `count` says, or else `default`.
 fn check_programs(count: &str, default: u64, size: impl Fn(u64) -> Size + Sync) {
-    let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (next, failures) = (AtomicU64::new(number("EGRAD_FIRST", 0)), Mutex::new(Vec::new()));
     let end = number("EGRAD_FIRST", 0) + number(count, default);
     std::thread::scope(|scope| {
@@ -228,7 +241,7 @@ fn most_large_programs_have_tasks_and_blocks() {
 /// Only those of small tensors, since the interpreter runs each once for each colour.
 #[test]
 fn random_programs_have_sparse_derivatives() {
-    let (rows, number) = (rows(), |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap()));
+    let rows = rows();
     let seeds = (number("EGRAD_FIRST", 0)..).map(|seed| (seed, Case::new(seed, Size::Small, &rows)));
     let is_small = |case: &Case| case.function.graph.nodes.iter().all(|node| node.ty().shape.size() <= 150);
     for (seed, case) in seeds.filter(|(_, case)| is_small(case)).take(number("EGRAD_PROGRAMS", PROGRAMS) as usize / 3) {

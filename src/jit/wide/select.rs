@@ -277,7 +277,7 @@ impl<'a> Selector<'a> {
             Operation::Reinterpret => last.clone().typed(dtype),
             Operation::ShiftLeft(bits) => w.shift(last, bits, true),
             Operation::ShiftRight(bits) => w.shift(last, bits, false),
-            Operation::MulAdd | Operation::Check(..) => return None,
+            Operation::MulAdd | Operation::Check(..) | Operation::Label(_) => return None,
         })
     }
 

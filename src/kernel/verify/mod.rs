@@ -11,8 +11,8 @@ mod ranges;
 mod types;
 
 use self::ranges::{Footprint, Nest};
-use super::{Address, Affine, Buffer, BufferId, Extent, Flow, Inst, Kernel, Loop, Need, Operation, Place};
-use super::{Library, Product, Program, Reg, Step, Stmt, Var};
+use super::{Address, Affine, Buffer, BufferId, Flow, Inst, Kernel, Loop, Need, Operation, Place};
+use super::{Library, Product, Program, Reg, Step, Stmt, Var, counting};
 use crate::data::{DType, Type};
 use crate::error::{Result, bail, ensure, error, list};
 use crate::ir::{Op, infer};
@@ -216,18 +216,15 @@ impl<'p> Verifier<'p> {
         let len = match (inst, &insts[index.index()]) {
             (_, &Inst::Apply(_, Operation::Check(_, Need::IndexBelow(len)), _)) => len,
             // A scan stores each row at its own trip counter. That the counter stays below the rows is taken on trust.
-            (Inst::Store(..), Inst::Load(DType::I64, counter)) if self.is_counter(counter.buffer) => {
-                self.program.buffer(address.buffer).ty.shape.size() / stride.max(1)
+            (Inst::Store(..), Inst::Load(DType::I64, counter))
+                if let Some(&rows) = self.program.counters.get(&counter.buffer) =>
+            {
+                rows
             }
             _ => bail!(Internal, "the index {index} is not checked"),
         };
         let offset = address.offset.clone() + Affine::from(INDIRECT) * stride as i64;
         Ok((len > 0).then(|| Footprint { nest: nest.with(&counting(INDIRECT, len), 1), offset }))
-    }
-
-    fn is_counter(&self, id: BufferId) -> bool {
-        let Buffer { ty, place, .. } = self.program.buffer(id);
-        matches!(place, Place::Scratch(_)) && ty.shape.rank() == 0
     }
 
     fn buffer(&self, id: BufferId, is_written: bool) -> Result<&'p Buffer> {
@@ -254,10 +251,6 @@ impl<'p> Verifier<'p> {
         ensure!(!matches!(place, Place::Local(_)), Internal, "{} is local to a task", self.program.name(id));
         Ok(ty)
     }
-}
-
-fn counting(var: Var, len: usize) -> Loop {
-    Loop { var, extent: Extent::fixed(len), step: 1 }
 }
 
 /// Checks a loop's header, and returns the nest of its body. `span` is as for [`Nest::with`].

@@ -12,6 +12,7 @@ pub(super) fn is_defined(operation: Operation, args: &[DType], result: DType) ->
         Operation::Binary(Binary::And | Binary::Or | Binary::Xor) if is_word => args == [result; 2],
         Operation::Binary(op) => args == [result; 2] && op.domain().contains(result),
         Operation::Compare(op) => result == Bool && matches!(*args, [a, b] if a == b && op.domain().contains(a)),
+        Operation::Label(_) => args == [result],
         Operation::Select => args == [Bool, result, result],
         Operation::Cast => result != Bool && matches!(*args, [from] if from != Bool),
         Operation::MulAdd => args == [result; 3] && result.is_float(),

@@ -9,7 +9,16 @@ use crate::error::Result;
 
 const DEGREE: usize = 13;
 /// Up to this 1-norm, the approximant is right to the last bit.
-const MAX_NORM: f64 = 5.371920351148152;
+pub(crate) const PADE_MAX_NORM: f64 = 5.371920351148152;
+
+/// Those of the approximant's numerator, from the constant term up.
+pub(crate) fn pade_coefficients() -> [f64; DEGREE + 1] {
+    let mut coefficients = [1.0; DEGREE + 1];
+    for k in 1..=DEGREE {
+        coefficients[k] = coefficients[k - 1] * (DEGREE + 1 - k) as f64 / (k * (2 * DEGREE + 1 - k)) as f64;
+    }
+    coefficients
+}
 
 pub(super) fn expm(a: MatRef<'_, f64>, mut result: MatMut<'_, f64>, threads: usize) -> Result<Exists> {
     let side = a.nrows();
@@ -18,17 +27,14 @@ pub(super) fn expm(a: MatRef<'_, f64>, mut result: MatMut<'_, f64>, threads: usi
         blocked::product(product.as_mut(), left.as_ref(), right.as_ref(), threads);
         Ok::<_, crate::Error>(product)
     };
-    let norm = a.col_iter().map(|column| column.iter().map(|it| it.abs() / MAX_NORM).sum()).fold(0.0, f64::max);
+    let norm = a.col_iter().map(|column| column.iter().map(|it| it.abs() / PADE_MAX_NORM).sum()).fold(0.0, f64::max);
     let squarings = libm::frexp(norm).1.max(0);
     let x = matrix(side, side, |row, column| libm::ldexp(a[(row, column)], -squarings))?;
     let x2 = times(&x, &x)?;
     let x4 = times(&x2, &x2)?;
     let x6 = times(&x4, &x2)?;
 
-    let mut coefficients = [1.0; DEGREE + 1];
-    (1..=DEGREE).for_each(|k| {
-        coefficients[k] = coefficients[k - 1] * (DEGREE + 1 - k) as f64 / (k * (2 * DEGREE + 1 - k)) as f64
-    });
+    let coefficients = pade_coefficients();
     // The polynomial in x² with every other coefficient from the `first`.
     let every_other = |first: usize| {
         let cubic = |at: (usize, usize), from: usize| -> f64 {

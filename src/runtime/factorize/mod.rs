@@ -13,6 +13,7 @@ use std::sync::{Mutex, PoisonError};
 use faer::dyn_stack::{MemBuffer, StackReq};
 use faer::{Mat, MatMut, MatRef};
 
+pub(crate) use self::exponential::{PADE_MAX_NORM, pade_coefficients};
 use super::pool;
 use crate::error::{Error, Result, error};
 

@@ -9,7 +9,8 @@ use std::mem;
 
 use self::cursor::Cursor;
 use self::names::Known;
-pub(super) use self::names::{ACCENTS, GREEK, key};
+pub(super) use self::names::key;
+pub(crate) use self::names::{ACCENTS, GREEK};
 use super::lexer::number_len;
 use super::source::{Source, Span};
 use crate::compile::Port;

@@ -12,7 +12,7 @@ use crate::text::source::{Source, Span};
 use crate::text::vocabulary;
 
 #[rustfmt::skip]
-pub(in crate::text) const GREEK: &[(&str, char)] = &[
+pub(crate) const GREEK: &[(&str, char)] = &[
     ("alpha", 'α'), ("beta", 'β'), ("gamma", 'γ'), ("delta", 'δ'), ("epsilon", 'ε'), ("zeta", 'ζ'), ("eta", 'η'),
     ("theta", 'θ'), ("iota", 'ι'), ("kappa", 'κ'), ("lambda", 'λ'), ("mu", 'μ'), ("nu", 'ν'), ("xi", 'ξ'), ("rho", 'ρ'),
     ("sigma", 'σ'), ("tau", 'τ'), ("upsilon", 'υ'), ("phi", 'φ'), ("chi", 'χ'), ("psi", 'ψ'), ("omega", 'ω'),
@@ -25,7 +25,7 @@ const OTHER_LETTERS: [(&str, char); 4] = [("Gamma", 'Γ'), ("Pi", 'Π'), ("ell",
 
 /// The commands for accents, and their combining characters.
 #[rustfmt::skip]
-pub(in crate::text) const ACCENTS: &[(&str, char)] = &[
+pub(crate) const ACCENTS: &[(&str, char)] = &[
     (r"\hat", '\u{302}'), (r"\widehat", '\u{302}'), (r"\tilde", '\u{303}'), (r"\widetilde", '\u{303}'),
     (r"\bar", '\u{304}'), (r"\overline", '\u{304}'), (r"\dot", '\u{307}'), (r"\ddot", '\u{308}'),
     (r"\check", '\u{30c}'), (r"\vec", '\u{20d7}'),
