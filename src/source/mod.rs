@@ -27,14 +27,14 @@ use self::code::Code;
 use self::rust::Library;
 use crate::compile::{self, Function};
 use crate::error::{Result, ensure};
-use crate::ir::{Graph, Op};
+use crate::ir::{Graph, Op, Value};
 use crate::options::{Goal, Math, Options};
 use crate::rewrite;
 use crate::target::Target;
 
-/// A function is written without loops if none of its tensors has more elements than this, its results aside.
+/// A function is written without loops if it computes on no tensor of more elements than this.
 const MAX_UNROLLED_TENSOR: usize = 16;
-/// And if they have no more than this in all.
+/// And if its tensors have no more than this in all.
 const MAX_UNROLLED_ENTRIES: usize = 30_000;
 
 /// A function that is ready to be written as C or as Rust. The text is the same on every machine.
@@ -95,11 +95,23 @@ impl std::fmt::Debug for SourceCode {
 
 /// A loop over a few elements is longer to read than they are, and needs scratch memory.
 fn unrolled_if_small(optimized: Graph, math: Math) -> Result<Graph> {
-    let is_computed = |op: &Op| !op.is_view() && !matches!(op, Op::Input(_) | Op::Stack(_) | Op::Concat(_));
-    let sizes = || optimized.nodes.iter().filter(|node| is_computed(&node.op)).map(|node| node.ty().shape.size());
-    let inputs = || optimized.inputs().map(|(_, node)| node.ty().shape.size());
-    let is_small = sizes().all(|size| size <= MAX_UNROLLED_TENSOR)
-        && sizes().chain(inputs()).fold(0, usize::saturating_add) <= MAX_UNROLLED_ENTRIES
-        && optimized.nodes.iter().all(|node| node.op.subgraphs().is_empty());
-    if is_small { rewrite::in_entries(&optimized, Some(Goal::Speed(math))) } else { Ok(optimized) }
+    if is_small(&optimized) { rewrite::in_entries(&optimized, Some(Goal::Speed(math))) } else { Ok(optimized) }
+}
+
+/// Whether a graph only takes small tensors out of its inputs, computes on those, and puts its results together from them.
+fn is_small(graph: &Graph) -> bool {
+    let is_short = |value: &Value| graph.shape(*value).size() <= MAX_UNROLLED_TENSOR;
+    // For each node, whether it is short or made of short ones.
+    let (mut is_in_pieces, mut entries) = (Vec::<bool>::new(), 0usize);
+    for (id, node) in graph.iter() {
+        let joins = matches!(node.op, Op::Stack(_) | Op::Concat(_) | Op::Reshape(_) | Op::Transpose(_));
+        let is_joined = joins && node.args.iter().all(|arg| is_in_pieces[arg.node.index()]);
+        let reads_short = matches!(node.op, Op::Slice(_)) || node.args.iter().all(is_short);
+        is_in_pieces.push(is_joined || is_short(&id.value()) && reads_short && node.op.subgraphs().is_empty());
+        entries = entries.saturating_add(node.ty().shape.size());
+        if !is_in_pieces[id.index()] && !node.args.is_empty() {
+            return false;
+        }
+    }
+    entries <= MAX_UNROLLED_ENTRIES && graph.output_values().all(|value| is_in_pieces[value.node.index()])
 }

@@ -31,14 +31,21 @@ const MATH: &str = "acos asin atan atan2 ceil copysign cos cosh erf erfc exp exp
 /// What the function itself cannot be called either, since C would link it in the place of its library's.
 const LINKED: &str = "abs acosh asinh atanh cbrt div exp10 exp2 fdim finite fma fmax fmin free frexp gamma hypot ilogb index \
     isfinite isinf isnan j0 j1 jn ldexp log10 log2 logb lrint lround main malloc memcpy memmove memset modf nan nearbyint \
-    nextafter remainder remquo round scalbn signbit significand sincos trunc y0 y1 yn";
+    nextafter remainder remquo round scalbn signbit significand sincos trunc y0 y1 yn \
+    abort cabs calloc carg cexp cimag clog conj cpow creal csqrt exit fork fpclassify isgreater isless isnormal isunordered \
+    labs memcmp printf puts realloc scanf std strcmp strlen";
 
 /// How the macros of the standard headers start.
 const MACRO_PREFIXES: [&str; 12] =
     ["M_", "FP_", "HUGE_", "MATH_", "SNAN", "INT", "UINT", "SIZE_", "PTRDIFF_", "SIG_", "WCHAR_", "WINT_"];
 
-/// Helper functions are called `add_i32` and the like.
-const HELPER_SUFFIXES: [&str; 6] = ["_f32", "_f64", "_i32", "_i64", "_u8", "_bool"];
+/// A helper function's name starts with one of these, and ends with a dtype: `add_i32`.
+#[rustfmt::skip]
+const HELPERS: [&str; 21] = [
+    "abs", "add", "bits_as", "div", "equal", "erf", "greater", "i32_from", "i64_from", "less", "maximum", "minimum", "mul",
+    "neg", "not_equal", "rem", "shift", "sign", "sub", "u8_from", "xor",
+];
+const DTYPES: [&str; 6] = ["f32", "f64", "i32", "i64", "u8", "bool"];
 
 /// Fails unless the function can have this name.
 pub(super) fn check(name: &str) -> Result<()> {
@@ -49,13 +56,23 @@ pub(super) fn check(name: &str) -> Result<()> {
         Argument,
         "a function's name must be a letter and then letters, digits or `_`, not {name:?}"
     );
-    let is_taken = is_reserved(name) || is_function(LINKED, name);
+    let is_taken = is_reserved(name) || is_function(LINKED, name) || is_like_a_helper(name) || is_like_a_type(name);
     ensure!(!is_taken, Argument, "a function cannot be called `{name}`, which has a meaning in C or in Rust");
     Ok(())
 }
 
 fn is_function(list: &str, name: &str) -> bool {
     list.split(' ').any(|function| name.strip_prefix(function).is_some_and(|rest| matches!(rest, "" | "f" | "l")))
+}
+
+fn is_like_a_helper(name: &str) -> bool {
+    name.rsplit_once('_')
+        .is_some_and(|(op, dtype)| DTYPES.contains(&dtype) && HELPERS.iter().any(|it| op.starts_with(it)))
+}
+
+fn is_like_a_type(name: &str) -> bool {
+    name.ends_with("_t")
+        && ["int", "uint", "float", "double", "ptrdiff", "max_align"].iter().any(|it| name.starts_with(it))
 }
 
 fn is_reserved(name: &str) -> bool {
@@ -148,8 +165,7 @@ impl Names {
 
     fn unreserved(&self, name: String) -> String {
         let is_macro = name.strip_prefix(&self.macro_prefix).is_some_and(|rest| rest.len() > 2);
-        let is_helper = HELPER_SUFFIXES.iter().any(|suffix| name.ends_with(suffix));
-        if is_macro || is_helper || is_reserved(&name) { name + "_" } else { name }
+        if is_macro || is_like_a_helper(&name) || is_reserved(&name) { name + "_" } else { name }
     }
 
     fn declare(&mut self, name: String) -> Name {

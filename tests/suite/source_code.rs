@@ -36,6 +36,17 @@ fn a_larger_one_is_plain_loops() -> Result<()> {
 }
 
 #[test]
+fn a_large_tensor_is_never_written_out() -> Result<()> {
+    for formula in
+        ["sum(x)", "reshape(x[:1600], [8, 200]) @ x[:200]", "concat([x, x])", "broadcast_to(x[0], [9000])", "x"]
+    {
+        let code = shaped(formula, DType::F64, &[("x", &[5000])]).source_code("f", &Options::new())?.to_c();
+        assert!(code.lines().count() < 80, "{formula}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_sparse_pattern_is_in_the_header_and_in_statics() -> Result<()> {
     let (f, pattern) = shaped("x[1:]*x[:-1]", DType::F64, &[("x", &[3])]).with_sparse_jacobian("x")?;
     let code = f.with_pattern(&pattern)?.source_code("f", &Options::new())?;
@@ -61,7 +72,7 @@ fn what_cannot_be_written_is_refused_by_name() -> Result<()> {
     for name in ["", "2f", "a b", "f(){}", "θ", "_f"] {
         assert!(message(f.source_code(name, &Options::new())).contains("must be a letter and then"), "{name}");
     }
-    for name in ["int", "fn", "sinf", "main", "class", "gamma"] {
+    for name in ["int", "fn", "sinf", "main", "class", "gamma", "std", "maximum_f64", "int8_t"] {
         assert!(message(f.source_code(name, &Options::new())).contains("has a meaning in C or in Rust"), "{name}");
     }
     assert!(message(f.source_code("f", &Options::new().check_numerics(true))).contains("cannot check numerics"));

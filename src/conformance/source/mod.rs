@@ -140,6 +140,17 @@ fn c_matches_the_interpreter_under_sanitizers() {
     });
 }
 
+#[test]
+#[ignore = "needs gcc"]
+fn vectorised_c_matches_the_interpreter() {
+    in_folder(|folder| {
+        let trials = trials::unusual();
+        write_c(folder, &trials);
+        run(folder, &format!("gcc {STRICT_C} -std=gnu99 -O3 -march=native all.c -lm -o driver"));
+        check_calls(folder, "./driver", trials.iter());
+    });
+}
+
 /// In its own dialect and on this processor, GCC would fuse the multiplications and additions that it is allowed to.
 #[test]
 #[ignore = "needs aarch64-linux-gnu-gcc and qemu-aarch64"]

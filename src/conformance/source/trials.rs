@@ -44,7 +44,8 @@ pub(super) fn unusual() -> Vec<Trial> {
     let mut trials = Trials::default();
     let scalars = |values: &[f64]| values.iter().map(|&it| vec![Array::from(it)]).collect::<Vec<_>>();
     let of_scalar = |f: fn(Tensor) -> Tensor| trace(|| f(input("x", DType::F64, []))).unwrap();
-    let failing: [fn(Tensor) -> Tensor; 5] = [
+    let failing: [fn(Tensor) -> Tensor; 6] = [
+        |x| zeros(DType::F64, [0]).gather(x.cast(DType::I32), 0),
         |x| constant([1.5, 2.5]).gather(x.cast(DType::I32), 0),
         |x| x + constant([1.5, 2.5]).gather(constant(2), 0),
         |x| 7 / (x.cast(DType::I64) + 4),
@@ -56,6 +57,16 @@ pub(super) fn unusual() -> Vec<Trial> {
     }
     let rounded = of_scalar(|x| x * (x + 2.0) - 3.0 * x);
     trials.add("products that are rounded", rounded, Math::Default, scalars(&[1.0 + 1e-9, 1.1]), Tolerance::Ulps(0));
+    for len in [4, 64] {
+        let of_pairs = |name| input(name, DType::F64, [len, 2]).unstack(1);
+        let complex = trace(|| {
+            let (a, b) = (of_pairs("a"), of_pairs("b"));
+            stack([a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]], 1)
+        });
+        trials.add_at_random("complex products that are rounded", complex.unwrap(), Tolerance::Ulps(0));
+    }
+    let foregone = of_scalar(|x| x.cast(DType::U8).cast(DType::I32).lt(256) & x.cast(DType::U8).ge(0));
+    trials.add("comparisons that always hold", foregone, Math::Strict, scalars(&[-3.0]), Tolerance::Ulps(0));
     let slopes = of_scalar(|x| stack([0, 1, 2, 9].map(|order| x.polygamma(order)), 0));
     trials.add("polygamma", slopes, Math::Default, scalars(&[-2.3, 0.01, 40.0, -3.0]), Tolerance::Epsilons(16.0));
 
@@ -72,7 +83,8 @@ pub(super) fn unusual() -> Vec<Trial> {
     }
 
     let names = "*/ int main(){} /*|a\"b\\|??/|x\ny|int|class|self|Some|exp|sinf|NAN|M_PI|INT32_MAX|linux|θ₁|theta1|😀|_|__x|2x|\
-        scratch|work|TABLE|i|t1|maximum_f64|Scratch|size_t|F10_SCRATCH_BYTES|Y|a b|a_b|a_b_2|libm";
+        scratch|work|TABLE|i|t1|maximum_f64|Scratch|size_t|OWN_SCRATCH_BYTES|Y|a b|a_b|a_b_2|libm";
+    let names = names.replace("OWN", &format!("F{}", trials.0.len()));
     let named = trace(|| {
         let add = |sum: Tensor, name: &str| {
             let name = name.replace("*/", "*/x").replace("/*", "x/*").replace("??/", "??/x");

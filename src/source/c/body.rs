@@ -78,6 +78,7 @@ impl<'c> Body<'c> {
                 let (value, failure) = (self.expression(value), Failure::of(*need));
                 let violation = match need {
                     Need::NonzeroDivisor => format!("{value} == 0"),
+                    Need::IndexBelow(0) => format!("(void){}, true", value.above(Binding::Product)),
                     Need::IndexBelow(len) => format!("{value} < 0 || {value} >= {len}"),
                     Need::Passing(check) => format!("{value} < 0 || {value} > {}", check.limit()),
                 };
@@ -101,10 +102,11 @@ impl<'c> Body<'c> {
     fn apply(&mut self, to: DType, operation: Operation, operands: &[Expression]) -> Text {
         let (from, x) =
             (operands[operands.len() - 1].dtype(), Vec::from_iter(operands.iter().map(|it| self.expression(it))));
+        let is_cast = |it: &Expression| matches!(it, Expression::Apply(_, Operation::Cast, _));
         // Compilers warn of a comparison whose outcome they can tell.
         let is_telling = matches!(operation, Operation::Compare(_) | Operation::Binary(Binary::Xor))
             && !from.is_float()
-            && (from == DType::U8 || operands[0] == operands[1]);
+            && (from == DType::U8 || operands[0] == operands[1] || operands.iter().any(is_cast));
         match operation {
             _ if let Some(operator) = syntax::operator(operation, from) => match is_telling {
                 true => self.helper(helpers::comparison(operation, operator.0, from, to), &x),

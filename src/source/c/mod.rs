@@ -9,11 +9,12 @@ use super::syntax::Page;
 use crate::data::{Array, DType, Scalar};
 use crate::options::Math;
 
-/// GCC ignores the standard's pragma, and warns of it.
+/// GCC ignores the standard's pragma, and warns of it. In version 12, its vectoriser of straight-line code fuses
+/// even with contraction off.
 const NO_CONTRACTION: &str = "\
 /* A product is rounded before it is added to anything. */
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize(\"fp-contract=off\")
+#pragma GCC optimize(\"fp-contract=off\", \"no-tree-slp-vectorize\")
 #elif defined(_MSC_VER) && !defined(__clang__)
 #pragma fp_contract(off)
 #else
