@@ -45,8 +45,6 @@ target! {
     /// The same for the few kernels around that sort.
     sort_setup_cost: usize = 1 << 16,
 
-    /// Whether a product and a sum may become one operation, where the math mode allows it.
-    has_multiply_add: bool = true,
     /// Whether the kernels say what their values are called.
     has_labels: bool = false,
 
@@ -244,7 +242,6 @@ target! {
 impl Target {
     /// For source code, which people read and another compiler tunes: one thread, and no blocks, tiles or copies of loops.
     pub const SOURCE: Self = Self {
-        has_multiply_add: false,
         has_labels: true,
         sort_setup_cost: usize::MAX,
         min_tiled_product: usize::MAX,

@@ -228,8 +228,7 @@ impl<'a> Writer<'a, '_> {
     /// bits.
     fn multiply_add(&mut self, sum: &Node, op: Binary, index: &Index) -> Option<Reg> {
         let dtype = sum.ty().dtype;
-        let may_contract =
-            |node: &Node| self.options.target.has_multiply_add && node.meta.is_algebra(self.options.math);
+        let may_contract = |node: &Node| node.meta.is_algebra(self.options.math);
         let is_product = |id: NodeId| {
             let node = &self.graph[id];
             let is_at_hand = self.fusion.role(id) == Role::Inline || self.computed.contains_key(&id);

@@ -22,14 +22,14 @@ const RESERVED: &str = "\
     abstract as async await become box crate dyn final fn gen impl in let loop macro match mod move mut override priv pub ref \
     self Self super trait type unsafe unsized use where yield Ok Err Some None Error Scratch libm \
     int32_t int64_t uint8_t uint32_t uint64_t size_t INFINITY NAN NULL math_errhandling errno linux unix i386 MAXFLOAT \
-    scratch work least";
+    scratch work least MUL_ADD MUL_ADDF";
 
 /// The functions of `math.h` that the code may call. Each also has a form that ends in `f`.
-const MATH: &str = "acos asin atan atan2 ceil copysign cos cosh erf erfc exp expm1 fabs floor fmod lgamma log log1p pow rint \
+const MATH: &str = "acos asin atan atan2 ceil copysign cos cosh erf erfc exp expm1 fabs floor fma fmod lgamma log log1p pow rint \
     sin sinh sqrt tan tanh tgamma";
 
 /// What the function itself cannot be called either, since C would link it in the place of its library's.
-const LINKED: &str = "abs acosh asinh atanh cbrt div exp10 exp2 fdim finite fma fmax fmin free frexp gamma hypot ilogb index \
+const LINKED: &str = "abs acosh asinh atanh cbrt div exp10 exp2 fdim finite fmax fmin free frexp gamma hypot ilogb index \
     isfinite isinf isnan j0 j1 jn ldexp log10 log2 logb lrint lround main malloc memcpy memmove memset modf nan nearbyint \
     nextafter remainder remquo round scalbn signbit significand sincos trunc y0 y1 yn \
     abort cabs calloc carg cexp cimag clog conj cpow creal csqrt exit fork fpclassify isgreater isless isnormal isunordered \

@@ -104,6 +104,22 @@ fn comparison_operator(comparison: Compare) -> &'static str {
     }
 }
 
+/// The operands of a multiply-add as a product and a sum, with a minus in the place of a negation.
+pub(super) fn unfused(operands: &[Expression]) -> Expression {
+    let binary = |op, a, b| Expression::Apply(operands[0].dtype(), Operation::Binary(op), vec![a, b]);
+    let signed = |it: &Expression| match it {
+        Expression::Apply(_, Operation::Unary(Unary::Neg), magnitude) => (true, magnitude[0].clone()),
+        _ => (false, it.clone()),
+    };
+    let product = |left| binary(Binary::Mul, left, operands[1].clone());
+    match (signed(&operands[0]), signed(&operands[2])) {
+        ((true, left), _) => binary(Binary::Sub, operands[2].clone(), product(left)),
+        ((_, left), (true, term)) => binary(Binary::Sub, product(left), term),
+        ((_, left), (_, term @ Expression::Apply(..))) => binary(Binary::Add, term, product(left)),
+        ((_, left), (_, term)) => binary(Binary::Add, product(left), term),
+    }
+}
+
 /// If `value` is arithmetic on `target`: the operator, and its other operand.
 pub(super) fn compound<'e>(target: &Expression, value: &'e Expression) -> Option<(&'static str, &'e Expression)> {
     let Expression::Apply(DType::F32 | DType::F64, operation, operands) = value else { return None };

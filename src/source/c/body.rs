@@ -6,6 +6,7 @@ use super::{helpers, literal, type_name};
 use crate::data::DType;
 use crate::ir::{Binary, Unary};
 use crate::kernel::{Need, Operation};
+use crate::options::Math;
 use crate::source::code::{Code, Element, Expression, Failure, Holder, Index, Range, Statement};
 use crate::source::syntax::{self, Binding, Page, Text};
 
@@ -95,6 +96,10 @@ impl<'c> Body<'c> {
             Expression::Literal(value) => Text::number(literal(*value)),
             Expression::Index(index) => Text::prefix("(int64_t)", &self.index(index)),
             Expression::Element(element) => self.element(element),
+            // Without the pragma against it, the compiler fuses products by itself.
+            Expression::Apply(_, Operation::MulAdd, operands) if self.code.math == Math::Fast => {
+                self.expression(&syntax::unfused(operands))
+            }
             Expression::Apply(dtype, operation, operands) => self.apply(*dtype, *operation, operands),
         }
     }
@@ -114,6 +119,7 @@ impl<'c> Body<'c> {
             },
             Operation::Unary(Unary::Not) => Text::prefix("!", &x[0]),
             Operation::Unary(Unary::Neg) if from.is_float() => Text::prefix("-", &x[0]),
+            Operation::MulAdd => self.helper(helpers::multiply_add(from), &x),
             Operation::Select => {
                 let [condition, if_true, if_false] = [0, 1, 2].map(|it| x[it].above(Binding::Loose));
                 Text::new(Binding::Loose, format_args!("{condition} ? {if_true} : {if_false}"))

@@ -1,4 +1,4 @@
-//! The operations that C has no operator for, or whose operator is undefined for some operands: a function of one line each.
+//! The operations that C has no operator for, or whose operator is undefined for some operands: a line or a few for each.
 
 use super::type_name;
 use crate::data::{DType, Scalar};
@@ -10,6 +10,17 @@ pub(super) type Helper = (String, String);
 
 pub(super) fn least() -> Helper {
     ("least".to_owned(), "static inline size_t least(size_t a, size_t b) { return a < b ? a : b; }".to_owned())
+}
+
+/// Where the processor lacks the instruction, `fma` is far slower than the two operations.
+pub(super) fn multiply_add(dtype: DType) -> Helper {
+    let (suffix, function) = if dtype == DType::F32 { ("F", "fmaf") } else { ("", "fma") };
+    let (name, fused) = (format!("MUL_ADD{suffix}"), format!("{function}(a, b, c)"));
+    let define = |value: &str| format!("#define {name}(a, b, c) {value}");
+    (
+        name.clone(),
+        format!("#ifdef FP_FAST_FMA{suffix}\n{}\n#else\n{}\n#endif", define(&fused), define("((a) * (b) + (c))")),
+    )
 }
 
 pub(super) fn comparison(operation: Operation, operator: &str, from: DType, to: DType) -> Helper {

@@ -12,7 +12,7 @@ use crate::options::Math;
 /// GCC ignores the standard's pragma, and warns of it. In version 12, its vectoriser of straight-line code fuses
 /// even with contraction off.
 const NO_CONTRACTION: &str = "\
-/* A product is rounded before it is added to anything. */
+/* A product is rounded before it is added to anything, unless the code says otherwise. */
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize(\"fp-contract=off\", \"no-tree-slp-vectorize\")
 #elif defined(_MSC_VER) && !defined(__clang__)

@@ -7,6 +7,7 @@ use crate::data::DType;
 use crate::error::Result;
 use crate::ir::{Binary, Unary};
 use crate::kernel::{Need, Operation};
+use crate::options::Math;
 use crate::source::code::{Code, Element, Expression, Failure, Holder, Index, Name, Range, Role, Statement};
 use crate::source::syntax::{self, Binding, Page, Text};
 
@@ -117,6 +118,10 @@ impl<'c> Body<'c> {
             Expression::Literal(value) => Ok(Text::number(literal(*value))),
             Expression::Index(index) => Ok(cast(&self.index(index)?, "i64")),
             Expression::Element(element) => self.element(element),
+            // `mul_add` is a slow call unless the processor is known to have it. Strict code has one only if it relies on it.
+            Expression::Apply(_, Operation::MulAdd, operands) if self.code.math != Math::Strict => {
+                self.expression(&syntax::unfused(operands))
+            }
             Expression::Apply(dtype, operation, operands) => self.apply(*dtype, *operation, operands),
         }
     }
