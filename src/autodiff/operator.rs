@@ -66,6 +66,8 @@ impl<'b> Operator<'b> {
 /// What `derive` makes of each row of `masks`, stacked, in one batched pass.
 pub(super) fn for_each_mask<'b>(masks: Expr<'b>, derive: impl Fn(Expr<'b>) -> Vec<Value>) -> Result<Vec<Expr<'b>>> {
     let b = masks.builder;
+    // Masks that were too large to make have no rows.
+    b.take_failure()?;
     let placeholder = b.zeros(&masks.ty().row()).apply(Op::Unary(Unary::Identity));
     let derived = derive(placeholder);
     b.take_failure()?;

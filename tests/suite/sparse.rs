@@ -48,6 +48,7 @@ fn reversed(x: Tensor) -> Tensor {
     x.slice(stride(.., -1))
 }
 
+#[expect(clippy::reversed_empty_ranges, reason = "a negative end counts from the end of the axis")]
 fn stencil(x: Tensor) -> Tensor {
     let u = x.reshape([20, 20]);
     let around = u.slice((2.., 1..-1)) + u.slice((..-2, 1..-1)) + u.slice((1..-1, 2..)) + u.slice((1..-1, ..-2));
@@ -284,8 +285,7 @@ fn mistakes_are_named() {
     assert!(message(failure(&sparse_hessian(|x| x), 3)).contains("must return a scalar"));
     let weighted = |x: Tensor| lagrangian_hessian(|x| x.sum(), |x| x)((x, constant(1.0), x.slice(1..)));
     assert_eq!(message(failure(&weighted, 3)), "lagrangian_hessian: the multipliers must be f64[3], not f64[2]");
-    let either =
-        |x: Tensor| cond(x.sum().gt(0.0), || sparse_jacobian(|x| x)(x), || sparse_jacobian(|x| reversed(x))(x));
+    let either = |x: Tensor| cond(x.sum().gt(0.0), || sparse_jacobian(|x| x)(x), || sparse_jacobian(reversed)(x));
     assert!(message(failure(&either, 3)).contains("have different patterns"));
 }
 

@@ -69,7 +69,7 @@ fn write_c(folder: &Path, trials: &[Trial]) {
 
 /// Writes the functions as the modules of `generated.rs`, and `main.rs`, which calls them.
 fn write_rust(folder: &Path, trials: &[&Trial], is_no_std: bool) {
-    let mut library = format!("//! All.\n#![forbid(unsafe_code)]\n#![deny(warnings, missing_docs)]\n");
+    let mut library = String::from("//! All.\n#![forbid(unsafe_code)]\n#![deny(warnings, missing_docs)]\n");
     library += if is_no_std { "#![no_std]\n" } else { "" };
     let mut calls = Vec::new();
     for Trial { name, title, code, function, .. } in trials {

@@ -39,8 +39,8 @@ fn zeta(power: Tensor, x: Tensor) -> Tensor {
     let (far, near) = (x + steps, sum_below(steps, |step| (x + step).pow(-power)));
     let (mut series, mut factor) = (1.0 / (power - 1.0) + 0.5 / far, power / (2.0 * far * far));
     for (bernoulli, k) in BERNOULLI.into_iter().zip((1..).map(|k| f64::from(2 * k))) {
-        series = series + bernoulli * factor;
-        factor = factor * ((power + k - 1.0) * (power + k) / ((k + 1.0) * (k + 2.0) * far * far));
+        series += bernoulli * factor;
+        factor *= (power + k - 1.0) * (power + k) / ((k + 1.0) * (k + 2.0) * far * far);
     }
     near + far.pow(1.0 - power) * series
 }
